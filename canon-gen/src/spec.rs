@@ -1,0 +1,179 @@
+//! What to take from the headers: the architectures, the constants and the structs.
+
+pub struct Target {
+    pub triplet: &'static str,
+    /// Every call of a recent kernel, for those that are newer than the headers.
+    pub calls: fn() -> Vec<(&'static str, i64)>,
+}
+
+macro_rules! target {
+    ($triplet:literal, $module:ident) => {
+        Target {
+            triplet: $triplet,
+            calls: || (0..1024).filter_map(syscalls::$module::Sysno::new).map(|c| (c.name(), c.id().into())).collect(),
+        }
+    };
+}
+
+/// In the order of `abi::Arch`.
+pub const TARGETS: &[Target] = &[target!("x86_64-linux-gnu", x86_64), target!("aarch64-linux-gnu", aarch64)];
+
+pub const NOT_CALLS: &[&str] = &["__NR_syscalls", "__NR_arch_specific_syscall"];
+
+/// The only new calls that were numbered below older ones.
+pub fn is_probe(call: &str) -> bool {
+    matches!(call, "uprobe" | "uretprobe")
+}
+
+pub struct Headers {
+    pub includes: &'static str,
+    /// A set's name, or none for constants that are used one by one, and its patterns.
+    pub constants: &'static [(&'static str, &'static str)],
+    /// The name in Rust, the type in C and the fields that count. Padding and unused fields are left out.
+    pub structs: &'static [(&'static str, &'static str, &'static str)],
+}
+
+/// Splits a field from its mark: `*pointer`, `#bytes`, `$text` or, with none, an integer.
+pub fn field(text: &str) -> (&str, Option<&'static str>) {
+    match text.split_at(1) {
+        ("*", name) => (name, Some("Pointer")),
+        ("#", name) => (name, Some("Bytes")),
+        ("$", name) => (name, Some("Text")),
+        _ => (text, None),
+    }
+}
+
+pub const KERNEL: Headers = Headers {
+    includes: "asm/unistd.h linux/errno.h linux/fcntl.h linux/mman.h linux/sched.h linux/signal.h asm/stat.h \
+        asm/statfs.h asm/termios.h linux/time.h linux/times.h linux/timex.h linux/utime.h linux/resource.h \
+        linux/sysinfo.h linux/poll.h linux/eventpoll.h linux/uio.h linux/futex.h linux/prctl.h linux/fs.h \
+        linux/sockios.h linux/filter.h linux/ipc.h linux/shm.h linux/sem.h linux/msg.h linux/mqueue.h \
+        linux/random.h linux/openat2.h linux/capability.h linux/wait.h",
+    constants: &[
+        ("ERRORS", "E* !EPOLL* !EP_* !ECHO* !EXTA !EXTB !EXTPROC !EXEC_* !EMT_* !EWOULDBLOCK !EDEADLOCK"),
+        (
+            "OPEN_FLAGS",
+            "O_WRONLY O_RDWR O_CREAT O_EXCL O_NOCTTY O_TRUNC O_APPEND O_NONBLOCK O_DSYNC FASYNC O_DIRECT O_LARGEFILE \
+            O_DIRECTORY O_NOFOLLOW O_NOATIME O_CLOEXEC __O_SYNC O_PATH __O_TMPFILE",
+        ),
+        ("AT_FLAGS", "AT_SYMLINK_NOFOLLOW AT_REMOVEDIR AT_SYMLINK_FOLLOW AT_NO_AUTOMOUNT AT_EMPTY_PATH"),
+        ("PROTECTIONS", "PROT_READ PROT_WRITE PROT_EXEC PROT_GROWSDOWN"),
+        (
+            "MAP_FLAGS",
+            "MAP_SHARED MAP_PRIVATE MAP_FIXED MAP_ANONYMOUS MAP_GROWSDOWN MAP_DENYWRITE MAP_LOCKED MAP_NORESERVE \
+            MAP_POPULATE MAP_STACK MAP_HUGETLB MAP_FIXED_NOREPLACE",
+        ),
+        ("CLONE_FLAGS", "CLONE_* !CLONE_ARGS_* !CLONE_CLEAR_SIGHAND !CLONE_INTO_CGROUP !CLONE_NEWTIME"),
+        ("SIGNALS", "SIG* !SIG_* !SIGEV_* !SIGRT* !SIGSTKSZ !SIGIOT !SIGPOLL !SIGUNUSED"),
+        ("CLOCKS", "CLOCK_*"),
+        ("TIMER_FLAGS", "TIMER_ABSTIME"),
+        ("LIMITS", "RLIMIT_*"),
+        ("WHENCE", "SEEK_* !SEEK_MAX"),
+        ("", "AT_FDCWD F_* EPOLL_CTL_* PR_SET_* PR_GET_* PR_CAPBSET_* PR_CAP_AMBIENT PR_MCE_KILL PR_MCE_KILL_GET"),
+        ("", "FUTEX_WAIT* FUTEX_WAKE* FUTEX_LOCK_* FUTEX_UNLOCK_PI FUTEX_TRYLOCK_PI FUTEX_CMP_* FUTEX_REQUEUE"),
+        ("", "TCGETS* TCSETS* TCSBRK* TCXONC TCFLSH TIOC* !TIOCM_* !TIOCPKT_* !TIOCSER* !TIOCGISO* !TIOCSISO* FIO*"),
+        ("", "FICLONE* FIGETBSZ FS_IOC_GETFLAGS FS_IOC_SETFLAGS FS_IOC_GETVERSION FS_IOC_FSGETXATTR RNDGETENTCNT"),
+        ("", "BLKGETSIZE64 BLKSSZGET BLKPBSZGET BLKROGET SIOCGIF* SIOCSIF* SIOCATMARK SIOCOUTQNSD"),
+        ("", "IPC_RMID IPC_SET IPC_STAT SHM_LOCK SHM_UNLOCK GETPID GETVAL GETNCNT GETZCNT SETVAL GETALL SETALL"),
+        ("", "MADV_REMOVE"),
+    ],
+    structs: &[
+        (
+            "STAT",
+            "struct stat",
+            "st_dev st_ino st_mode st_nlink st_uid st_gid st_rdev st_size st_blksize st_blocks st_atime st_atime_nsec \
+            st_mtime st_mtime_nsec st_ctime st_ctime_nsec",
+        ),
+        (
+            "STATFS",
+            "struct statfs",
+            "f_type f_bsize f_blocks f_bfree f_bavail f_files f_ffree #f_fsid f_namelen f_frsize f_flags",
+        ),
+        ("TIMESPEC", "struct timespec", "tv_sec tv_nsec"),
+        ("TIMEVAL", "struct timeval", "tv_sec tv_usec"),
+        ("ITIMERSPEC", "struct itimerspec", "it_interval.tv_sec it_interval.tv_nsec it_value.tv_sec it_value.tv_nsec"),
+        ("ITIMERVAL", "struct itimerval", "it_interval.tv_sec it_interval.tv_usec it_value.tv_sec it_value.tv_usec"),
+        ("UTIMBUF", "struct utimbuf", "actime modtime"),
+        ("TMS", "struct tms", "tms_utime tms_stime tms_cutime tms_cstime"),
+        (
+            "TIMEX",
+            "struct timex",
+            "modes offset freq maxerror esterror status constant precision tolerance time.tv_sec time.tv_usec tick \
+            ppsfreq jitter shift stabil jitcnt calcnt errcnt stbcnt tai",
+        ),
+        ("TIMEX_REQUEST", "struct timex", "modes offset freq maxerror esterror status constant time.tv_sec time.tv_usec tick"),
+        ("RLIMIT", "struct rlimit64", "rlim_cur rlim_max"),
+        (
+            "RUSAGE",
+            "struct rusage",
+            "ru_utime.tv_sec ru_utime.tv_usec ru_stime.tv_sec ru_stime.tv_usec ru_maxrss ru_minflt ru_majflt ru_nswap \
+            ru_inblock ru_oublock ru_msgsnd ru_msgrcv ru_nsignals ru_nvcsw ru_nivcsw",
+        ),
+        (
+            "SYSINFO",
+            "struct sysinfo",
+            "uptime loads[0] loads[1] loads[2] totalram freeram sharedram bufferram totalswap freeswap procs totalhigh \
+            freehigh mem_unit",
+        ),
+        ("FLOCK", "struct flock", "l_type l_whence l_start l_len l_pid"),
+        ("FLOCK_REQUEST", "struct flock", "l_type l_whence l_start l_len"),
+        ("POLL_REQUEST", "struct pollfd", "fd events"),
+        ("POLL_ANSWER", "struct pollfd", "revents"),
+        ("EPOLL_EVENT", "struct epoll_event", "events data"),
+        ("EPOLL_REQUEST", "struct epoll_event", "events"),
+        ("IOVEC", "struct iovec", "*iov_base iov_len"),
+        ("SIGACTION", "struct sigaction", "*sa_handler sa_flags #sa_mask"),
+        ("SIGEVENT", "struct sigevent", "sigev_notify sigev_signo _sigev_un._tid"),
+        ("WINDOW_SIZE", "struct winsize", "ws_row ws_col ws_xpixel ws_ypixel"),
+        ("TERMIOS", "struct termios", "c_iflag c_oflag c_cflag c_lflag c_line #c_cc"),
+        ("TERMIOS2", "struct termios2", "c_iflag c_oflag c_cflag c_lflag c_line #c_cc c_ispeed c_ospeed"),
+        ("FILTER_PROGRAM", "struct sock_fprog", "*filter len"),
+        ("SEMBUF", "struct sembuf", "sem_num sem_op sem_flg"),
+        ("IPC_OWNER", "struct ipc64_perm", "uid gid mode"),
+        (
+            "SHMID_DS",
+            "struct shmid64_ds",
+            "shm_perm.key shm_perm.uid shm_perm.gid shm_perm.cuid shm_perm.cgid shm_perm.mode shm_perm.seq shm_segsz \
+            shm_atime shm_dtime shm_ctime shm_cpid shm_lpid shm_nattch",
+        ),
+        (
+            "SEMID_DS",
+            "struct semid64_ds",
+            "sem_perm.key sem_perm.uid sem_perm.gid sem_perm.cuid sem_perm.cgid sem_perm.mode sem_perm.seq sem_otime \
+            sem_ctime sem_nsems",
+        ),
+        (
+            "MSQID_DS",
+            "struct msqid64_ds",
+            "msg_perm.key msg_perm.uid msg_perm.gid msg_perm.cuid msg_perm.cgid msg_perm.mode msg_perm.seq msg_stime \
+            msg_rtime msg_ctime msg_cbytes msg_qnum msg_qbytes msg_lspid msg_lrpid",
+        ),
+        ("MSQID_REQUEST", "struct msqid64_ds", "msg_perm.uid msg_perm.gid msg_perm.mode msg_qbytes"),
+        ("MQ_ATTR", "struct mq_attr", "mq_flags mq_maxmsg mq_msgsize mq_curmsgs"),
+        ("MQ_SIZES", "struct mq_attr", "mq_maxmsg mq_msgsize"),
+        ("MQ_FLAGS", "struct mq_attr", "mq_flags"),
+        ("CLONE_RANGE", "struct file_clone_range", "src_fd src_offset src_length dest_offset"),
+        ("CAP_HEADER", "struct __user_cap_header_struct", "version pid"),
+    ],
+};
+
+/// The kernel leaves the socket interface to libc's headers.
+pub const LIBC: Headers = Headers {
+    includes: "sys/socket.h net/if.h",
+    constants: &[
+        ("FAMILIES", "AF_UNSPEC AF_UNIX AF_INET AF_INET6 AF_NETLINK AF_PACKET"),
+        ("MESSAGE_FLAGS", "MSG_* !MSG_TRYHARD"),
+        ("", "SOL_SOCKET SO_ATTACH_FILTER SO_ATTACH_REUSEPORT_CBPF SO_DETACH_FILTER"),
+    ],
+    structs: &[
+        ("MSGHDR", "struct msghdr", "*msg_name msg_namelen *msg_iov msg_iovlen *msg_control msg_controllen msg_flags"),
+        ("MMSGHDR", "struct mmsghdr", "msg_len"),
+        ("CMSGHDR", "struct cmsghdr", "cmsg_len cmsg_level cmsg_type"),
+        ("IFCONF", "struct ifconf", "*ifc_ifcu.ifcu_buf ifc_len"),
+        ("IFREQ", "struct ifreq", "#ifr_ifrn.ifrn_name #ifr_ifru.ifru_addr"),
+        ("IFREQ_NAME", "struct ifreq", "$ifr_ifrn.ifrn_name"),
+        ("IFREQ_INDEX", "struct ifreq", "ifr_ifru.ifru_ivalue"),
+        ("IFREQ_FLAGS", "struct ifreq", "$ifr_ifrn.ifrn_name ifr_ifru.ifru_flags"),
+        ("IFREQ_INT", "struct ifreq", "$ifr_ifrn.ifrn_name ifr_ifru.ifru_ivalue"),
+    ],
+};

@@ -1,0 +1,121 @@
+//! Structs, between one architecture's layout and a word for each field.
+
+use super::{Fault, Memory, ReplayError};
+use crate::arch::{Arch, Field, FieldKind, Struct};
+use crate::record::{Frame, Head, Sink, Tag};
+
+/// Enough for the largest struct of the table, in either form.
+const BATCH_WORDS: usize = 64;
+
+#[inline]
+pub(super) fn load(bytes: &[u8]) -> u64 {
+    match *bytes {
+        [a] => a.into(),
+        [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        _ => bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte)),
+    }
+}
+
+/// The value of an integer or pointer field of the struct in `bytes`.
+#[inline]
+pub fn read_field(arch: Arch, field: &Field, bytes: &[u8]) -> u64 {
+    let size = field.size(arch);
+    let value = bytes.get(field.offset(arch)..field.offset(arch) + size).map_or(0, load);
+    if field.kind == FieldKind::Signed { sign_extend(value, size) } else { value }
+}
+
+#[inline]
+pub fn write_field(arch: Arch, field: &Field, bytes: &mut [u8], value: u64) {
+    match bytes.get_mut(field.offset(arch)..field.offset(arch) + field.size(arch)) {
+        Some(place @ [_, _, _, _, _, _, _, _]) => place.copy_from_slice(&value.to_le_bytes()),
+        Some(place @ [_, _, _, _]) => place.copy_from_slice(&(value as u32).to_le_bytes()),
+        Some(place) => place.iter_mut().zip(value.to_le_bytes()).for_each(|(place, byte)| *place = byte),
+        None => {}
+    }
+}
+
+/// Sets one field of the struct at `address`.
+pub(super) fn store<M: Memory>(memory: &M, address: u64, field: &Field, value: u64) -> Result<(), Fault> {
+    memory.write(address.wrapping_add(field.offset(M::ARCH) as u64), &value.to_le_bytes()[..field.size(M::ARCH)])
+}
+
+#[inline]
+pub(super) fn sign_extend(value: u64, size: usize) -> u64 {
+    let unused = 64 - 8 * size as u32;
+    ((value << unused) as i64 >> unused) as u64
+}
+
+impl Struct {
+    /// The size of the canonical form.
+    #[inline]
+    pub fn words(&self) -> usize {
+        self.fields.iter().map(Field::words).sum()
+    }
+}
+
+/// Emits the array of structs in `bytes`.
+pub(super) fn encode(arch: Arch, layout: &Struct, position: usize, bytes: &[u8], sink: &mut impl Sink) {
+    let mut batch = [0u64; BATCH_WORDS];
+    let per_batch = BATCH_WORDS / layout.words();
+    for (number, elements) in bytes.chunks(per_batch * layout.size(arch)).enumerate() {
+        let mut used = 0;
+        for element in elements.chunks_exact(layout.size(arch)) {
+            for field in layout.fields {
+                match field.kind {
+                    FieldKind::Signed | FieldKind::Unsigned => batch[used] = read_field(arch, field, element),
+                    FieldKind::Pointer => batch[used] = read_field(arch, field, element).min(2),
+                    FieldKind::Bytes | FieldKind::Text => encode_array(arch, field, element, &mut batch[used..]),
+                }
+                used += field.words();
+            }
+        }
+        sink.words(Head::new(Tag::Fields, position, 0, number * per_batch), &batch[..used]);
+    }
+}
+
+fn encode_array(arch: Arch, field: &Field, element: &[u8], words: &mut [u64]) {
+    let room: &mut [u8] = bytemuck::cast_slice_mut(&mut words[..field.words()]);
+    room.fill(0);
+    let bytes = element[field.offset(arch)..][..field.size(arch)].iter();
+    let bytes = bytes.take_while(|byte| field.kind == FieldKind::Bytes || **byte != 0);
+    room.iter_mut().zip(bytes).for_each(|(place, byte)| *place = *byte);
+}
+
+/// Writes `frame` into the array of `capacity` structs at `address`. What lies between the fields is kept if
+/// `update`, and is otherwise zeroed, as the kernel does.
+pub(super) fn decode<M: Memory>(
+    memory: &M,
+    layout: &Struct,
+    (address, capacity): (u64, usize),
+    update: bool,
+    frame: Frame<'_>,
+) -> Result<(), ReplayError> {
+    let (size, first) = (layout.size(M::ARCH), frame.head.offset());
+    let elements = frame.payload.chunks_exact(8 * layout.words());
+    if frame.head.tag() != Tag::Fields || first + elements.len() > capacity || !elements.remainder().is_empty() {
+        return Err(ReplayError::Malformed);
+    }
+    let mut native = [0; 4 * BATCH_WORDS];
+    let native = &mut native[..size];
+    for (index, mut words) in elements.enumerate() {
+        let address = address.wrapping_add(((first + index) * size) as u64);
+        if update {
+            native.copy_from_slice(memory.read(address, size)?);
+        }
+        for field in layout.fields {
+            let (value, rest) = words.split_at(8 * field.words());
+            match field.kind {
+                FieldKind::Bytes | FieldKind::Text => {
+                    let place = &mut native[field.offset(M::ARCH)..][..field.size(M::ARCH)];
+                    place.iter_mut().zip(value).for_each(|(place, byte)| *place = *byte);
+                }
+                _ => write_field(M::ARCH, field, native, load(value)),
+            }
+            words = rest;
+        }
+        memory.write(address, native)?;
+    }
+    Ok(())
+}

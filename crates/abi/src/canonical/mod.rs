@@ -1,0 +1,154 @@
+//! Canonical form: what a call reads and writes, without addresses, padding or one architecture's layout.
+
+mod fields;
+mod inputs;
+mod message;
+mod outputs;
+mod replay;
+mod stage;
+
+pub use fields::{read_field, write_field};
+pub use inputs::{enter, scalar};
+pub use outputs::outputs;
+pub use replay::{Replay, ReplayError};
+pub use stage::{Arena, stage};
+
+use crate::arch::{Arch, Field};
+use crate::generated::constants::{EINTR, ERRORS};
+use crate::generated::structs::IOVEC;
+use crate::table::Arguments;
+use crate::table::kinds::{Count, Element};
+
+/// The kernel moves no more than this in one call.
+pub const MAX_TRANSFER: usize = 0x7fff_f000;
+/// The kernel's limit on the segments of an iovec and the messages of one call.
+pub const MAX_SEGMENTS: usize = 1024;
+const SMALLEST_PAGE: usize = 4096;
+
+/// The result of a call that a signal interrupted and that `SA_RESTART` may start again.
+pub const RESTART_IF_ASKED: i64 = -512;
+/// The result of a call that a signal came before.
+pub const RESTART: i64 = -513;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault;
+
+/// A variant's memory, reached through addresses that may be bad.
+pub trait Memory {
+    const ARCH: Arch;
+
+    /// As much of the range as can be read, from its start.
+    fn view(&self, address: u64, length: usize) -> &[u8];
+    fn write(&self, address: u64, data: &[u8]) -> Result<(), Fault>;
+    fn is_writable(&self, address: u64) -> bool;
+
+    #[inline]
+    fn read(&self, address: u64, length: usize) -> Result<&[u8], Fault> {
+        Some(self.view(address, length)).filter(|bytes| bytes.len() == length).ok_or(Fault)
+    }
+
+    /// A little-endian number of up to 8 bytes.
+    #[inline]
+    fn number(&self, address: u64, size: usize) -> Result<u64, Fault> {
+        Ok(fields::load(self.read(address, size)?))
+    }
+
+    /// The string at `address` without its NUL, cut at `limit`. The error holds the part before a fault.
+    fn text(&self, address: u64, limit: usize) -> Result<&[u8], &[u8]> {
+        let mut length = 0;
+        while length < limit {
+            let at = address.wrapping_add(length as u64);
+            let page = self.view(at, (SMALLEST_PAGE - at as usize % SMALLEST_PAGE).min(limit - length));
+            if let Some(end) = page.iter().position(|byte| *byte == 0) {
+                return Ok(self.view(address, length + end));
+            }
+            if page.is_empty() {
+                return Err(self.view(address, length));
+            }
+            length += page.len();
+        }
+        Ok(self.view(address, limit))
+    }
+}
+
+/// Translates the error in a result, which is negative.
+#[inline]
+pub fn translate_result(result: i64, from: Arch, to: Arch) -> i64 {
+    if is_error(result) { -ERRORS.translate(-result, from, to) } else { result }
+}
+
+pub const fn is_error(result: i64) -> bool {
+    -4096 < result && result < 0
+}
+
+fn is_interruption(arch: Arch, result: i64) -> bool {
+    result == -EINTR.on(arch) || result == RESTART_IF_ASKED
+}
+
+impl Element {
+    #[inline]
+    fn size(self, arch: Arch) -> usize {
+        match self {
+            Self::Plain(size) => size,
+            Self::Fields(layout) => layout.size(arch),
+        }
+    }
+}
+
+/// How many elements the caller has given, or made room for.
+#[inline]
+fn capacity<M: Memory>(memory: &M, call: &crate::Call, count: Count) -> usize {
+    let value = |at: usize| {
+        let value = call.spec.arguments.get(at).map_or(0, |argument| scalar(M::ARCH, &argument.kind, call.arguments[at]));
+        usize::try_from(value as i64).unwrap_or(0).min(MAX_TRANSFER)
+    };
+    match count {
+        Count::Fixed(count) => count,
+        Count::Given(at) | Count::Returned(at) => value(at),
+        Count::AfterWord(at) | Count::ReturnedAfterWord(at) => value(at) + M::ARCH.word(),
+        Count::Pointed(at) => pointed(memory, &call.arguments, at),
+        Count::BitsFor(at) => value(at).div_ceil(8 * M::ARCH.word()) * M::ARCH.word(),
+        Count::PagesOf(at) => (call.arguments[at] as usize).div_ceil(SMALLEST_PAGE).min(MAX_TRANSFER),
+    }
+}
+
+fn pointed(memory: &impl Memory, arguments: &Arguments, at: usize) -> usize {
+    memory.number(arguments[at], 4).map_or(0, |value| usize::try_from(value as i32).unwrap_or(0))
+}
+
+/// An iovec array that could be read.
+#[derive(Clone, Copy)]
+pub struct Segments<'a> {
+    bytes: &'a [u8],
+    arch: Arch,
+}
+
+const BASE: &Field = IOVEC.field("iov_base");
+const LENGTH: &Field = IOVEC.field("iov_len");
+
+impl<'a> Segments<'a> {
+    /// The kernel reads nothing of an array that is too long.
+    #[inline]
+    pub fn read<M: Memory>(memory: &'a M, address: u64, count: usize) -> Result<Self, Fault> {
+        let count = if count > MAX_SEGMENTS { 0 } else { count };
+        Ok(Self { bytes: memory.read(address, count * IOVEC.size(M::ARCH))?, arch: M::ARCH })
+    }
+
+    /// Each segment's address and length, as the program gave them.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = (u64, u64)> + 'a {
+        let segments = self.bytes.chunks_exact(IOVEC.size(self.arch));
+        segments.map(move |iovec| (read_field(self.arch, BASE, iovec), read_field(self.arch, LENGTH, iovec)))
+    }
+
+    /// The pieces that make up the first `limit` bytes: offset, address and length.
+    #[inline]
+    pub fn pieces(self, limit: usize) -> impl Iterator<Item = (usize, u64, usize)> + 'a {
+        let pieces = self.iter().scan(0, move |offset, (address, length)| {
+            let (start, length) = (*offset, (length as usize).min(limit - *offset));
+            *offset += length;
+            Some((start, address, length))
+        });
+        pieces.filter(|(_, _, length)| *length > 0)
+    }
+}

@@ -1,0 +1,77 @@
+//! The body of a `Leave` record: everything that a call wrote.
+
+use super::inputs::{data, segment_data, shaped};
+use super::message::{self, Message, TRANSFERRED};
+use super::{Fault, Memory, Segments, capacity, is_error, is_interruption, pointed, read_field};
+use crate::generated::structs::MMSGHDR;
+use crate::record::{Head, Sink, Tag};
+use crate::table::kinds::{Count, Kind};
+use crate::table::{Call, positions};
+
+/// Emits the outputs of `ran`, which gave `result`. `asked` is the call as the program made it: where a call
+/// overwrites its capacities, `ran` is a staged copy and `asked` still holds them.
+#[inline]
+pub fn outputs<M: Memory>(memory: &M, asked: &Call, ran: &Call, result: i64, sink: &mut impl Sink) {
+    for position in positions(ran.spec.written) {
+        if ran.arguments[position] != 0 {
+            // What cannot be read here, the kernel could not write.
+            let _ = output(memory, asked, ran, position, result, sink);
+        }
+    }
+}
+
+#[inline]
+fn output<M: Memory>(
+    memory: &M,
+    asked: &Call,
+    ran: &Call,
+    position: usize,
+    result: i64,
+    sink: &mut impl Sink,
+) -> Result<(), Fault> {
+    let address = ran.arguments[position];
+    let head = Head::new(Tag::Bytes, position, 0, 0);
+    let returned = result as usize;
+    match ran.spec.arguments[position].kind {
+        Kind::Update(_, shape) => shaped(memory, shape, address, capacity(memory, ran, shape.count), position, sink),
+        Kind::Remainder(shape) if is_interruption(M::ARCH, result) => shaped(memory, shape, address, 1, position, sink),
+        _ if is_error(result) => Ok(()),
+        Kind::Out(shape) => {
+            let filled = match shape.count {
+                Count::Returned(_) => returned,
+                Count::ReturnedAfterWord(_) => returned + M::ARCH.word(),
+                Count::Pointed(at) => pointed(memory, &ran.arguments, at),
+                _ => usize::MAX,
+            };
+            shaped(memory, shape, address, capacity(memory, asked, shape.count).min(filled), position, sink)
+        }
+        Kind::Scatter(count) => {
+            let segments = Segments::read(memory, address, capacity(memory, ran, Count::Given(count)))?;
+            segment_data(memory, segments, returned, head, sink)
+        }
+        Kind::Send(count @ Some(_)) => message::each(memory, ran, position, count).take(returned).try_for_each(|(index, at)| {
+            sink.words(Head::new(Tag::Fields, position, index, 0), &[transferred(memory, at)? as u64]);
+            Ok(())
+        }),
+        Kind::Receive(count) => {
+            let pairs = message::each(memory, asked, position, count).zip(message::each(memory, ran, position, count));
+            pairs.take(count.map_or(1, |_| returned)).try_for_each(|(before, after)| {
+                let length = if count.is_some() { transferred(memory, after.1)? } else { returned };
+                let name_room = Message::read(memory, before)?.name.1;
+                Message::read(memory, after)?.encode_received(memory, position, (length, name_room), sink)
+            })
+        }
+        Kind::OutThrough(layout) => {
+            let holder = memory.read(address, layout.size(M::ARCH))?;
+            let [pointer, length] = [0, 1].map(|field| read_field(M::ARCH, &layout.fields[field], holder));
+            data(memory, pointer, if pointer == 0 { 0 } else { length as usize }, head, sink)?;
+            sink.words(Head::new(Tag::Fields, position, 0, 0), &[length]);
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn transferred<M: Memory>(memory: &M, message: u64) -> Result<usize, Fault> {
+    Ok(read_field(M::ARCH, TRANSFERRED, memory.read(message, MMSGHDR.size(M::ARCH))?) as usize)
+}

@@ -1,0 +1,102 @@
+//! Writes a call's outputs into a variant's own buffers, in its own layout.
+//!
+//! The leader may be hijacked, so nothing is written beyond the room that this variant gave.
+
+use super::fields::{self, store};
+use super::message::{self, Message, TRANSFERRED};
+use super::{Fault, MAX_TRANSFER, Memory, Segments, capacity, read_field};
+use crate::record::{Frame, Tag};
+use crate::table::Call;
+use crate::table::kinds::{Count, Element, Kind, Shape};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplayError {
+    /// The variant's buffer cannot be written.
+    Fault,
+    /// No honest leader writes this frame.
+    Malformed,
+}
+
+impl From<Fault> for ReplayError {
+    fn from(_: Fault) -> Self {
+        Self::Fault
+    }
+}
+
+/// The state between the frames of one `Leave` record.
+#[derive(Default)]
+pub struct Replay {
+    control_used: usize,
+}
+
+impl Replay {
+    #[inline]
+    pub fn apply<M: Memory>(&mut self, memory: &M, call: &Call, frame: Frame<'_>) -> Result<(), ReplayError> {
+        let position = frame.head.argument();
+        let kind = call.spec.arguments.get(position).ok_or(ReplayError::Malformed)?.kind;
+        let address = call.arguments[position];
+        match kind {
+            Kind::Out(shape) | Kind::Remainder(shape) => shaped(memory, call, shape, false, frame),
+            // The kernel too goes on if it cannot update a time-out.
+            Kind::Update(_, shape) => match shaped(memory, call, shape, true, frame) {
+                Err(ReplayError::Fault) => Ok(()),
+                outcome => outcome,
+            },
+            Kind::Scatter(count) => {
+                scatter(memory, Segments::read(memory, address, capacity(memory, call, Count::Given(count)))?, frame)
+            }
+            Kind::Send(count @ Some(_)) | Kind::Receive(count) => {
+                let place = message::each(memory, call, position, count).nth(frame.head.index());
+                let message = Message::read(memory, place.ok_or(ReplayError::Malformed)?)?;
+                if count.is_some() && frame.head.tag() == Tag::Fields {
+                    store(memory, message.header, TRANSFERRED, frame.word(0).ok_or(ReplayError::Malformed)?)?;
+                }
+                if matches!(kind, Kind::Send(_)) { Ok(()) } else { self.received(memory, &message, frame) }
+            }
+            Kind::OutThrough(layout) if frame.head.tag() == Tag::Fields => {
+                Ok(store(memory, address, &layout.fields[1], frame.word(0).ok_or(ReplayError::Malformed)?)?)
+            }
+            Kind::OutThrough(layout) => {
+                let holder = memory.read(address, layout.size(M::ARCH))?;
+                let [pointer, room] = [0, 1].map(|field| read_field(M::ARCH, &layout.fields[field], holder));
+                bytes(memory, (pointer, usize::try_from(room as i64).unwrap_or(0)), frame)
+            }
+            _ => Err(ReplayError::Malformed),
+        }
+    }
+
+    fn received(&mut self, memory: &impl Memory, message: &Message, frame: Frame<'_>) -> Result<(), ReplayError> {
+        match frame.head.tag() {
+            Tag::Address => bytes(memory, message.name, frame),
+            Tag::Bytes => scatter(memory, message.segments(memory)?, frame),
+            Tag::Control => message.replay_control(memory, &mut self.control_used, frame),
+            Tag::Fields => message.replay_header(memory, core::mem::take(&mut self.control_used), frame),
+            _ => Err(ReplayError::Malformed),
+        }
+    }
+}
+
+#[inline]
+fn shaped<M: Memory>(memory: &M, call: &Call, shape: Shape, update: bool, frame: Frame<'_>) -> Result<(), ReplayError> {
+    let (address, room) = (call.arguments[frame.head.argument()], capacity(memory, call, shape.count));
+    match shape.element {
+        Element::Plain(size) => bytes(memory, (address, room.saturating_mul(size)), frame),
+        Element::Fields(layout) => fields::decode(memory, layout, (address, room), update, frame),
+    }
+}
+
+#[inline]
+fn bytes(memory: &impl Memory, (address, room): (u64, usize), frame: Frame<'_>) -> Result<(), ReplayError> {
+    if frame.head.offset() + frame.payload.len() > room {
+        return Err(ReplayError::Malformed);
+    }
+    Ok(memory.write(address.wrapping_add(frame.head.offset() as u64), frame.payload)?)
+}
+
+/// A frame never spans two segments.
+fn scatter(memory: &impl Memory, segments: Segments<'_>, frame: Frame<'_>) -> Result<(), ReplayError> {
+    let start = frame.head.offset();
+    let piece = segments.pieces(MAX_TRANSFER).find(|(offset, _, length)| start < offset + length);
+    let (offset, address, length) = piece.ok_or(ReplayError::Malformed)?;
+    bytes(memory, (address.wrapping_sub(offset as u64), offset + length), frame)
+}

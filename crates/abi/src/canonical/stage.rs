@@ -1,0 +1,134 @@
+//! Copies a call's buffers to where no thread of the program looks, so that what is compared is what the kernel
+//! reads, and what the kernel writes shows only when the caller has its turn again.
+
+use super::fields::store;
+use super::inputs::{MAX_ADDRESS, MAX_STRING, MAX_STRINGS};
+use super::message::{self, CONTROL, Message, NAME, SEGMENTS};
+use super::{BASE, Fault, MAX_TRANSFER, Memory, Segments, capacity, read_field};
+use crate::generated::structs::{IOVEC, MMSGHDR, MSGHDR};
+use crate::table::kinds::{Count, Kind, Shape};
+use crate::table::{Call, positions};
+
+/// Memory that lives as long as the call, reachable through the same `Memory`.
+pub trait Arena {
+    fn allocate(&mut self, length: usize) -> Option<u64>;
+}
+
+/// The same call on copies. A bad pointer stays as it is, for the kernel to answer.
+#[inline]
+pub fn stage<M: Memory>(memory: &M, arena: &mut impl Arena, call: &Call) -> Call {
+    let mut staged = *call;
+    let mut stage = Stage { memory, arena };
+    for position in positions(call.spec.pointers) {
+        if call.arguments[position] != 0 {
+            staged.arguments[position] = stage.argument(call, position).unwrap_or(call.arguments[position]);
+        }
+    }
+    staged
+}
+
+struct Stage<'a, M, A> {
+    memory: &'a M,
+    arena: &'a mut A,
+}
+
+impl<M: Memory, A: Arena> Stage<'_, M, A> {
+    #[inline]
+    fn argument(&mut self, call: &Call, position: usize) -> Result<u64, Fault> {
+        let (memory, address) = (self.memory, call.arguments[position]);
+        let given = |at| capacity(memory, call, Count::Given(at));
+        let size = |shape: Shape| capacity(memory, call, shape.count).saturating_mul(shape.element.size(M::ARCH));
+        match call.spec.arguments[position].kind {
+            Kind::Text(limit) => self.text(address, limit),
+            Kind::Texts => self.texts(address),
+            Kind::Out(shape @ Shape { count: Count::Returned(_), .. }) => self.room(address, size(shape)),
+            // Some calls succeed without writing, and then the old contents must come back.
+            Kind::Out(shape) | Kind::Remainder(shape) if memory.is_writable(address) => self.copy(address, size(shape)),
+            Kind::In(shape) | Kind::Update(shape, _) => self.copy(address, size(shape)),
+            Kind::Mask => self.copy(address, 8),
+            Kind::Address(length) => self.copy(address, given(length).min(MAX_ADDRESS)),
+            Kind::Gather(count) => self.segments((address, given(count)), Self::copy),
+            Kind::Scatter(count) => self.segments((address, given(count)), Self::room),
+            Kind::Send(count) => self.messages(call, position, count, Self::copy),
+            Kind::Receive(count) => self.messages(call, position, count, Self::room),
+            Kind::InThrough(layout, size) => {
+                let holder = self.copy(address, layout.size(M::ARCH))?;
+                let bytes = memory.read(holder, layout.size(M::ARCH))?;
+                let [pointer, count] = [0, 1].map(|field| read_field(M::ARCH, &layout.fields[field], bytes));
+                store(memory, holder, &layout.fields[0], self.copy(pointer, count as usize * size)?)?;
+                Ok(holder)
+            }
+            _ => Ok(address),
+        }
+    }
+
+    #[inline]
+    fn copy(&mut self, address: u64, length: usize) -> Result<u64, Fault> {
+        let bytes = self.memory.read(address, length.min(MAX_TRANSFER))?;
+        let copy = self.arena.allocate(bytes.len()).ok_or(Fault)?;
+        self.memory.write(copy, bytes)?;
+        Ok(copy)
+    }
+
+    #[inline]
+    fn room(&mut self, address: u64, length: usize) -> Result<u64, Fault> {
+        if length > 0 && !self.memory.is_writable(address) {
+            return Err(Fault);
+        }
+        self.arena.allocate(length.min(MAX_TRANSFER)).ok_or(Fault)
+    }
+
+    fn text(&mut self, address: u64, limit: usize) -> Result<u64, Fault> {
+        let text = self.memory.text(address, limit).map_err(|_| Fault)?;
+        let copy = self.arena.allocate(text.len() + 1).ok_or(Fault)?;
+        self.memory.write(copy, text)?;
+        self.memory.write(copy + text.len() as u64, &[0])?;
+        Ok(copy)
+    }
+
+    fn texts(&mut self, list: u64) -> Result<u64, Fault> {
+        let (memory, word) = (self.memory, M::ARCH.word());
+        let entry = |list: u64, index: usize| memory.number(list.wrapping_add((index * word) as u64), word);
+        let count = (0..MAX_STRINGS).find(|index| matches!(entry(list, *index), Ok(0) | Err(_))).ok_or(Fault)?;
+        let copy = self.copy(list, (count + 1) * word)?;
+        for index in 0..count {
+            let text = self.text(entry(copy, index)?, MAX_STRING)?;
+            memory.write(copy + (index * word) as u64, &text.to_le_bytes()[..word])?;
+        }
+        memory.write(copy + (count * word) as u64, &[0; 8][..word])?;
+        Ok(copy)
+    }
+
+    fn segments(&mut self, (address, count): (u64, usize), each: Buffer<Self>) -> Result<u64, Fault> {
+        let size = IOVEC.size(M::ARCH);
+        let length = Segments::read(self.memory, address, count)?.iter().count() * size;
+        let copy = self.copy(address, length)?;
+        for index in 0..length / size {
+            let iovec = copy + (index * size) as u64;
+            let (base, length) = Segments::read(self.memory, iovec, 1)?.iter().next().ok_or(Fault)?;
+            store(self.memory, iovec, BASE, each(self, base, length as usize)?)?;
+        }
+        Ok(copy)
+    }
+
+    fn messages(&mut self, call: &Call, position: usize, count: Option<usize>, each: Buffer<Self>) -> Result<u64, Fault> {
+        let memory = self.memory;
+        let size = if count.is_some() { MMSGHDR.size(M::ARCH) } else { MSGHDR.size(M::ARCH) };
+        let mut staged = *call;
+        let length = message::each(memory, call, position, count).len() * size;
+        staged.arguments[position] = self.copy(call.arguments[position], length)?;
+        for place in message::each(memory, &staged, position, count) {
+            let message = Message::read(memory, place)?;
+            store(memory, message.header, SEGMENTS, self.segments(message.segments, each)?)?;
+            for (field, (address, length)) in [(NAME, message.name), (CONTROL, message.control)] {
+                if address != 0 {
+                    store(memory, message.header, field, each(self, address, length)?)?;
+                }
+            }
+        }
+        Ok(staged.arguments[position])
+    }
+}
+
+/// Stages one buffer, as a copy or as empty room.
+type Buffer<S> = fn(&mut S, u64, usize) -> Result<u64, Fault>;

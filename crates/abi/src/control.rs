@@ -1,0 +1,150 @@
+//! What a shim and its core tell each other outside the log.
+//!
+//! All processes of a variant share one packet socket to the core. A request that wants an answer brings a socket
+//! for it as its first descriptor.
+
+use bytemuck::{Contiguous, Pod, Zeroable};
+
+use crate::record::Brief;
+
+/// The variable that gives a new program's shim its descriptors. The shim takes it out of the environment.
+pub const SHIM_VARIABLE: &str = "MVX_SHIM_DESCRIPTORS";
+/// The extra dot keeps the loader from taking a program's own `dlopen` of that descriptor number for the shim.
+pub const SHIM_FOLDER: &str = "/proc/self/fd/./";
+
+pub const MAX_VARIANTS: usize = 16;
+/// The longest text that follows a request or a reply.
+pub const MAX_TEXT: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u32)]
+pub enum Ask {
+    /// A new program has started. Answered with `Settings` and the log's descriptors.
+    Hello,
+    /// The leader wants a log for a child: `values[0]` is 1 for a thread. Answered with its id and descriptors.
+    /// The answering socket stays open until the child has said `Born`, or never will.
+    OpenLog,
+    /// As `OpenLog`, for a follower, with the id in `values[0]`.
+    JoinLog,
+    /// The sender is the process of this log. Answered once it cannot outlive the core.
+    Born,
+    /// May the leader exec the attached file? Answered with an `Inspection`, and the shim if so.
+    Inspect,
+    /// A follower wants the program that its leader ran, and the shim.
+    Program,
+    /// A follower wants its copy of the shared file or segment `values[0..2]`; `values[2]` is 1 to make it.
+    SharedCopy,
+    /// The leader has mapped the attached file, or else a System V segment, shared and writable.
+    SharedFile,
+    /// The leader wants the folder `/proc`, which it cannot reach from its root.
+    ProcFolder,
+    /// There is something new in a page that the core waits on.
+    Doorbell,
+    /// A follower has left its `Evidence`.
+    Diverged,
+    /// The call at table line `values[0]` was refused; `values[1]` is its number or command.
+    Refused,
+    /// The text is a warning.
+    Warning,
+    /// The shim cannot go on, and the text says why.
+    Failure,
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Request {
+    pub ask: u32,
+    pub log: u32,
+    pub values: [u64; 3],
+}
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Reply {
+    /// 0, or the error that the program's call fails with.
+    pub error: u32,
+    pub value: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u32)]
+pub enum Inspection {
+    Program,
+    /// The reply's text is the interpreter, to be inspected in turn.
+    Script,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u32)]
+pub enum Policy {
+    Strict,
+    Safe,
+    Fast,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u32)]
+pub enum Layout {
+    Shifted,
+    Independent,
+    SameData,
+}
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Settings {
+    /// 0 for the leader.
+    pub variant: u32,
+    pub policy: u32,
+    pub layout: u32,
+    pub parallel_threads: u32,
+    /// The program makes names from a stack address, so its stack has one address in all variants.
+    pub same_stack: u32,
+    pub core_pid: u32,
+    /// The parent that this process would have without mvx, while the core is its parent.
+    pub bare_parent: u32,
+}
+
+/// How many calls before a divergence are shown.
+pub const HISTORY: usize = 16;
+/// How much of each side's data is kept around the first difference.
+pub const WINDOW: usize = 64;
+
+/// What a follower keeps for the core to read when the run goes wrong.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Trail {
+    /// Call `n`, counted from 0, is at `n % HISTORY`.
+    pub history: [PastCall; HISTORY],
+    /// The follower's own last call that faulted or waits for the leader: its line + 1, and first argument.
+    pub arrived: [u64; 2],
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct PastCall {
+    pub record: Brief<46>,
+    pub returned: u64,
+    pub result: i64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Evidence {
+    pub leader: Testimony,
+    pub follower: Testimony,
+    /// Where in the two frames' payloads the windows start, and where they first differ.
+    pub window_start: u64,
+    pub difference: u64,
+}
+
+/// One side of a mismatch.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Testimony {
+    pub record: Brief<512>,
+    /// The head of the first frame that differs.
+    pub head: u64,
+    pub window: [u8; WINDOW],
+}

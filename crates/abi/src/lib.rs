@@ -1,0 +1,13 @@
+//! What the shim and the core agree on: the call table, canonical records and their control messages.
+
+#![no_std]
+
+pub mod arch;
+pub mod canonical;
+pub mod control;
+pub mod generated;
+pub mod record;
+pub mod table;
+
+pub use arch::Arch;
+pub use table::{Call, Class, Spec};

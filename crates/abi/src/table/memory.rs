@@ -1,0 +1,36 @@
+//! Memory. Addresses are each variant's own, and are never compared.
+
+super::calls! {
+    mmap(address: Any, length: Size, prot: Has(PROTECTIONS, &[PROT_EXEC]), flags: Has(MAP_FLAGS, &[MAP_ANONYMOUS])) => Critical, by(Map);
+    mmap(address: Any, length: Size, prot: Has(PROTECTIONS, &[PROT_EXEC]), flags: Flags(MAP_FLAGS), fd: Fd, offset: Offset) => Critical, by(Map);
+    mmap(address: Any, length: Size, prot: Flags(PROTECTIONS), flags: Has(MAP_FLAGS, &[MAP_ANONYMOUS])) => Local, by(Map);
+    mmap(address: Any, length: Size, prot: Flags(PROTECTIONS), flags: Has(MAP_FLAGS, &[MAP_SHARED]), fd: Fd, offset: Offset) => Critical, by(Map);
+    mmap(address: Any, length: Size, prot: Flags(PROTECTIONS), flags: Flags(MAP_FLAGS), fd: Fd, offset: Offset) => Input, by(Map);
+    mprotect(address: Any, length: Size, prot: Has(PROTECTIONS, &[PROT_EXEC])) => Critical, by(Protect);
+    mprotect(address: Any, length: Size, prot: Flags(PROTECTIONS)) => Local, by(Protect);
+    munmap(address: Any, length: Size) => Local, by(Unmap);
+    mremap(address: Any, length: Size, new_length: Size, flags: Bits, new_address: Any) => Local, by(Remap);
+    brk(address: Any) => Local, by(Break);
+    madvise(address: Any, length: Size, advice: Is(&[MADV_REMOVE])) => Critical, by(Each);
+    madvise(address: Any, length: Size, advice: Int) => Local, by(Advise);
+    msync(address: Any, length: Size, flags: Bits) => Input, blocks;
+    mincore(address: Any, length: Size, vec: Out(bytes(PagesOf(length)))) => Input;
+    mlock(address: Any, length: Size) => Input;
+    mlock2(address: Any, length: Size, flags: Bits) => Input;
+    munlock(address: Any, length: Size) => Input;
+    mlockall(flags: Bits) => Input;
+    munlockall() => Input;
+    mbind(address: Any, length: Size, mode: Int, nodes: Any, maxnode: Size, flags: Bits) => Local;
+    set_mempolicy(mode: Int, nodes: Any, maxnode: Size) => Local;
+    set_mempolicy_home_node(address: Any, length: Size, node: Size, flags: Size) => Local;
+    get_mempolicy(mode: Out(INT), nodes: Out(bytes(BitsFor(maxnode))), maxnode: Size, address: Any, flags: Size) => Input;
+    mseal(address: Any, length: Size, flags: Size) => Local, by(Advise);
+
+    shmget(key: Int, size: Size, flags: Mode) => Critical;
+    shmat(id: Int, address: Any, flags: Mode) => Critical, by(AttachSegment);
+    shmdt(address: Any) => Input, by(DetachSegment);
+    shmctl(id: Int, cmd: Is(&[IPC_STAT]), buf: Out(one(SHMID_DS))) => Input;
+    shmctl(id: Int, cmd: Is(&[IPC_SET]), buf: In(one(IPC_OWNER))) => Critical;
+    shmctl(id: Int, cmd: Is(&[IPC_RMID, SHM_LOCK, SHM_UNLOCK])) => Critical;
+    shmctl(id: Int, cmd: Int) => Refused, with(EINVAL, "mvx does not know this command");
+}

@@ -1,0 +1,144 @@
+//! The call table: each call described once, in the file of its family.
+
+mod controls;
+mod events;
+mod files;
+pub mod kinds;
+pub mod legacy;
+mod memory;
+mod processes;
+mod refused;
+mod signals;
+mod sockets;
+mod spec;
+mod system;
+
+use crate::arch::{ARCHES, Arch, Number};
+use crate::generated::constants::SIGNALS;
+use kinds::Kind;
+use legacy::{LEGACY, Spare};
+use spec::calls;
+pub use spec::{Argument, Class, Handler, Spec, positions};
+
+/// Events that are no system calls, but are compared as if they were.
+const EVENTS: &[Spec] = &[
+    Spec::new("unknown", Number::NONE, &[Argument { name: "number", kind: Kind::Int }], Class::Refused)
+        .because("mvx does not know it"),
+    Spec::new("fault", Number::NONE, &[Argument { name: "signal", kind: Kind::Named(SIGNALS) }], Class::Critical),
+    Spec::new("start", Number::NONE, &[], Class::Input),
+    Spec::new("lock", Number::NONE, &[Argument { name: "operation", kind: Kind::Int }], Class::Input),
+];
+
+const FAMILIES: &[&[Spec]] = &[
+    EVENTS,
+    files::CALLS,
+    controls::CALLS,
+    sockets::CALLS,
+    events::CALLS,
+    memory::CALLS,
+    processes::CALLS,
+    signals::CALLS,
+    system::CALLS,
+    refused::CALLS,
+];
+
+const LINES: usize = {
+    let (mut lines, mut family) = (0, 0);
+    while family < FAMILIES.len() {
+        lines += FAMILIES[family].len();
+        family += 1;
+    }
+    assert!(lines <= 1024, "a frame's index holds the line");
+    lines
+};
+
+/// Every line. A record names its call by its place here, so any change to the table changes the log's format.
+pub static TABLE: [Spec; LINES] = {
+    let mut table = [EVENTS[0]; LINES];
+    let (mut line, mut family) = (0, 0);
+    while family < FAMILIES.len() {
+        let mut index = 0;
+        while index < FAMILIES[family].len() {
+            table[line] = FAMILIES[family][index];
+            (line, index) = (line + 1, index + 1);
+        }
+        family += 1;
+    }
+    table
+};
+
+const NUMBERS: usize = 512;
+
+/// For each architecture and number, the call's first line; past `LINES`, its place in `LEGACY`.
+static FIRST_LINE: [[u16; NUMBERS]; ARCHES] = {
+    let mut first = [[Call::UNKNOWN as u16; NUMBERS]; ARCHES];
+    let mut line = LINES + LEGACY.len();
+    while line > 0 {
+        line -= 1;
+        let number = if line < LINES { TABLE[line].number } else { LEGACY[line - LINES].number };
+        let mut arch = 0;
+        while arch < ARCHES {
+            if let Some(number) = number.0[arch] {
+                first[arch][number as usize] = line as u16;
+            }
+            arch += 1;
+        }
+    }
+    first
+};
+
+pub type Arguments = [u64; 6];
+
+/// A call as one variant made it: a line of the table and the argument registers.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub line: usize,
+    pub spec: &'static Spec,
+    pub arguments: Arguments,
+}
+
+impl Call {
+    pub const UNKNOWN: usize = 0;
+    /// A signal that an instruction raised.
+    pub const FAULT: usize = 1;
+    /// The first record of a thread, a process or a new program.
+    pub const START: usize = 2;
+    /// The order in which parallel threads took a lock.
+    pub const LOCK: usize = 3;
+
+    /// `line` is one of the constants above.
+    pub fn event(line: usize, argument: u64) -> Self {
+        Self { line, spec: &TABLE[line], arguments: [argument, 0, 0, 0, 0, 0] }
+    }
+
+    /// Finds the line for a call. A legacy call becomes its modern form, whose arguments may point into `spare`.
+    #[inline]
+    pub fn classify(arch: Arch, number: u32, mut arguments: Arguments, spare: &mut Spare) -> Self {
+        let first = |number: u32| FIRST_LINE[arch as usize].get(number as usize).map_or(0, |line| usize::from(*line));
+        let mut line = first(number);
+        if let Some(legacy) = line.checked_sub(LINES).and_then(|index| LEGACY.get(index)) {
+            arguments = (legacy.rewrite)(arch, arguments, spare);
+            line = legacy.modern.on(arch).map_or(Self::UNKNOWN, first);
+        }
+        while let Some(spec) = TABLE.get(line).filter(|_| line != Self::UNKNOWN) {
+            if positions(spec.selectors).all(|at| fits(arch, &spec.arguments[at].kind, arguments[at])) {
+                return Self { line, spec, arguments };
+            }
+            line += 1;
+        }
+        Self::event(Self::UNKNOWN, number.into())
+    }
+}
+
+/// The bits of a futex operation that are flags.
+pub(crate) const FUTEX_FLAGS: u32 = 0x180;
+
+fn fits(arch: Arch, kind: &Kind, value: u64) -> bool {
+    match kind {
+        Kind::Is(constants) => constants.iter().any(|constant| constant.on(arch) as u32 == value as u32),
+        Kind::Operation(constants) => constants.iter().any(|op| op.on(arch) as u32 == value as u32 & !FUTEX_FLAGS),
+        Kind::Has(_, flags) => flags.iter().any(|flag| flag.on(arch) as u32 & value as u32 != 0),
+        Kind::Null => value == 0,
+        _ => true,
+    }
+}

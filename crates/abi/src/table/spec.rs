@@ -1,0 +1,202 @@
+//! One line of the table, and the macro in which lines are written.
+
+use super::kinds::Kind;
+use crate::arch::Number;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Changes the world or the process's powers: waits for agreement under every policy.
+    Critical,
+    /// Lets bytes out.
+    Output,
+    /// Lets data in, or keeps house.
+    Input,
+    /// Touches only the variant itself, which runs it unchecked.
+    Local,
+    /// Compared, and then failed without reaching the kernel.
+    Refused,
+}
+
+impl Class {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Critical => "critical",
+            Self::Output => "output",
+            Self::Input => "input",
+            Self::Local => "local",
+            Self::Refused => "refused",
+        }
+    }
+}
+
+/// The part of the shim that a call needs beyond comparison and replication.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handler {
+    Regular,
+    /// Acts on the caller's own memory, so every variant runs it.
+    Each,
+    /// Fails with `ENOSYS` and no warning, as on an older kernel, so that libc takes its other way.
+    Absent,
+    Open,
+    Close,
+    CloseRange,
+    Duplicate,
+    DuplicateOnto,
+    MakePair,
+    Read,
+    WriteFile,
+    AllSemaphores,
+    SetTimes,
+    TakeTerminal,
+    ListDirectory,
+    ChangeDirectory,
+    ChangeRoot,
+    EpollControl,
+    EpollWait,
+    Clock,
+    Limit,
+    Map,
+    Unmap,
+    Remap,
+    Protect,
+    Advise,
+    Break,
+    AttachSegment,
+    DetachSegment,
+    Clone,
+    Exec,
+    ExitThread,
+    ExitProcess,
+    ParentId,
+    Yield,
+    Futex,
+    TidAddress,
+    RobustList,
+    ArchControl,
+    Personality,
+    Capabilities,
+    SignalAction,
+    SignalMask,
+    SignalReturn,
+    SignalStack,
+    SignalWait,
+    SignalQueue,
+    SignalDescriptor,
+    SignalEvent,
+    DeleteTimer,
+    SelectWithMask,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Argument {
+    pub name: &'static str,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    pub name: &'static str,
+    pub number: Number,
+    pub arguments: &'static [Argument],
+    pub class: Class,
+    pub handler: Handler,
+    pub blocks: bool,
+    pub returns_descriptor: bool,
+    /// For a refused call: why, and its canonical error.
+    pub refusal: Option<(&'static str, i64)>,
+    /// Bit sets of the arguments, so that the call path skips those that it has no work for.
+    pub pointers: u8,
+    pub written: u8,
+    pub descriptors: u8,
+    pub overwriting: u8,
+    pub masks: u8,
+    pub selectors: u8,
+}
+
+impl Spec {
+    pub const fn new(name: &'static str, number: Number, arguments: &'static [Argument], class: Class) -> Self {
+        let mut spec = Self {
+            name,
+            number,
+            arguments,
+            class,
+            handler: Handler::Regular,
+            blocks: false,
+            returns_descriptor: false,
+            refusal: None,
+            pointers: 0,
+            written: 0,
+            descriptors: 0,
+            overwriting: 0,
+            masks: 0,
+            selectors: 0,
+        };
+        let mut position = 0;
+        while position < arguments.len() {
+            let kind = &arguments[position].kind;
+            spec.pointers |= (kind.is_pointer() as u8) << position;
+            spec.written |= (kind.is_written() as u8) << position;
+            spec.descriptors |= (matches!(kind, Kind::Fd) as u8) << position;
+            spec.overwriting |= (kind.overwrites_capacity() as u8) << position;
+            spec.masks |= (matches!(kind, Kind::Mask) as u8) << position;
+            let selects = matches!(kind, Kind::Is(_) | Kind::Operation(_) | Kind::Has(..) | Kind::Null);
+            spec.selectors |= (selects as u8) << position;
+            position += 1;
+        }
+        spec
+    }
+
+    /// The call may sleep, and lets other threads run meanwhile.
+    pub const fn blocks(self) -> Self {
+        Self { blocks: true, ..self }
+    }
+
+    /// The result is a new descriptor.
+    pub const fn opens(self) -> Self {
+        Self { returns_descriptor: true, ..self }
+    }
+
+    pub const fn by(self, handler: Handler) -> Self {
+        Self { handler, ..self }
+    }
+
+    pub const fn because(self, reason: &'static str) -> Self {
+        self.with(crate::generated::constants::ENOSYS, reason)
+    }
+
+    pub const fn with(self, error: crate::arch::Constant, reason: &'static str) -> Self {
+        Self { refusal: Some((reason, error.canonical())), ..self }
+    }
+}
+
+/// The positions in a bit set of arguments.
+#[inline]
+pub fn positions(mut set: u8) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let position = set.trailing_zeros() as usize;
+        set &= set.wrapping_sub(1);
+        (position < 6).then_some(position)
+    })
+}
+
+/// Defines `CALLS` from lines of `name(argument: Kind, ...) => Class, trait, ...;`.
+///
+/// A kind may name another argument. Lines of one name follow each other, and the first whose choosing arguments
+/// fit is taken; the last must fit anything.
+macro_rules! calls {
+    ($($name:ident($($argument:ident: $kind:expr),*) => $class:ident $(, $trait:ident $(($($value:expr),*))?)*;)*) => {
+        #[allow(non_upper_case_globals, non_camel_case_types, dead_code, unused_imports)]
+        pub const CALLS: &[super::Spec] = {
+            use super::kinds::{Count::*, Kind::*, *};
+            use super::{Argument, Class, Handler::*, Spec};
+            use crate::generated::{constants::*, numbers, structs::*};
+            &[$({
+                enum Order { $($argument),* }
+                $(const $argument: Position = Order::$argument as Position;)*
+                const ARGUMENTS: &[Argument] = &[$(Argument { name: stringify!($argument), kind: $kind }),*];
+                Spec::new(stringify!($name), numbers::$name, ARGUMENTS, Class::$class)$(.$trait($($($value),*)?))*
+            }),*]
+        };
+    };
+}
+pub(super) use calls;

@@ -1,0 +1,116 @@
+//! The layout of the shared files. All of them start as zeros.
+//!
+//! | file | written by | holds |
+//! | --- | --- | --- |
+//! | log | the leader | a `LogPage`, then `LOG_CAPACITY` bytes of frames |
+//! | cursor | one follower | a `CursorPage`, then a `Trail` |
+//! | variant | the processes of one variant | a `VariantPage` |
+
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
+
+use mvx_abi::control::Trail;
+
+use crate::Side;
+use crate::turn::{Tickets, Turn};
+
+/// The largest page of any architecture, so that the frames can be mapped by themselves.
+pub const HEADER_SIZE: usize = 64 * 1024;
+/// Also the window: how far the leader can run ahead.
+pub const LOG_CAPACITY: usize = 1024 * 1024;
+pub const TRAIL_OFFSET: usize = 1024;
+pub const CURSOR_SIZE: usize = TRAIL_OFFSET + size_of::<Trail>();
+
+const _: () = assert!(size_of::<LogPage>() <= HEADER_SIZE && size_of::<CursorPage>() <= TRAIL_OFFSET);
+
+/// Marks a page that is valid whatever its bytes, and that is changed only through atomics.
+pub trait Page {}
+impl Page for LogPage {}
+impl Page for CursorPage {}
+impl Page for VariantPage {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Running the program's code.
+    Computing,
+    /// A leader is inside a call, or a follower waits for that call's result.
+    InCall,
+    /// A follower has reached a call, and waits for the leader to reach one.
+    Arrived,
+    /// A follower waits for another process of its variant.
+    AwaitingTurn,
+    /// Between an exec and the new program's shim.
+    Loading,
+    /// Ending as all variants agreed, or because the leader has.
+    Ended,
+}
+
+#[repr(C, align(64))]
+pub struct Status {
+    phase: AtomicU32,
+    /// The last turn on shared memory that this process was given.
+    pub ticket: AtomicU32,
+}
+
+impl Status {
+    #[inline]
+    pub fn set(&self, phase: Phase) {
+        self.phase.store(phase as u32, Release);
+    }
+
+    pub fn phase(&self) -> Phase {
+        Phase::from_number(self.phase.load(Acquire))
+    }
+}
+
+impl Phase {
+    pub fn from_number(number: u32) -> Self {
+        use Phase::*;
+        [Computing, InCall, Arrived, AwaitingTurn, Loading, Ended].get(number as usize).copied().unwrap_or(Computing)
+    }
+}
+
+/// How a call was checked; an index into `LogPage::counts`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checking {
+    LockStep,
+    Held,
+    Async,
+    Local,
+}
+
+#[repr(C)]
+pub struct LogPage {
+    pub side: Side,
+    pub status: Status,
+    /// Which thread of the process runs.
+    pub turn: Turn,
+    pub counts: [AtomicU64; 4],
+}
+
+impl LogPage {
+    /// Only the thread that may write the log counts.
+    #[inline]
+    pub fn count(&self, checking: Checking) {
+        let count = &self.counts[checking as usize];
+        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+}
+
+#[repr(C)]
+pub struct CursorPage {
+    pub side: Side,
+    pub status: Status,
+}
+
+#[repr(C)]
+pub struct VariantPage {
+    /// Which of the leader's processes that share writable memory runs, by the id of its log.
+    pub turn: Turn,
+    pub tickets: Tickets,
+    /// Nonzero once the leader has mapped any file shared.
+    pub maps_files: AtomicU32,
+    /// Marks by a hash of each such file, never cleared. A false match costs only time.
+    pub mapped_files: [AtomicU32; 1024],
+    /// This variant's values of queued signals, each after the token that the kernel holds for it.
+    pub signal_values: [[AtomicU64; 2]; 4096],
+}
