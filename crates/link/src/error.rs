@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::{FrameError, MAX_FRAME, MAX_HANDSHAKES, Transport, WIRE_VERSION, tls};
+use crate::{FrameError, MAX_FRAME, Transport, WIRE_VERSION, tls};
 
 /// A failure of this crate. Each message is one line and includes its cause.
 #[derive(Debug, thiserror::Error)]
@@ -27,9 +27,9 @@ pub enum Error {
     Handshake { peer: String, transport: Transport, cause: io::Error },
 
     #[error(
-        "dropped {peer}, the oldest of more than {MAX_HANDSHAKES} unfinished handshakes: if this goes on, firewall the port"
+        "dropped {peer}, the oldest of more than {limit} unfinished handshakes: if this goes on, firewall the port"
     )]
-    Crowded { peer: String },
+    Crowded { peer: String, limit: usize },
 
     #[error("lost the connection to {peer} ({cause}): check that host and the network")]
     Lost { peer: String, cause: io::Error },

@@ -16,7 +16,7 @@ use crate::{Connection, Error, Key, Transport, greeting};
 
 /// How long a peer has to prove that it holds the key and to state its version.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// How many handshakes run at once. One more displaces the oldest from the source that has most.
+/// How many handshakes run at once over TCP or QUIC. One more displaces the oldest from the source that has most.
 pub const MAX_HANDSHAKES: usize = 128;
 
 /// How many connections, and how many refusals, wait for [`Listener::accept`].
@@ -97,6 +97,7 @@ struct Doorkeeper {
 
 impl Doorkeeper {
     async fn run(mut self, mut acceptor: Box<dyn Acceptor>) {
+        let limit = acceptor.capacity();
         loop {
             tokio::select! {
                 biased;
@@ -107,8 +108,8 @@ impl Doorkeeper {
                     Err(_) => {}
                 },
                 // A displaced handshake holds its descriptor until its task is joined.
-                arrival = acceptor.next(), if self.tasks.len() <= MAX_HANDSHAKES => match arrival {
-                    Ok((peer, handshake)) => self.begin(peer, handshake),
+                arrival = acceptor.next(), if self.tasks.len() <= limit => match arrival {
+                    Ok((peer, handshake)) => self.begin(peer, handshake, limit),
                     Err(cause) => {
                         self.refuse(Error::Accept { address: self.address.to_string(), cause });
                         sleep(ACCEPT_PAUSE).await;
@@ -118,7 +119,7 @@ impl Doorkeeper {
         }
     }
 
-    fn begin(&mut self, peer: SocketAddr, handshake: Handshake) {
+    fn begin(&mut self, peer: SocketAddr, handshake: Handshake, limit: usize) {
         let transport = self.transport;
         let admit = async move {
             let mut link = handshake.await?;
@@ -131,11 +132,11 @@ impl Doorkeeper {
         });
         self.pending.retain(|(_, task)| !task.is_finished());
         self.pending.push_back((peer, task));
-        if self.pending.len() > MAX_HANDSHAKES {
+        if self.pending.len() > limit {
             let victim = victim(self.pending.iter().map(|(peer, _)| peer.ip()));
             if let Some((peer, task)) = self.pending.remove(victim) {
                 task.abort();
-                self.refuse(Error::Crowded { peer: peer.to_string() });
+                self.refuse(Error::Crowded { peer: peer.to_string(), limit });
             }
         }
     }

@@ -1,4 +1,9 @@
-//! What every transport must do. The `rdma` cases need a device: run them under `tests/lab/rdma`.
+//! What every transport must do. The `rdma` cases need a device, which the lab guest has:
+//!
+//! ```sh
+//! CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$PWD/tests/lab/rdma \
+//!     cargo test -p mvx-link --features rdma --lib --test conformance
+//! ```
 
 use std::future::pending;
 use std::time::{Duration, Instant};

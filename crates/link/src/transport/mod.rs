@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::error::Fault;
-use crate::{Error, Key};
+use crate::{Error, Key, MAX_HANDSHAKES};
 
 /// An authenticated, encrypted, ordered byte channel to a peer that holds the key.
 ///
@@ -27,6 +27,11 @@ pub(crate) type Handshake = BoxFuture<'static, Result<Box<dyn Link>, Fault>>;
 /// A transport's bound address.
 pub(crate) trait Acceptor: Send {
     fn local_addr(&self) -> io::Result<SocketAddr>;
+
+    /// How many handshakes may run at once.
+    fn capacity(&self) -> usize {
+        MAX_HANDSHAKES
+    }
 
     /// The next peer to arrive, not yet authenticated. Cancel-safe.
     fn next(&mut self) -> BoxFuture<'_, io::Result<(SocketAddr, Handshake)>>;
