@@ -41,6 +41,7 @@ suite![
     a_bad_frame_is_never_skipped,
     close_ends_one_direction,
     close_delivers_though_the_sender_exits,
+    close_succeeds_though_the_receiver_exits,
     a_dropped_peer_is_no_clean_end,
     a_stalled_reader_holds_the_sender_back,
     cancelled_calls_lose_nothing,
@@ -156,20 +157,38 @@ async fn close_ends_one_direction(transport: Transport) {
     expect_all(&mut near.1, 3, 10).await;
 }
 
+/// Runs `main` on a runtime that ends with it, background tasks and all.
+fn like_a_process(main: impl Future<Output = ()> + Send + 'static) -> tokio::task::JoinHandle<()> {
+    tokio::task::spawn_blocking(|| {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(main);
+    })
+}
+
 async fn close_delivers_though_the_sender_exits(transport: Transport) {
     let (mut listener, address, key) = listen(transport).await;
-    // Its runtime ends with the call, as a process's would, while input for it is still unread.
-    let exiting = tokio::task::spawn_blocking(move || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let (mut sender, mut receiver) = connect(transport, &address, &key).await.unwrap().split();
-            assert_eq!(receiver.recv().await.unwrap(), Some(true));
-            send_all(&mut sender, 30, 100_000).await;
-        });
+    let exiting = like_a_process(async move {
+        let (mut sender, mut receiver) = connect(transport, &address, &key).await.unwrap().split();
+        // The second message stays unread.
+        assert_eq!(receiver.recv().await.unwrap(), Some(true));
+        send_all(&mut sender, 30, 100_000).await;
     });
     let (mut sender, mut receiver) = listener.accept().await.unwrap().split();
     sender.send(&true).await.unwrap();
     sender.send(&text(0, 200_000)).await.unwrap();
     expect_all(&mut receiver, 30, 100_000).await;
+    exiting.await.unwrap();
+}
+
+async fn close_succeeds_though_the_receiver_exits(transport: Transport) {
+    let (mut listener, address, key) = listen(transport).await;
+    let exiting = like_a_process(async move {
+        let (mut sender, mut receiver) = connect(transport, &address, &key).await.unwrap().split();
+        sender.send(&true).await.unwrap();
+        expect_all(&mut receiver, 0, 0).await;
+    });
+    let (mut sender, mut receiver) = listener.accept().await.unwrap().split();
+    assert_eq!(receiver.recv().await.unwrap(), Some(true));
+    sender.close().await.unwrap();
     exiting.await.unwrap();
 }
 

@@ -1,4 +1,7 @@
 //! One bidirectional stream of a QUIC connection.
+//!
+//! An end that has read the whole stream says so at once in an empty datagram, the receipt. QUIC delays its own
+//! acknowledgement, and a process that exits meanwhile would leave the peer's shutdown waiting.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -7,6 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{
@@ -16,7 +20,7 @@ use quinn::{
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::UdpSocket;
-use tokio::time::timeout;
+use tokio::time::{Sleep, sleep, timeout};
 
 use super::{Acceptor, Handshake, Link};
 use crate::error::{Fault, one_line};
@@ -33,6 +37,9 @@ const MAX_INCOMING: usize = 1024;
 const MAX_INCOMING_BYTES: u64 = 4 << 20;
 /// How long a refusal gets to leave this host, since the process may exit right after it.
 const PARTING: Duration = Duration::from_millis(200);
+/// Enough for the connection's task to have a turn and send the receipt.
+const RECEIPT_PAUSE: Duration = Duration::from_millis(1);
+const DATAGRAM_BUFFER: usize = 256;
 
 pub async fn dial(peer: SocketAddr, key: &Key) -> Result<Box<dyn Link>, Fault> {
     let crypto = QuicClientConfig::try_from(tls::client_config(key)?).map_err(io::Error::other)?;
@@ -66,7 +73,7 @@ fn tuning(streams: u32) -> Arc<TransportConfig> {
     config
         .max_concurrent_bidi_streams(streams.into())
         .max_concurrent_uni_streams(0u32.into())
-        .datagram_receive_buffer_size(None)
+        .datagram_receive_buffer_size(Some(DATAGRAM_BUFFER))
         .stream_receive_window(WINDOW.into())
         .send_window(WINDOW.into())
         .initial_rtt(INITIAL_RTT)
@@ -160,12 +167,21 @@ struct Stream {
     /// Completes when the peer has acknowledged the end of `send`.
     delivery: Fuse<BoxFuture<'static, bool>>,
     delivered: bool,
+    /// Set once `recv` has ended.
+    receipt: Option<Pin<Box<Sleep>>>,
 }
 
 impl Stream {
     fn boxed(connection: Connection, (send, recv): (SendStream, RecvStream)) -> Box<dyn Link> {
-        let delivery = send.stopped().map(|outcome| matches!(outcome, Ok(None))).boxed().fuse();
-        Box::new(Self { connection, send, recv, delivery, delivered: false })
+        let (stopped, peer) = (send.stopped(), connection.clone());
+        let delivery = async move {
+            tokio::select! {
+                biased;
+                Ok(_) = peer.read_datagram() => true,
+                outcome = stopped => matches!(outcome, Ok(None)),
+            }
+        };
+        Box::new(Self { connection, send, recv, delivery: delivery.boxed().fuse(), delivered: false, receipt: None })
     }
 
     /// A stream's own error says only "connection lost".
@@ -178,7 +194,18 @@ impl Link for Stream {}
 
 impl AsyncRead for Stream {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        AsyncRead::poll_read(Pin::new(&mut self.recv), cx, buf).map_err(|error| self.reason(error))
+        let room = buf.remaining();
+        ready!(AsyncRead::poll_read(Pin::new(&mut self.recv), cx, buf)).map_err(|error| self.reason(error))?;
+        if room == 0 || buf.remaining() < room {
+            return Poll::Ready(Ok(()));
+        }
+        let Self { connection, receipt, .. } = &mut *self;
+        let pause = receipt.get_or_insert_with(|| {
+            // Fails only if the peer has gone, and then it waits for nothing.
+            let _ = connection.send_datagram(Bytes::new());
+            Box::pin(sleep(RECEIPT_PAUSE))
+        });
+        pause.as_mut().poll(cx).map(Ok)
     }
 }
 
