@@ -37,3 +37,6 @@ pub use greeting::WIRE_VERSION;
 pub use key::Key;
 pub use listener::{HANDSHAKE_TIMEOUT, Listener, MAX_HANDSHAKES};
 pub use transport::{Link, Transport};
+
+#[cfg(test)]
+mod tests;

@@ -88,7 +88,7 @@ fn provider() -> CryptoProvider {
     crypto::ring::default_provider()
 }
 
-fn identity(key: &Key, role: &str) -> io::Result<Arc<CertifiedKey>> {
+pub fn identity(key: &Key, role: &str) -> io::Result<Arc<CertifiedKey>> {
     let seed = Zeroizing::new(key.subkey("identity", role));
     let pkcs8 = Zeroizing::new([PKCS8_HEADER, &*seed].concat());
     let signer = crypto::ring::sign::any_eddsa_type(&PrivatePkcs8KeyDer::from(&pkcs8[..])).map_err(io::Error::other)?;
