@@ -1,0 +1,35 @@
+// Clocks and random bytes, through the vDSO too, are the same in every variant.
+#include "check.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <sys/random.h>
+#include <sys/time.h>
+#include <sys/times.h>
+
+int main(void) {
+    for (clockid_t clock = CLOCK_REALTIME; clock <= CLOCK_BOOTTIME; clock++) {
+        struct timespec *now = guarded(sizeof *now);
+        OK(clock_gettime(clock, now));
+        RECEIVED(now, sizeof *now);
+    }
+    struct timeval day;
+    struct tms spent;
+    OK(gettimeofday(&day, NULL));
+    CHECK(labs(time(NULL) - day.tv_sec) < 100);
+    AGREE(day), AGREE(times(&spent)), AGREE(spent), AGREE(sched_getcpu()), AGREE(arc4random());
+    agree((void *)getauxval(AT_RANDOM), 16);
+    char *bytes = guarded(32);
+    CHECK(getrandom(bytes, 32, 0) == 32 && !untouched(bytes, 32));
+    RECEIVED(bytes, 32);
+    RECEIVED(bytes, OK(read(OK(open("/dev/urandom", O_RDONLY)), bytes, 32)));
+
+    // Only newer kernels have this entry. Refusing to describe its state is fine: callers then make the real call.
+    long (*fast)(void *, size_t, unsigned, void *, size_t) =
+        dlsym(dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD), "__vdso_getrandom");
+    struct { unsigned size, protection, flags, reserved[13]; } state;
+    if (fast && !fast(NULL, 0, 0, &state, ~0UL)) {
+        CHECK(fast(bytes, 32, 0, OK(mmap(NULL, PAGE, state.protection, state.flags, -1, 0)), state.size) == 32);
+        RECEIVED(bytes, 32);
+    }
+}

@@ -1,0 +1,60 @@
+//! The acceptance suite: it drives the `mvx` binary from outside, as a user would.
+//!
+//! Tests are named `family::place::case`, so `cargo test --test suite -- tools::shm` picks a part.
+
+mod bad_input;
+mod cli;
+mod divergence;
+mod example;
+mod harness;
+mod options;
+mod programs;
+mod servers;
+mod service;
+mod terminal;
+mod tools;
+
+use anyhow::Result;
+use harness::{Place, Sandbox};
+use libtest_mimic::{Arguments, Trial};
+use std::process::ExitCode;
+
+/// A test that needs no parameters of its own.
+type Test = fn(&Sandbox, Place) -> Result<()>;
+
+/// The tests gathered so far.
+#[derive(Default)]
+struct Suite(Vec<Trial>);
+
+impl Suite {
+    /// Adds `test` once for each place where a follower can run.
+    fn add(&mut self, family: &str, name: &str, test: impl Fn(&Sandbox, Place) -> Result<()> + Clone + Send + 'static) {
+        for place in Place::ALL {
+            let test = test.clone();
+            self.0.push(Trial::test(format!("{family}::{place}::{name}"), move || {
+                let sandbox = Sandbox::new()?;
+                test(&sandbox, place).map_err(|error| format!("{error:#}\n{}", sandbox.transcript()).into())
+            }));
+        }
+    }
+
+    fn add_all(&mut self, family: &str, tests: &[(&str, Test)]) {
+        for &(name, test) in tests {
+            self.add(family, name, test);
+        }
+    }
+}
+
+fn main() -> Result<ExitCode> {
+    let mut suite = Suite::default();
+    programs::register(&mut suite)?;
+    divergence::register(&mut suite);
+    options::register(&mut suite);
+    bad_input::register(&mut suite);
+    cli::register(&mut suite);
+    terminal::register(&mut suite);
+    tools::register(&mut suite)?;
+    servers::register(&mut suite);
+    example::register(&mut suite);
+    Ok(libtest_mimic::run(&Arguments::from_args(), suite.0).exit_code())
+}

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+make_tree
+monitored ls -lR tree

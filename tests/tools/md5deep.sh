@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+make_tree
+monitored md5deep -j0 -r -l tree/src tree/docs | sort
