@@ -35,7 +35,8 @@ impl Unit {
         let body = format!("void values(void) {{\n{}\n}}\n", statements.collect::<Vec<_>>().join("\n"));
         let assembly = self.compile(&["-S", "-w", "-O1"], &body)?.replace(['$', '#'], "");
         let values = assembly.lines().filter_map(|line| line.strip_prefix("@@ ")?.split_once(' '));
-        let values = values.map(|(high, low)| Ok(high.parse::<i64>()? << 32 | low.trim().parse::<i64>()? & 0xffff_ffff));
+        let values =
+            values.map(|(high, low)| Ok(high.parse::<i64>()? << 32 | low.trim().parse::<i64>()? & 0xffff_ffff));
         let values = values.collect::<Result<Vec<_>>>()?;
         ensure!(values.len() == expressions.len(), "the compiler for {} dropped a value", self.target.triplet);
         Ok(values)

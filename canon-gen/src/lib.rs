@@ -75,7 +75,8 @@ fn constants() -> Result<String> {
 
 /// The macros that `NAME`, `PREFIX*` and `!EXCEPT` patterns choose.
 fn expand(patterns: &str, macros: &BTreeSet<String>) -> Result<Vec<String>> {
-    let matches = |pattern: &str, name: &str| pattern.strip_suffix('*').map_or(name == pattern, |p| name.starts_with(p));
+    let matches =
+        |pattern: &str, name: &str| pattern.strip_suffix('*').map_or(name == pattern, |p| name.starts_with(p));
     let mut names = Vec::new();
     for pattern in patterns.split_whitespace() {
         if let Some(except) = pattern.strip_prefix('!') {
@@ -117,7 +118,8 @@ fn write_structs(text: &mut String, headers: &'static Headers) -> Result<()> {
         for (field, kind) in fields.split_whitespace().map(spec::field) {
             let (offsets, sizes, signed) = (next(), next(), next());
             let kind = kind.unwrap_or(if signed[0] == 1 { "Signed" } else { "Unsigned" });
-            let places: Vec<_> = offsets.iter().zip(sizes).map(|(offset, size)| format!("Place({offset}, {size})")).collect();
+            let places: Vec<_> =
+                offsets.iter().zip(sizes).map(|(offset, size)| format!("Place({offset}, {size})")).collect();
             writeln!(text, "        Field {{ name: {field:?}, kind: {kind}, places: [{}] }},", places.join(", "))?;
         }
         writeln!(text, "    ],\n}};")?;

@@ -101,7 +101,11 @@ pub const KERNEL: Headers = Headers {
             "modes offset freq maxerror esterror status constant precision tolerance time.tv_sec time.tv_usec tick \
             ppsfreq jitter shift stabil jitcnt calcnt errcnt stbcnt tai",
         ),
-        ("TIMEX_REQUEST", "struct timex", "modes offset freq maxerror esterror status constant time.tv_sec time.tv_usec tick"),
+        (
+            "TIMEX_REQUEST",
+            "struct timex",
+            "modes offset freq maxerror esterror status constant time.tv_sec time.tv_usec tick",
+        ),
         ("RLIMIT", "struct rlimit64", "rlim_cur rlim_max"),
         (
             "RUSAGE",

@@ -12,6 +12,9 @@ pub const SHIM_VARIABLE: &str = "MVX_SHIM_DESCRIPTORS";
 /// The extra dot keeps the loader from taking a program's own `dlopen` of that descriptor number for the shim.
 pub const SHIM_FOLDER: &str = "/proc/self/fd/./";
 
+/// Stands for the first letter of an `LD_*` variable until the loader has done its work.
+pub const HIDDEN_MARK: u8 = 1;
+
 pub const MAX_VARIANTS: usize = 16;
 /// The longest text that follows a request or a reply.
 pub const MAX_TEXT: usize = 4096;
@@ -100,6 +103,8 @@ pub struct Settings {
     pub parallel_threads: u32,
     /// The program makes names from a stack address, so its stack has one address in all variants.
     pub same_stack: u32,
+    /// The loader must not obey the `LD_*` variables that the leader chose: see `HIDDEN_MARK`.
+    pub hides_loader_variables: u32,
     pub core_pid: u32,
     /// The parent that this process would have without mvx, while the core is its parent.
     pub bare_parent: u32,

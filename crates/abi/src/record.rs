@@ -190,24 +190,26 @@ impl<const WORDS: usize> Brief<WORDS> {
         bytemuck::cast_slice(&self.0[1..]).get(..self.0[0] as usize).unwrap_or_default()
     }
 
-    /// Adds at most `limit` bytes of `frame`, unless it continues earlier data. The head's `index` is kept, and
-    /// its offset becomes 1 where data was cut.
+    /// Adds at most `limit` bytes of `frame`, unless it continues earlier data. Where data is cut, the offset
+    /// becomes 1.
     #[inline]
     pub fn push(&mut self, frame: Frame<'_>, limit: usize) {
         let head = frame.head;
-        let used = self.0[0] as usize;
-        let Some(room) = bytemuck::cast_slice_mut(&mut self.0[1..]).get_mut(used..) else { return };
-        let limit = limit.min(room.len().saturating_sub(HEAD_SIZE));
-        let short = match head.tag() {
+        self.copy(match head.tag() {
             Tag::Bytes | Tag::Fields | Tag::Lengths if head.offset() != 0 => return,
             Tag::End => return,
-            Tag::Bytes if frame.payload.len() > limit => {
-                Frame::new(Head::new(Tag::Bytes, head.argument(), head.index(), 1), &frame.payload[..limit])
-            }
-            _ => Frame::new(head, &frame.payload[..frame.payload.len().min(limit)]),
-        };
-        if short.write(room).is_some() {
-            self.0[0] += short.head.size() as u64;
+            _ if frame.payload.len() <= limit => frame,
+            Tag::Bytes => Frame::new(Head::new(Tag::Bytes, head.argument(), head.index(), 1), &frame.payload[..limit]),
+            _ => Frame::new(head, &frame.payload[..limit]),
+        });
+    }
+
+    /// Adds `frame` as it is, if it fits.
+    #[inline]
+    pub fn copy(&mut self, frame: Frame<'_>) {
+        let used = self.0[0] as usize;
+        if bytemuck::cast_slice_mut(&mut self.0[1..]).get_mut(used..).and_then(|room| frame.write(room)).is_some() {
+            self.0[0] += frame.head.size() as u64;
         }
     }
 }

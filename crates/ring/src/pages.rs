@@ -23,7 +23,7 @@ pub const CURSOR_SIZE: usize = TRAIL_OFFSET + size_of::<Trail>();
 const _: () = assert!(size_of::<LogPage>() <= HEADER_SIZE && size_of::<CursorPage>() <= TRAIL_OFFSET);
 
 /// Marks a page that is valid whatever its bytes, and that is changed only through atomics.
-pub trait Page {}
+pub trait Page: 'static {}
 impl Page for LogPage {}
 impl Page for CursorPage {}
 impl Page for VariantPage {}

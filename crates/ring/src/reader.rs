@@ -29,7 +29,17 @@ impl<'a, S: Storage, H: Host> Reader<'a, S, H> {
     /// Goes on from what `own` says, as after an exec.
     pub fn new(storage: S, host: H, own: &'a Side, writer: &'a Side) -> Self {
         let position = own.position();
-        Self { storage, host, own, writer, woken: 0, position, calls: own.calls(), limit: position, published: position }
+        Self {
+            storage,
+            host,
+            own,
+            writer,
+            woken: 0,
+            position,
+            calls: own.calls(),
+            limit: position,
+            published: position,
+        }
     }
 
     pub fn calls(&self) -> u64 {
@@ -73,7 +83,11 @@ impl<'a, S: Storage, H: Host> Reader<'a, S, H> {
             self.publish();
             self.own.wait(self.writer, (self.position + 1, 0), &mut self.host);
         }
-        if self.unread()? == 0 { Err(if self.writer.is_closed() { Stop::Closed } else { Stop::Corrupt }) } else { Ok(()) }
+        if self.unread()? == 0 {
+            Err(if self.writer.is_closed() { Stop::Closed } else { Stop::Corrupt })
+        } else {
+            Ok(())
+        }
     }
 
     fn unread(&mut self) -> Result<usize, Stop> {
@@ -97,11 +111,15 @@ impl<'a, S: Storage, H: Host> Reader<'a, S, H> {
         self.report(self.position, self.calls);
     }
 
-    /// For a core: everything published and not yet taken, which stays in the log until it is reported.
-    pub fn take_all(&mut self) -> Result<&[u8], Stop> {
+    /// For a core: everything published and not yet taken, which stays in the log until it is reported, and the
+    /// writer's count of calls if either is new.
+    pub fn take_all(&mut self) -> Result<(&[u8], Option<u64>), Stop> {
+        // The count first: the bytes taken after it hold at least that many calls.
+        let calls = self.writer.calls();
         let length = self.unread()?;
-        self.position += length as u64;
-        Ok(self.storage.read(self.position - length as u64, length))
+        let is_new = length > 0 || calls != self.calls;
+        (self.position, self.calls) = (self.position + length as u64, calls);
+        Ok((self.storage.read(self.position - length as u64, length), is_new.then_some(calls)))
     }
 
     /// For a core: tells the writer how far the follower on another host is.
@@ -111,8 +129,9 @@ impl<'a, S: Storage, H: Host> Reader<'a, S, H> {
         self.own.notify(&[self.writer], core::slice::from_mut(&mut self.woken), Urgency::Waiting, &mut self.host);
     }
 
-    /// For a core: asks the writer to ring its doorbell for the next frame. Look at the log again afterwards.
-    pub fn ask_for_more(&mut self, rest: Rest) {
+    /// For a core: asks the writer to ring its doorbell for the next frame. False if there is news already.
+    pub fn ask_for_more(&mut self, rest: Rest) -> bool {
         self.own.announce(rest, (self.position + 1, 0));
+        !self.is_ready() && self.writer.calls() == self.calls
     }
 }

@@ -67,7 +67,10 @@ impl Turn {
     pub fn offer<F: Futex>(&self) {
         let contended = self.0.swap(OFFERED, Release) & CONTENDED != 0;
         if !(contended && F::wake(&self.0, 1))
-            && self.0.try_update(Release, Relaxed, |seen| (seen & HOLDER == OFFERED).then_some(0)).is_ok_and(|seen| seen != OFFERED)
+            && self
+                .0
+                .try_update(Release, Relaxed, |seen| (seen & HOLDER == OFFERED).then_some(0))
+                .is_ok_and(|seen| seen != OFFERED)
         {
             F::wake(&self.0, 1);
         }

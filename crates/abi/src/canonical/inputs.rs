@@ -38,7 +38,10 @@ pub fn scalar(arch: Arch, kind: &Kind, value: u64) -> u64 {
     let int = i64::from(value as i32);
     let uint = u64::from(value as u32);
     let chosen = |constants: &[Constant], value: u32| {
-        constants.iter().find(|constant| constant.on(arch) as u32 == value).map_or(0, |c| u64::from(c.canonical() as u32))
+        constants
+            .iter()
+            .find(|constant| constant.on(arch) as u32 == value)
+            .map_or(0, |c| u64::from(c.canonical() as u32))
     };
     match kind {
         Kind::Int | Kind::Fd => int as u64,
@@ -120,7 +123,13 @@ pub(super) fn shaped<M: Memory>(
 
 /// The kernel may use the part before a fault, so that part is emitted too.
 #[inline]
-pub(super) fn data(memory: &impl Memory, address: u64, length: usize, head: Head, sink: &mut impl Sink) -> Result<(), Fault> {
+pub(super) fn data(
+    memory: &impl Memory,
+    address: u64,
+    length: usize,
+    head: Head,
+    sink: &mut impl Sink,
+) -> Result<(), Fault> {
     let bytes = memory.view(address, length);
     sink.data(head, bytes);
     if bytes.len() == length { Ok(()) } else { Err(Fault) }
@@ -137,7 +146,12 @@ pub(super) fn lengths(segments: Segments<'_>, head: Head, sink: &mut impl Sink) 
     }
 }
 
-pub(super) fn gather(memory: &impl Memory, segments: Segments<'_>, head: Head, sink: &mut impl Sink) -> Result<(), Fault> {
+pub(super) fn gather(
+    memory: &impl Memory,
+    segments: Segments<'_>,
+    head: Head,
+    sink: &mut impl Sink,
+) -> Result<(), Fault> {
     lengths(segments, head, sink);
     segment_data(memory, segments, MAX_TRANSFER, head, sink)
 }

@@ -130,7 +130,12 @@ impl Message {
         Ok(())
     }
 
-    pub fn replay_header(&self, memory: &impl Memory, control_used: usize, frame: Frame<'_>) -> Result<(), ReplayError> {
+    pub fn replay_header(
+        &self,
+        memory: &impl Memory,
+        control_used: usize,
+        frame: Frame<'_>,
+    ) -> Result<(), ReplayError> {
         let (name_length, flags) = frame.word(1).zip(frame.word(2)).ok_or(ReplayError::Malformed)?;
         store(memory, self.header, NAME_LENGTH, name_length)?;
         store(memory, self.header, CONTROL_LENGTH, control_used as u64)?;

@@ -99,7 +99,8 @@ impl Element {
 #[inline]
 fn capacity<M: Memory>(memory: &M, call: &crate::Call, count: Count) -> usize {
     let value = |at: usize| {
-        let value = call.spec.arguments.get(at).map_or(0, |argument| scalar(M::ARCH, &argument.kind, call.arguments[at]));
+        let value =
+            call.spec.arguments.get(at).map_or(0, |argument| scalar(M::ARCH, &argument.kind, call.arguments[at]));
         usize::try_from(value as i64).unwrap_or(0).min(MAX_TRANSFER)
     };
     match count {

@@ -49,10 +49,12 @@ fn output<M: Memory>(
             let segments = Segments::read(memory, address, capacity(memory, ran, Count::Given(count)))?;
             segment_data(memory, segments, returned, head, sink)
         }
-        Kind::Send(count @ Some(_)) => message::each(memory, ran, position, count).take(returned).try_for_each(|(index, at)| {
-            sink.words(Head::new(Tag::Fields, position, index, 0), &[transferred(memory, at)? as u64]);
-            Ok(())
-        }),
+        Kind::Send(count @ Some(_)) => {
+            message::each(memory, ran, position, count).take(returned).try_for_each(|(index, at)| {
+                sink.words(Head::new(Tag::Fields, position, index, 0), &[transferred(memory, at)? as u64]);
+                Ok(())
+            })
+        }
         Kind::Receive(count) => {
             let pairs = message::each(memory, asked, position, count).zip(message::each(memory, ran, position, count));
             pairs.take(count.map_or(1, |_| returned)).try_for_each(|(before, after)| {

@@ -111,7 +111,13 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
         Ok(copy)
     }
 
-    fn messages(&mut self, call: &Call, position: usize, count: Option<usize>, each: Buffer<Self>) -> Result<u64, Fault> {
+    fn messages(
+        &mut self,
+        call: &Call,
+        position: usize,
+        count: Option<usize>,
+        each: Buffer<Self>,
+    ) -> Result<u64, Fault> {
         let memory = self.memory;
         let size = if count.is_some() { MMSGHDR.size(M::ARCH) } else { MSGHDR.size(M::ARCH) };
         let mut staged = *call;

@@ -130,7 +130,20 @@ impl Kind {
         use Kind::*;
         !matches!(
             self,
-            Int | Uint | Long | Size | Offset | Fd | Mode | Bits | Flags(_) | Named(_) | Any | Is(_) | Operation(_) | Has(..) | Null
+            Int | Uint
+                | Long
+                | Size
+                | Offset
+                | Fd
+                | Mode
+                | Bits
+                | Flags(_)
+                | Named(_)
+                | Any
+                | Is(_)
+                | Operation(_)
+                | Has(..)
+                | Null
         )
     }
 

@@ -1,0 +1,213 @@
+//! What a caller asks of a core, and what it hears back.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mvx_abi::control::{self, MAX_VARIANTS};
+use serde::{Deserialize, Serialize};
+
+use crate::report::Report;
+use crate::{Error, ErrorKind};
+
+/// Which calls wait until every follower has agreed to them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Policy {
+    /// Every checked call.
+    Strict,
+    /// Output and critical calls.
+    #[default]
+    Safe,
+    /// Critical calls. Output leaves at once, and is compared afterwards.
+    Fast,
+}
+
+/// How records reach followers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Transport {
+    /// Followers read the leader's log directly.
+    Shm,
+    /// TLS 1.3 over TCP.
+    Tcp,
+    /// QUIC.
+    Quic,
+    /// RDMA verbs, with the cargo feature `rdma`.
+    Rdma,
+}
+
+impl Transport {
+    pub(crate) fn over_network(self) -> Option<mvx_link::Transport> {
+        match self {
+            Self::Shm => None,
+            Self::Tcp => Some(mvx_link::Transport::Tcp),
+            Self::Quic => Some(mvx_link::Transport::Quic),
+            Self::Rdma => Some(mvx_link::Transport::Rdma),
+        }
+    }
+}
+
+/// How the threads of one process run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Threads {
+    /// One at a time, in the leader's order. Right for any program.
+    #[default]
+    Serial,
+    /// At once, taking locks in the leader's order. Only for programs that share data under pthread locks alone.
+    Parallel,
+}
+
+/// How the variants' data addresses relate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    /// A follower's heap and mappings are the leader's plus a random multiple of 4 GiB.
+    #[default]
+    Shifted,
+    /// The kernel chooses them for each variant.
+    Independent,
+    /// Heap, mappings and stacks have the same addresses, so a leaked data pointer goes unnoticed.
+    SameData,
+}
+
+/// The part of the options that every shim obeys.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Rules {
+    pub policy: Policy,
+    pub threads: Threads,
+    pub layout: Layout,
+}
+
+impl Rules {
+    pub(crate) fn settings(self) -> control::Settings {
+        let policy = match self.policy {
+            Policy::Strict => control::Policy::Strict,
+            Policy::Safe => control::Policy::Safe,
+            Policy::Fast => control::Policy::Fast,
+        };
+        let layout = match self.layout {
+            Layout::Shifted => control::Layout::Shifted,
+            Layout::Independent => control::Layout::Independent,
+            Layout::SameData => control::Layout::SameData,
+        };
+        let parallel_threads = (self.threads == Threads::Parallel).into();
+        control::Settings { policy: policy as u32, layout: layout as u32, parallel_threads, ..Default::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Options {
+    pub rules: Rules,
+    /// Copies of the program, leader included.
+    pub copies: Option<usize>,
+    /// Other builds of the program, a follower each.
+    pub builds: Vec<PathBuf>,
+    /// Hosts that run `mvx follow`, a follower each.
+    pub followers: Vec<String>,
+    pub key: Option<PathBuf>,
+    pub transport: Option<Transport>,
+    pub timeout: Duration,
+    pub report: Option<PathBuf>,
+    /// Folders whose files a follower's host may have too.
+    pub static_paths: Vec<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            rules: Rules::default(),
+            copies: None,
+            builds: Vec::new(),
+            followers: Vec::new(),
+            key: None,
+            transport: None,
+            timeout: Duration::from_secs(10),
+            report: None,
+            static_paths: Vec::new(),
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn copies(&self) -> usize {
+        self.copies.unwrap_or(if self.builds.is_empty() && self.followers.is_empty() { 2 } else { 1 })
+    }
+
+    pub(crate) fn transport(&self) -> Transport {
+        self.transport.unwrap_or(if self.followers.is_empty() { Transport::Shm } else { Transport::Tcp })
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        let problem = if self.copies() == 0 {
+            "the number of variants must be at least 1, the leader".into()
+        } else if self.copies().saturating_add(self.builds.len() + self.followers.len()) > MAX_VARIANTS {
+            format!("a run has at most {MAX_VARIANTS} variants")
+        } else if self.timeout.is_zero() {
+            "the timeout must be longer than zero".into()
+        } else if !self.followers.is_empty() && self.key.is_none() {
+            "a follower on another host needs --key; make one with `mvx keygen`".into()
+        } else if !self.followers.is_empty() && self.transport() == Transport::Shm {
+            "shared memory does not reach another host; use --transport tcp, quic or rdma".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Options, problem))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub program: OsString,
+    /// With `argv[0]`.
+    pub arguments: Vec<OsString>,
+    /// Entries of `NAME=value`.
+    pub environment: Vec<OsString>,
+    pub folder: Option<PathBuf>,
+    pub options: Options,
+    /// Set if the caller stands in for the program, as `mvx exec` does.
+    pub proxy: Option<Proxy>,
+}
+
+/// What the program would have inherited in the caller's place.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Proxy {
+    pub blocked_signals: u64,
+    pub ignores_sigpipe: bool,
+    pub parent: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToCore {
+    Run(Box<Job>),
+    /// The caller got this signal from that process.
+    Relay {
+        signal: i32,
+        sender: u32,
+    },
+    Kill,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromCore {
+    Started {
+        pid: u32,
+    },
+    Warning(String),
+    Stopped {
+        signal: i32,
+    },
+    /// The last message. If the core `lingers`, processes of the program live on.
+    Finished {
+        outcome: Result<Finish, Error>,
+        lingers: bool,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finish {
+    /// As `wait` gives it.
+    pub status: i32,
+    pub report: Report,
+}

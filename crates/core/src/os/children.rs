@@ -1,0 +1,78 @@
+//! Reaps the core's children, and keeps the statuses that someone has asked for. Runs share one core in a daemon.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sys::signal::SigSet;
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::process::WaitOptions;
+use tokio::io::unix::AsyncFd;
+
+thread_local! {
+    static STATUSES: RefCell<HashMap<u32, Option<i32>>> = RefCell::default();
+}
+
+/// Keeps one process's latest status until it is dropped.
+pub struct Child(pub u32);
+
+impl Child {
+    pub fn new(pid: u32) -> Self {
+        STATUSES.with_borrow_mut(|statuses| statuses.insert(pid, None));
+        Self(pid)
+    }
+
+    /// Forgets a stop or a continuation that has been acted on.
+    pub fn forget_pause(&self) {
+        let is_pause = |status: &mut i32| libc::WIFSTOPPED(*status) || libc::WIFCONTINUED(*status);
+        STATUSES.with_borrow_mut(|statuses| statuses.get_mut(&self.0)?.take_if(is_pause));
+    }
+
+    /// What has become of it. Always `None` for a process that another reaps.
+    pub fn status(&self) -> Option<i32> {
+        reap();
+        STATUSES.with_borrow(|statuses| *statuses.get(&self.0)?)
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        STATUSES.with_borrow_mut(|statuses| statuses.remove(&self.0));
+    }
+}
+
+pub fn reap() {
+    while let Ok(Some((pid, status))) =
+        rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED)
+    {
+        let pid = pid.as_raw_nonzero().get() as u32;
+        STATUSES.with_borrow_mut(|statuses| statuses.get_mut(&pid).map(|place| *place = Some(status.as_raw())));
+    }
+}
+
+/// Blocks a set of signals, and gives them as they come.
+pub struct Signals(AsyncFd<OwnedFd>, SignalFd);
+
+impl Signals {
+    pub fn new(set: SigSet) -> io::Result<Self> {
+        set.thread_block()?;
+        let signals = SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+        Ok(Self(super::readable(signals.as_fd().try_clone_to_owned()?)?, signals))
+    }
+
+    /// The signal and its sender.
+    pub fn try_next(&self) -> Option<(i32, u32)> {
+        self.1.read_signal().ok().flatten().map(|info| (info.ssi_signo as i32, info.ssi_pid))
+    }
+
+    pub async fn next(&self) -> (i32, u32) {
+        loop {
+            let Ok(mut ready) = self.0.readable().await else { return std::future::pending().await };
+            match self.try_next() {
+                Some(signal) => return signal,
+                None => ready.clear_ready(),
+            }
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! A peer: runs one follower for a supervisor on another host, or in another process.
+
+mod daemon;
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
+
+use bytes::Bytes;
+use mvx_abi::Arch;
+use mvx_abi::control::{HIDDEN_MARK, MAX_VARIANTS, Settings};
+use mvx_link::{Connection, Receiver};
+use mvx_ring::Urgency;
+use mvx_ring::pages::LOG_CAPACITY;
+
+use crate::os::shared::Feed;
+use crate::os::spawn::Role;
+use crate::program::{self, Inspected, Program};
+use crate::site::{FIRST_LOG, Happening, Life, LogId, Site};
+use crate::supervisor::clock::{Clock, Tick};
+use crate::wire::{self, FromPeer, Launch, Outbox, ToPeer};
+pub use daemon::Daemon;
+pub(crate) use daemon::serve_starter;
+
+/// Where the programs that a leader may ask for are. `None` allows any, for a leader that started this peer.
+type Allowed = Option<Rc<[PathBuf]>>;
+
+/// A log as this host has it.
+struct Relayed {
+    feed: Feed,
+    /// The position, calls and phase last sent.
+    told: (u64, u64, u32),
+    /// The position at the last tick, and whether the trail has been sent since the follower stood there.
+    stood: (u64, bool),
+}
+
+struct Peer<'a> {
+    site: Site,
+    outbox: &'a Outbox<FromPeer>,
+    logs: HashMap<LogId, Relayed>,
+    allowed: Allowed,
+}
+
+/// Serves one run to its end, and says why it ended if that was not in order.
+async fn serve(connection: Connection, allowed: Allowed) -> Result<(), String> {
+    let (outbox, mut receiver) = Outbox::new(connection);
+    let outcome = match tokio::time::timeout(mvx_link::HANDSHAKE_TIMEOUT, wire::receive(&mut receiver)).await {
+        Ok(Ok(ToPeer::Launch(launch))) => follow(&launch, &outbox, &mut receiver, allowed).await,
+        Ok(Err(reason)) => Err(reason),
+        _ => Err("it did not say what to run".into()),
+    };
+    if let Err(reason) = &outcome {
+        outbox.send(FromPeer::Failed(reason.clone()));
+    }
+    outbox.close().await;
+    outcome
+}
+
+async fn follow(
+    launch: &Launch,
+    outbox: &Outbox<FromPeer>,
+    receiver: &mut Receiver,
+    allowed: Allowed,
+) -> Result<(), String> {
+    if !(1..MAX_VARIANTS).contains(&launch.index) {
+        return Err("it named no follower".into());
+    }
+    let program = Rc::new(find(&launch.program, &allowed)?);
+    let settings = Settings { hides_loader_variables: allowed.is_some().into(), ..launch.rules.settings() };
+    let site = Site::new(settings, vec![(launch.index, Some(program.clone()))]).map_err(|error| error.to_string())?;
+    let mut peer = Peer { site, outbox, logs: HashMap::new(), allowed };
+    let outcome = async {
+        peer.launch(launch, &program).map_err(|error| format!("cannot run {}: {error}", program.path.display()))?;
+        peer.run(receiver, launch.patience).await
+    };
+    let outcome = outcome.await;
+    peer.site.shut_down().await;
+    outcome
+}
+
+fn find(path: &Path, allowed: &Allowed) -> Result<Program, String> {
+    let is_allowed =
+        |path: &Path| allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|folder| path.starts_with(folder)));
+    let forbidden = || format!("{} is not allowed on the follower's host; see --allow of `mvx follow`", path.display());
+    match program::inspect(path) {
+        // By the path of the file that was opened, whatever links led there.
+        Ok(Inspected::Program(program)) if is_allowed(&program.path) => Ok(program),
+        Ok(_) => Err(forbidden()),
+        Err(_) if !path.exists() => Err(format!("{} is missing: the follower's host has no such file", path.display())),
+        Err(refusal) => Err(refusal.into_error(path).to_string()),
+    }
+}
+
+impl Peer<'_> {
+    fn launch(&mut self, launch: &Launch, program: &Program) -> io::Result<()> {
+        let hide = |entry: &OsString| match entry.as_bytes() {
+            [b'L', rest @ ..] if rest.starts_with(b"D_") && self.allowed.is_some() => {
+                OsString::from_vec([&[HIDDEN_MARK], rest].concat())
+            }
+            _ => entry.clone(),
+        };
+        let environment: Vec<_> = launch.environment.iter().map(hide).collect();
+        self.relay(FIRST_LOG);
+        let role = Role::Follower { folder: &launch.folder, stack_limit: launch.stack_limit };
+        let pid =
+            self.site.launch(0, (&program::descriptor_path(&program.file), &launch.arguments, &environment), role)?;
+        self.outbox.send(FromPeer::Launched { pid, arch: Arch::NATIVE.name().into() });
+        Ok(())
+    }
+
+    fn relay(&mut self, id: LogId) {
+        if let Some((log, cursor)) = self.site.logs.get(&id).and_then(|log| Some((log, log.members[0].cursor.clone()?)))
+        {
+            self.logs.entry(id).or_insert_with(|| Relayed {
+                feed: Feed::feed(log.page.clone(), cursor),
+                told: (0, 0, 0),
+                stood: (0, false),
+            });
+        }
+    }
+
+    async fn run(&mut self, receiver: &mut Receiver, patience: Duration) -> Result<(), String> {
+        let (mut clock, mut silent_ticks) = (Clock::new(patience), 0);
+        loop {
+            let tidies = self.site.needs_tidying();
+            tokio::select! {
+                message = receiver.recv() => match message.map_err(|error| error.to_string())? {
+                    Some(message) => (silent_ticks, ()) = (0, self.obey(message)?),
+                    None => return Ok(()),
+                },
+                happening = self.site.next() => self.pass_on(happening)?,
+                tick = clock.next(tidies, false) => match tick {
+                    Tick::Watch if clock.is_overdue(silent_ticks) => return Err("the leader's host has gone silent".into()),
+                    Tick::Watch => (silent_ticks, ()) = (silent_ticks + 1, self.send_news()),
+                    _ => self.site.tidy(),
+                },
+            }
+        }
+    }
+
+    fn obey(&mut self, message: ToPeer) -> Result<(), String> {
+        match message {
+            ToPeer::Records { log, bytes, calls } => {
+                if let Some(relayed) = self.logs.get_mut(&log) {
+                    relayed
+                        .feed
+                        .get()
+                        .append(&bytes, calls)
+                        .then_some(())
+                        .ok_or("the leader sent more than the window holds")?;
+                    relayed.feed.get().publish(Urgency::Waiting);
+                    self.acknowledge(log);
+                }
+            }
+            ToPeer::Open { log, parent, is_thread } => {
+                self.site.open_log(log, parent, is_thread).map_err(|error| format!("cannot open a log: {error}"))?;
+                self.relay(log);
+            }
+            ToPeer::Prepare { log, path } => {
+                let own_build = self.site.variants[0].local.as_ref().map(|local| local.first_program.clone());
+                let program =
+                    path.map_or(Ok(own_build), |path| find(&path, &self.allowed).map(|program| Some(Rc::new(program))));
+                self.outbox.send(FromPeer::Prepared { log, refusal: program.as_ref().err().cloned() });
+                let process = self.site.process_of(log);
+                self.site.logs.entry(process).and_modify(|log| log.members[0].program = program.ok().flatten());
+            }
+            ToPeer::Close { log, ticket } => {
+                self.site.logs.entry(log).and_modify(|log| log.page.status.ticket.store(ticket, Release));
+                self.site.close(log);
+            }
+            ToPeer::Heartbeat => {}
+            ToPeer::Launch(_) => return Err("it asked for a second program".into()),
+        }
+        Ok(())
+    }
+
+    /// Tells the supervisor how far the follower is, and asks the follower to ring when that next matters.
+    fn acknowledge(&mut self, id: LogId) {
+        let Some((relayed, (_, cursor))) =
+            self.logs.get_mut(&id).zip(self.site.logs.get(&id).and_then(|log| log.followers().next()))
+        else {
+            return;
+        };
+        let progress = || (cursor.side.position(), cursor.side.calls(), cursor.status.phase() as u32);
+        loop {
+            let (writer, (position, calls, _)) = (relayed.feed.get(), progress());
+            // The leader waits for agreement, for room, or for all that it wrote to be acted on.
+            let room = position + LOG_CAPACITY as u64 / 4;
+            writer.ask_for(match writer.position() {
+                end if calls < writer.calls() && end <= room => (0, writer.calls()),
+                end if position < end => (end.min(room), 0),
+                _ => (u64::MAX, 0),
+            });
+            if (position, calls) == (cursor.side.position(), cursor.side.calls()) {
+                break;
+            }
+        }
+        let now @ (position, calls, phase) = progress();
+        if (position, calls) != (relayed.told.0, relayed.told.1) {
+            relayed.told = now;
+            self.outbox.send(FromPeer::Progress { log: id, position, calls, phase });
+        }
+    }
+
+    /// What the supervisor's watchdog needs: each phase, and the trail of a follower that stands still.
+    fn send_news(&mut self) {
+        for (id, relayed) in &mut self.logs {
+            let Some((_, cursor)) = self.site.logs.get(id).and_then(|log| log.followers().next()) else { continue };
+            let now @ (position, calls, phase) =
+                (cursor.side.position(), cursor.side.calls(), cursor.status.phase() as u32);
+            let has_changed = std::mem::replace(&mut relayed.told, now) != now;
+            if has_changed {
+                self.outbox.send(FromPeer::Progress { log: *id, position, calls, phase });
+            }
+            let stands = relayed.stood.0 == position && !has_changed;
+            if stands && !relayed.stood.1 {
+                self.outbox.send(FromPeer::Trail {
+                    log: *id,
+                    bytes: Bytes::copy_from_slice(bytemuck::bytes_of(&*cursor.trail())),
+                });
+            }
+            relayed.stood = (position, stands);
+        }
+        self.outbox.send(FromPeer::Heartbeat);
+    }
+
+    fn send_trail(&self, id: LogId) {
+        if let Some(cursor) = self.site.logs.get(&id).and_then(|log| log.members[0].cursor.as_ref()) {
+            let (position, calls, phase) = (cursor.side.position(), cursor.side.calls(), cursor.status.phase() as u32);
+            self.outbox
+                .send(FromPeer::Trail { log: id, bytes: Bytes::copy_from_slice(bytemuck::bytes_of(&*cursor.trail())) });
+            self.outbox.send(FromPeer::Progress { log: id, position, calls, phase });
+        }
+    }
+
+    fn pass_on(&mut self, happening: Happening) -> Result<(), String> {
+        match happening {
+            Happening::Doorbell(log) => self.acknowledge(log),
+            Happening::Diverged { log, corrupt, .. } => {
+                self.send_trail(log);
+                self.outbox.send(FromPeer::Diverged { log, corrupt });
+            }
+            Happening::Gone { log, .. } => {
+                if let Some(Life::Gone(mishap)) = self.site.logs.get(&log).map(|log| &log.members[0].life) {
+                    mishap.iter().for_each(|_| self.send_trail(log));
+                    self.outbox.send(FromPeer::Gone { log, mishap: mishap.clone() });
+                }
+                self.logs.remove(&log);
+                self.site.logs.remove(&log);
+            }
+            Happening::Warning(text) => self.outbox.send(FromPeer::Warning(text)),
+            Happening::Failure(text) => return Err(text),
+            Happening::FromLeader(_) | Happening::Loaded(_) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! The variants on one host: starts them, serves their shims, and notices when their processes end.
+
+mod lives;
+mod log;
+mod requests;
+mod socket;
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::rc::{Rc, Weak};
+use std::task::Poll;
+
+use mvx_abi::control::Settings;
+use mvx_ring::pages::{Phase, VariantPage};
+use rustix::fs::SealFlags;
+use tokio::sync::mpsc;
+
+use crate::os::shared::{Shared, memory_file};
+use crate::os::spawn::{self, Role, Start};
+use crate::program::Program;
+pub use log::{FIRST_LOG, Life, Log, LogId, Mishap, Running};
+pub use socket::{Line, Request};
+
+static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+
+/// What the owner of a site must act on. A place is a variant's position in the site.
+pub enum Happening {
+    /// What only a leader asks, and the supervisor answers.
+    FromLeader(Request),
+    /// A leader's shim has started in a new program.
+    Loaded(LogId),
+    Doorbell(LogId),
+    Diverged {
+        log: LogId,
+        place: usize,
+        corrupt: bool,
+    },
+    /// With its status, if the core is its parent.
+    Gone {
+        log: LogId,
+        place: usize,
+        status: Option<i32>,
+    },
+    Warning(String),
+    Failure(String),
+}
+
+/// A variant that runs here.
+pub struct Local {
+    socket: socket::Socket,
+    shims_socket: Option<OwnedFd>,
+    pub page: Shared<VariantPage>,
+    pub first_program: Rc<Program>,
+    copies: HashMap<[u64; 2], Weak<File>>,
+    /// Turns on shared memory that processes took with them when they died.
+    lost_tickets: Vec<u32>,
+    /// A follower's standard error, which only its loader writes to.
+    errors: File,
+}
+
+pub struct Variant {
+    pub index: usize,
+    /// None for a follower on another host.
+    pub local: Option<Local>,
+}
+
+pub struct Site {
+    pub variants: Vec<Variant>,
+    pub logs: BTreeMap<LogId, Log>,
+    pub shim: File,
+    settings: Settings,
+    happenings: VecDeque<Happening>,
+    /// Logs whose leader is gone, and whose followers have been seen with nothing left to check.
+    idle_followers: Vec<(LogId, usize)>,
+    ends: (mpsc::UnboundedSender<lives::End>, mpsc::UnboundedReceiver<lives::End>),
+}
+
+impl Site {
+    /// Each variant is its index, and its program if it runs here.
+    pub fn new(settings: Settings, variants: Vec<(usize, Option<Rc<Program>>)>) -> io::Result<Self> {
+        let local = |first_program| {
+            let ((socket, shims_socket), errors) = (socket::Socket::new()?, memory_file("mvx-errors")?);
+            let (page, shims_socket) = (Shared::variant()?, Some(shims_socket));
+            io::Result::Ok(Local {
+                socket,
+                shims_socket,
+                page,
+                first_program,
+                copies: HashMap::new(),
+                lost_tickets: Vec::new(),
+                errors,
+            })
+        };
+        let variants =
+            variants.into_iter().map(|(index, program)| Ok(Variant { index, local: program.map(local).transpose()? }));
+        let mut shim = memory_file("libmvx_preload.so")?;
+        shim.write_all(SHIM)?;
+        rustix::fs::fcntl_add_seals(&shim, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let mut site = Self {
+            variants: variants.collect::<io::Result<_>>()?,
+            logs: BTreeMap::new(),
+            shim,
+            settings,
+            happenings: VecDeque::new(),
+            idle_followers: Vec::new(),
+            ends: mpsc::unbounded_channel(),
+        };
+        site.open_log(FIRST_LOG, 0, false)?;
+        Ok(site)
+    }
+
+    pub fn open_log(&mut self, id: LogId, parent: LogId, is_thread: bool) -> io::Result<&mut Log> {
+        let process = self.logs.get(&parent).filter(|_| is_thread).map(|log| log.process.unwrap_or(parent));
+        let mut log = Log::new(self.variants.iter().map(|variant| variant.index == 0), parent, process)?;
+        log.pid = process.and_then(|process| self.logs.get(&process)).map_or(0, |process| process.pid);
+        Ok(self.logs.entry(id).or_insert(log))
+    }
+
+    /// The log of the process that `id` belongs to.
+    pub fn process_of(&self, id: LogId) -> LogId {
+        self.logs.get(&id).and_then(|log| log.process).unwrap_or(id)
+    }
+
+    /// Starts a variant's first process.
+    pub fn launch(
+        &mut self,
+        place: usize,
+        (path, arguments, environment): (&std::path::Path, &[std::ffi::OsString], &[std::ffi::OsString]),
+        role: Role<'_>,
+    ) -> io::Result<u32> {
+        let local = self.variants[place].local.as_mut().ok_or(io::ErrorKind::InvalidInput)?;
+        let control = local.shims_socket.take().ok_or(io::ErrorKind::InvalidInput)?;
+        let log = self.logs.get_mut(&FIRST_LOG).ok_or(io::ErrorKind::InvalidInput)?;
+        log.members[place].program = Some(local.first_program.clone());
+        log.status(place).set(Phase::Loading);
+        let pid = spawn::spawn(
+            Start { path, arguments, environment, shim: &self.shim, control, errors: &local.errors },
+            role,
+        )?;
+        self.adopt(FIRST_LOG, place, pid)?;
+        Ok(pid)
+    }
+
+    /// Cancel-safe.
+    pub async fn next(&mut self) -> Happening {
+        std::future::poll_fn(|context| {
+            loop {
+                if let Some(happening) = self.happenings.pop_front() {
+                    return Poll::Ready(happening);
+                }
+                let mut sockets = self
+                    .variants
+                    .iter_mut()
+                    .enumerate()
+                    .filter_map(|(place, variant)| Some((place, variant.local.as_mut()?)));
+                if let Poll::Ready(Some(end)) = self.ends.1.poll_recv(context) {
+                    self.serve_waiting_requests();
+                    self.note_end(end);
+                } else if let Some((place, request)) =
+                    sockets.find_map(|(place, local)| match local.socket.poll_next(context) {
+                        Poll::Ready(request) => Some((place, request)),
+                        Poll::Pending => None,
+                    })
+                {
+                    self.serve(place, request);
+                } else {
+                    return Poll::Pending;
+                }
+            }
+        })
+        .await
+    }
+
+    /// A process's last words come before the news of its end. Bounded, so that a flood cannot hide that news.
+    fn serve_waiting_requests(&mut self) {
+        for place in 0..self.variants.len() {
+            for _ in 0..1024 {
+                let Some(request) = self.variants[place].local.as_ref().and_then(|local| local.socket.try_next())
+                else {
+                    break;
+                };
+                self.serve(place, request);
+            }
+        }
+    }
+}

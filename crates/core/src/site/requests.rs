@@ -1,0 +1,94 @@
+//! Answers what shims ask. A shim may be hijacked, so a request that makes no sense gets no answer.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+
+use mvx_abi::control::{Ask, Settings};
+use nix::errno::Errno;
+
+use super::{FIRST_LOG, Happening, Request, Site};
+use crate::os::shared::memory_file;
+
+impl Site {
+    pub(super) fn serve(&mut self, place: usize, mut request: Request) {
+        let (log, leads) = (request.log, self.variants[place].index == 0);
+        let happening = match request.ask {
+            Ask::Doorbell => Some(Happening::Doorbell(log)),
+            Ask::Warning => Some(Happening::Warning(request.text)),
+            Ask::Failure => Some(Happening::Failure(request.text)),
+            Ask::Diverged if !leads => Some(Happening::Diverged { log, place, corrupt: request.values[0] != 0 }),
+            Ask::Hello => self.greet(place, &mut request).filter(|_| leads),
+            Ask::Born => self
+                .welcome_child(place, &mut request)
+                .err()
+                .map(|error| Happening::Failure(format!("cannot watch a new process: {error}"))),
+            _ if leads => Some(Happening::FromLeader(request)),
+            Ask::JoinLog => self.join(place, &mut request).and(None),
+            Ask::Program => self.hand_over_program(place, &mut request).and(None),
+            Ask::SharedCopy => self.hand_over_copy(place, &mut request).and(None),
+            _ => None,
+        };
+        self.happenings.extend(happening);
+    }
+
+    fn greet(&mut self, place: usize, request: &mut Request) -> Option<Happening> {
+        let id = request.log.max(FIRST_LOG);
+        let (variant, process) = (&self.variants[place], self.process_of(id));
+        let member = &mut self.logs.get_mut(&process)?.members[place];
+        member.running().filter(|running| running.child.0 == request.sender)?;
+        member.copies.clear();
+        let settings = Settings {
+            variant: variant.index as u32,
+            same_stack: member.program.as_ref().is_some_and(|program| program.needs_same_stack).into(),
+            core_pid: std::process::id(),
+            bare_parent: if process == FIRST_LOG { self.settings.bare_parent } else { 1 },
+            ..self.settings
+        };
+        let files = [variant.local.as_ref()?.page.as_fd()].into_iter().chain(self.logs.get(&id)?.files(place));
+        request.line()?.answer(id, bytemuck::bytes_of(&settings), &files.collect::<Vec<_>>());
+        Some(Happening::Loaded(id))
+    }
+
+    fn join(&mut self, place: usize, request: &mut Request) -> Option<()> {
+        let id = request.values[0] as u32;
+        let inherited = self.logs.get(&self.process_of(request.log))?.members[place].copies.clone();
+        self.logs.get_mut(&id).filter(|log| log.parent == request.log)?.members[place].copies = inherited;
+        self.expect_child(id, place, request.line()?)
+    }
+
+    fn welcome_child(&mut self, place: usize, request: &mut Request) -> io::Result<()> {
+        let is_expected =
+            self.logs.get(&request.log).is_some_and(|log| matches!(log.members[place].life, super::Life::Unborn(_)));
+        if let Some(line) = request.line().filter(|_| is_expected) {
+            self.adopt(request.log, place, request.sender)?;
+            line.answer(0, &[], &[]);
+        }
+        Ok(())
+    }
+
+    fn hand_over_program(&self, place: usize, request: &mut Request) -> Option<()> {
+        let program = self.logs.get(&self.process_of(request.log))?.members[place].program.as_ref()?;
+        request.line()?.answer(0, &[], &[program.file.as_fd(), self.shim.as_fd()]);
+        Some(())
+    }
+
+    fn hand_over_copy(&mut self, place: usize, request: &mut Request) -> Option<()> {
+        let (line, [high, low, create]) = (request.line()?, request.values);
+        let process = self.process_of(request.log);
+        let copies = &mut self.variants[place].local.as_mut()?.copies;
+        copies.retain(|_, copy| copy.strong_count() > 0);
+        let copy = match copies.get(&[high, low]).and_then(std::rc::Weak::upgrade) {
+            Some(copy) => Ok(copy),
+            None if create != 0 => memory_file("mvx-copy").map(Rc::new).map_err(|_| Errno::ENOMEM),
+            None => Err(Errno::ENOENT),
+        };
+        let copy = copy.map_err(|error| line.refuse(error)).ok()?;
+        line.answer(0, &[], &[copy.as_fd()]);
+        if create != 0 {
+            copies.insert([high, low], Rc::downgrade(&copy));
+            self.logs.get_mut(&process)?.members[place].copies.insert([high, low], copy);
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,133 @@
+//! The process that started the core: its signals for the program, its job control, and its death.
+
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::SigSet;
+use nix::unistd::{Pid, getpgid, getpgrp, getppid};
+use tokio::io::unix::AsyncFd;
+
+use crate::Error;
+use crate::job::{Finish, FromCore, ToCore};
+use crate::os::children::{self, Signals};
+use crate::os::pipe::Pipe;
+use crate::os::tether;
+use crate::site::Running;
+
+/// How long after the core has had a signal the caller's word of the same one may come.
+const ECHO: Duration = Duration::from_secs(2);
+
+pub enum Order {
+    Kill,
+    Relay { signal: i32, sender: u32 },
+    ChildChanged,
+}
+
+pub struct Caller {
+    /// None once the caller has stopped listening.
+    pipe: Option<Pipe>,
+    pid: Pid,
+    /// None once it has had its answer.
+    life: Option<AsyncFd<OwnedFd>>,
+    is_proxy: bool,
+    signals: Signals,
+    /// The core shares the caller's process group. A signal that it gets too was sent to the whole group, and so
+    /// has reached the program already.
+    witnessed: Vec<(i32, u32, Instant)>,
+}
+
+impl Caller {
+    pub fn new(pipe: Pipe, is_proxy: bool) -> io::Result<Self> {
+        let pid = getppid();
+        let life = Some(crate::os::readable(tether::watch(pid.as_raw() as u32)?)?);
+        Ok(Self { pipe: Some(pipe), pid, life, is_proxy, signals: Signals::new(SigSet::all())?, witnessed: Vec::new() })
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.life.is_some()
+    }
+
+    /// Cancel-safe.
+    pub async fn next(&mut self) -> Order {
+        loop {
+            tokio::select! {
+                Some(message) = async { Some(self.pipe.as_mut()?.receive().await) } => match message {
+                    Some(ToCore::Relay { signal, sender }) => return Order::Relay { signal, sender },
+                    Some(_) => return Order::Kill,
+                    None => self.pipe = None,
+                },
+                Some(_) = async { Some(self.life.as_ref()?.readable().await) } => return Order::Kill,
+                (signal, sender) = self.signals.next() => if self.witness(signal, sender) {
+                    return Order::ChildChanged;
+                },
+            }
+        }
+    }
+
+    /// Returns whether the signal is news of a child.
+    fn witness(&mut self, signal: i32, sender: u32) -> bool {
+        self.witnessed.retain(|(_, _, time)| time.elapsed() < ECHO);
+        if signal != libc::SIGCHLD && self.is_proxy {
+            self.witnessed.push((signal, sender, Instant::now()));
+        }
+        signal == libc::SIGCHLD
+    }
+
+    /// `leader` is the first process, while it runs.
+    pub async fn carry_out(&mut self, order: Order, leader: Option<&Running>) {
+        while let Some((signal, sender)) = self.signals.try_next() {
+            self.witness(signal, sender);
+        }
+        children::reap();
+        let Some(leader) = leader.map(|leader| &leader.child).filter(|_| self.is_proxy) else { return };
+        let status = leader.status();
+        leader.forget_pause();
+        match status {
+            Some(status) if libc::WIFSTOPPED(status) => {
+                self.tell(FromCore::Stopped { signal: libc::WSTOPSIG(status) }).await
+            }
+            Some(status) if libc::WIFCONTINUED(status) => tether::signal(self.pid.as_raw() as u32, libc::SIGCONT),
+            Some(_) => return,
+            None => {}
+        }
+        let Order::Relay { signal, sender } = order else { return };
+        let echo = self
+            .witnessed
+            .iter()
+            .position(|seen| (seen.0, seen.1) == (signal, sender))
+            .map(|index| self.witnessed.remove(index));
+        // Without mvx the program would lead the caller's group, and so could not have left it.
+        let has_missed_it = getpgrp() == self.pid && getpgid(Some(Pid::from_raw(leader.0 as i32))) != Ok(getpgrp());
+        if sender != std::process::id() && (echo.is_none() || has_missed_it) {
+            tether::signal(leader.0, signal);
+        }
+    }
+
+    pub async fn tell(&mut self, message: FromCore) {
+        if let Some(pipe) = &mut self.pipe
+            && pipe.send(&message).await.is_ok()
+        {
+            return;
+        }
+        let text = match message {
+            FromCore::Warning(text) => text,
+            FromCore::Finished { outcome: Err(error), .. } => error.to_string(),
+            FromCore::Finished { outcome: Ok(Finish { report, .. }), .. } if !report.divergences.is_empty() => {
+                report.divergences[0].to_string()
+            }
+            _ => return,
+        };
+        let _ = writeln!(io::stderr(), "mvx: {text}");
+    }
+
+    /// A core that `lingers` leaves the caller's session, as a daemon does.
+    pub async fn finish(&mut self, outcome: Result<Finish, Error>, lingers: bool) {
+        if lingers {
+            let _ = nix::unistd::setsid();
+            let _ = std::env::set_current_dir("/");
+        }
+        self.tell(FromCore::Finished { outcome, lingers }).await;
+        (self.pipe, self.life) = (None, None);
+    }
+}

@@ -1,0 +1,128 @@
+//! Turns a job into running variants. Nothing runs until every program has passed inspection.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use mvx_abi::Arch;
+use mvx_abi::control::Settings;
+use mvx_link::Key;
+use nix::sys::resource::{Resource, getrlimit};
+
+use super::remote::{self, Remotes};
+use crate::error::Doing;
+use crate::job::Job;
+use crate::os::spawn::{Inheritance, Role};
+use crate::program::{self, Program, Refusal};
+use crate::report::{self, Report, Variant};
+use crate::site::{FIRST_LOG, Site};
+use crate::wire::Launch;
+use crate::{Error, ErrorKind};
+
+pub fn unwritable(path: &Path, error: &std::io::Error) -> Error {
+    Error::new(ErrorKind::Options, format_args!("cannot write the report {}: {error}", path.display()))
+}
+
+/// Fixes the meaning of the options' paths, and then moves to the program's folder.
+pub fn prepare(job: &mut Job) -> Result<(), Error> {
+    let options = &mut job.options;
+    let builds = options.builds.iter_mut().filter(|_| job.folder.is_some());
+    for path in options.report.iter_mut().chain(&mut options.key).chain(builds) {
+        *path = std::path::absolute(&*path).doing("resolve a path of the options")?;
+    }
+    if let Some(path) = options.report.take() {
+        Report::open(&path).map_err(|error| unwritable(&path, &error))?;
+        options.report = Some(path);
+    }
+    options.check()?;
+    let enter = |folder: &PathBuf| std::env::set_current_dir(folder).doing(&format!("enter {}", folder.display()));
+    job.folder.iter().try_for_each(enter)
+}
+
+/// A variant before it runs.
+struct Plan<'a> {
+    program: Rc<Program>,
+    arguments: Vec<std::ffi::OsString>,
+    /// The daemon that runs it.
+    host: Option<&'a str>,
+}
+
+fn plan<'a>(job: &'a Job, path: &Path) -> Result<Vec<Plan<'a>>, Error> {
+    let resolve = |path: &Path| {
+        Program::resolve(path, job.arguments.clone()).map(|(program, arguments)| (Rc::new(program), arguments))
+    };
+    let (program, arguments) = resolve(path)?;
+    let copy = |host| Plan { program: program.clone(), arguments: arguments.clone(), host };
+    let mut plans: Vec<_> = (0..job.options.copies()).map(|_| copy(None)).collect();
+    for build in &job.options.builds {
+        let found = resolve(build).map_err(|error| Error::new(ErrorKind::Options, format_args!("--variant: {error}")));
+        plans.push(found.map(|(program, arguments)| Plan { program, arguments, host: None })?);
+    }
+    plans.extend(job.options.followers.iter().map(|host| copy(Some(host.as_str()))));
+    Ok(plans)
+}
+
+pub async fn launch(job: &Job, inheritance: Inheritance, report: &mut Report) -> Result<(Site, Remotes), Error> {
+    let options = &job.options;
+    let path = program::find(&job.program, &job.environment)?;
+    let plans = plan(job, &path)?;
+    if nix::unistd::getuid() != nix::unistd::geteuid() || nix::unistd::getgid() != nix::unistd::getegid() {
+        return Err(Refusal::Unmonitorable(super::leader::PRIVILEGED).into_error(&path));
+    }
+    let transport = options.transport().over_network();
+    // With no daemon to reach, a network transport gets peers of its own.
+    let is_remote =
+        |index: usize| plans[index].host.is_some() || index > 0 && transport.is_some() && options.followers.is_empty();
+    let bare_parent = job.proxy.map_or(std::os::unix::process::parent_id(), |proxy| proxy.parent);
+    let variants =
+        plans.iter().enumerate().map(|(index, plan)| (index, (!is_remote(index)).then(|| plan.program.clone())));
+    let mut site =
+        Site::new(Settings { bare_parent, ..options.rules.settings() }, variants.collect()).doing("make the log")?;
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).doing("become a subreaper")?;
+
+    let key = options.key.as_deref().filter(|_| !options.followers.is_empty()).map(Key::load).transpose();
+    let key = key.map_err(|error| Error::new(ErrorKind::Options, error))?;
+    let (folder, stack_limit) =
+        (std::env::current_dir().unwrap_or_default(), getrlimit(Resource::RLIMIT_STACK).doing("read a limit")?.0);
+    let mut remotes = Remotes::new();
+    let mut variants = Vec::new();
+    // The leader comes last, so that it does nothing if a follower cannot start.
+    for (index, plan) in plans.iter().enumerate().rev() {
+        let (pid, arch) = if let Some(transport) = transport.filter(|_| is_remote(index)) {
+            let launch = Launch {
+                index,
+                program: plan.program.path.clone(),
+                arguments: plan.arguments.clone(),
+                environment: job.environment.clone(),
+                folder: folder.clone(),
+                stack_limit,
+                rules: options.rules,
+                patience: if plan.host.is_some() {
+                    remote::LEADER_SILENCE.max(options.timeout)
+                } else {
+                    std::time::Duration::MAX
+                },
+            };
+            remotes.start(transport, plan.host.zip(key.as_ref()), launch).await?
+        } else {
+            let started = match index {
+                0 => site.launch(
+                    0,
+                    (&path, &job.arguments, &job.environment),
+                    Role::Leader { inheritance: &inheritance, proxy: job.proxy },
+                ),
+                _ => {
+                    let command = (&*program::descriptor_path(&plan.program.file), &*plan.arguments, &*job.environment);
+                    site.launch(index, command, Role::Follower { folder: Path::new("."), stack_limit })
+                }
+            };
+            (started.map_err(|error| Refusal::from(error).into_error(&path))?, Arch::NATIVE.name().into())
+        };
+        let role = if index == 0 { report::Role::Leader } else { report::Role::Follower };
+        let (host, program) = (plan.host.unwrap_or("local").into(), plan.program.path.display().to_string());
+        variants.insert(0, Variant { index, role, host, arch, pid, program });
+    }
+    report.variants = variants;
+    remotes.tap(FIRST_LOG, &site);
+    inheritance.release().doing("close the caller's descriptors")?;
+    Ok((site, remotes))
+}

@@ -1,0 +1,122 @@
+//! Answers what only a leader asks: new logs, and whether it may exec.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
+
+use mvx_abi::control::{Ask, Inspection};
+use mvx_abi::table::{Call, TABLE};
+use nix::errno::Errno;
+
+use super::{Run, Stop};
+use crate::program::{self, Inspected, Program, Refusal};
+use crate::site::{Line, LogId, Request};
+use crate::wire::ToPeer;
+
+pub const PRIVILEGED: &str =
+    "with an effective id that is not the real one, as for setuid, the loader would not load the shim";
+
+/// An exec that waits until every other host has said whether it can follow.
+pub struct Exec {
+    line: Line,
+    due: usize,
+    is_refused: bool,
+}
+
+pub type Execs = HashMap<LogId, Exec>;
+
+impl Run<'_> {
+    pub(super) async fn answer_leader(&mut self, mut request: Request) -> Result<(), Stop> {
+        match request.ask {
+            Ask::OpenLog => request.line().into_iter().for_each(|line| self.open_log(&request, line)),
+            Ask::Inspect => self.inspect(request).await,
+            Ask::ProcFolder => {
+                if let Some(line) = request.line() {
+                    File::open("/proc")
+                        .map_or_else(|_| line.refuse(Errno::EACCES), |proc| line.answer(0, &[], &[proc.as_fd()]));
+                }
+            }
+            Ask::SharedFile => {
+                let name = request
+                    .attachment()
+                    .map_or("a System V segment".into(), |file| program::path_of(file).display().to_string());
+                self.note(&format!("stores into the shared mapping of {name} are not checked"));
+            }
+            Ask::Refused => {
+                if let Some(warning) = refusal(request.values[0] as usize, request.values[1]) {
+                    self.warn(&warning).await;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn open_log(&mut self, request: &Request, line: Line) {
+        let (id, parent, is_thread) = (self.next_log, request.log, request.values[0] != 0);
+        if self.site.open_log(id, parent, is_thread).is_err() {
+            return line.refuse(Errno::EAGAIN);
+        }
+        // An id names the holder of a turn, which has room for 30 bits.
+        self.next_log = (id + 1..(1 << 29)).chain(2..).find(|next| !self.site.logs.contains_key(next)).unwrap_or(2);
+        self.remotes.broadcast(|| ToPeer::Open { log: id, parent, is_thread });
+        self.remotes.tap(id, &self.site);
+        self.site.expect_child(id, 0, line);
+    }
+
+    async fn inspect(&mut self, mut request: Request) {
+        let Some((line, file)) = request.line().zip(request.attachment()) else { return };
+        let refusal = match program::inspect(&program::descriptor_path(&file)) {
+            Ok(Inspected::Script { interpreter, .. }) => {
+                return line.answer(Inspection::Script as u32, interpreter.as_os_str().as_bytes(), &[]);
+            }
+            Ok(Inspected::Program(_)) if request.values[0] != 0 => Refusal::Unmonitorable(PRIVILEGED),
+            Ok(Inspected::Program(program)) => return self.prepare_exec(request.log, program, line),
+            Err(Refusal::Kernel(errno)) => return line.refuse(errno),
+            Err(refusal) => refusal,
+        };
+        self.warn(&refusal.into_error(&program::path_of(&file)).to_string()).await;
+        line.refuse(Errno::EACCES);
+    }
+
+    /// Where the leader runs its first program again, each follower runs its own build.
+    fn prepare_exec(&mut self, id: LogId, program: Program, line: Line) {
+        let firsts: Vec<_> =
+            self.site.variants.iter().map(|variant| Some(variant.local.as_ref()?.first_program.clone())).collect();
+        let (is_first, program) = (firsts[0].as_ref().is_some_and(|first| first.is(&program)), Rc::new(program));
+        let process = self.site.process_of(id);
+        let Some(log) = self.site.logs.get_mut(&process) else { return };
+        for (member, first) in log.members.iter_mut().zip(firsts) {
+            member.program = first.map(|first| if is_first { first } else { program.clone() });
+        }
+        let due =
+            self.remotes.broadcast(|| ToPeer::Prepare { log: id, path: (!is_first).then(|| program.path.clone()) });
+        self.execs.insert(id, Exec { line, due: due + 1, is_refused: false });
+        self.count_exec_answer(id, true);
+    }
+
+    pub(super) fn count_exec_answer(&mut self, id: LogId, can_follow: bool) {
+        let Some(exec) = self.execs.remove(&id) else { return };
+        let exec = Exec { due: exec.due - 1, is_refused: exec.is_refused || !can_follow, ..exec };
+        if exec.due > 0 {
+            self.execs.insert(id, exec);
+        } else if exec.is_refused {
+            exec.line.refuse(Errno::EACCES);
+        } else {
+            exec.line.answer(Inspection::Program as u32, &[], &[self.site.shim.as_fd()]);
+        }
+    }
+}
+
+fn refusal(line: usize, detail: u64) -> Option<String> {
+    let spec = TABLE.get(line)?;
+    let (reason, error) = spec.refusal?;
+    let error = mvx_abi::generated::constants::ERRORS.name_of(error)?;
+    Some(match spec.arguments.last() {
+        _ if line == Call::UNKNOWN => format!("unknown system call {detail} fails with {error}"),
+        Some(argument) => format!("{} with {} {detail:#x} fails with {error}: {reason}", spec.name, argument.name),
+        None => format!("{} fails with {error}: {reason}", spec.name),
+    })
+}

@@ -1,0 +1,242 @@
+//! Followers behind a link. For each, the core reads the logs in its place and writes its cursors.
+
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
+use std::process::Stdio;
+use std::time::Duration;
+
+use bytes::Bytes;
+use mvx_link::{Connection, Key, Transport};
+use mvx_ring::Rest;
+use mvx_ring::pages::Phase;
+use tokio::sync::mpsc;
+
+use super::clock::Clock;
+use super::{Run, Stop};
+use crate::error::Doing;
+use crate::os::pipe::Pipe;
+use crate::os::shared::Tap;
+use crate::os::tether::{self, Tether};
+use crate::os::{children, reexec};
+use crate::site::{LogId, Site};
+use crate::wire::{self, FromPeer, Launch, Outbox, Task, ToPeer};
+use crate::{Error, ErrorKind, diagnosis};
+
+/// A daemon gives up on a leader's host that has been silent for this long, or for the timeout if that is longer.
+pub const LEADER_SILENCE: Duration = Duration::from_secs(30);
+
+type Heard = (usize, Result<FromPeer, String>);
+
+struct Remote {
+    /// Its variant's index, which is also its place in the supervisor's site.
+    index: usize,
+    name: String,
+    outbox: Outbox<ToPeer>,
+    taps: HashMap<LogId, Tap>,
+    silent_ticks: u32,
+    _reader: Task,
+    /// A peer that this core started, and its pid.
+    own_peer: Option<(Tether, u32)>,
+}
+
+pub struct Remotes {
+    remotes: Vec<Remote>,
+    heard: (mpsc::Sender<Heard>, mpsc::Receiver<Heard>),
+    /// Logs that had records at the last look. They are looked at again soon, so their leaders need not ring.
+    busy: HashSet<LogId>,
+}
+
+fn lost(name: &str, reason: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Follower, format_args!("{name}: {reason}"))
+}
+
+async fn start_own_peer(transport: Transport) -> Result<(Connection, (Tether, u32)), Error> {
+    let quiet = |command: &mut std::process::Command| {
+        _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
+    };
+    let (child, socket) = reexec::spawn_peer(quiet).doing("start a peer core")?;
+    let tether = Tether::new(child.id()).doing("watch the peer core")?;
+    let (mut pipe, key) = (Pipe::new(socket).doing("reach the peer core")?, Key::generate().doing("make a key")?);
+    pipe.send(&(transport, &key)).await.doing("reach the peer core")?;
+    let address: Result<SocketAddr, String> = pipe.receive().await.unwrap_or(Err("it has died".into()));
+    let address = address.map_err(|reason| lost("the peer core", reason))?;
+    let connection = mvx_link::connect(transport, &address.to_string(), &key).await;
+    Ok((connection.map_err(|error| lost("the peer core", error))?, (tether, child.id())))
+}
+
+impl Remotes {
+    pub fn new() -> Self {
+        Self { remotes: Vec::new(), heard: mpsc::channel(64), busy: HashSet::new() }
+    }
+
+    /// Starts a follower at `daemon`, or else under a new peer, and returns its pid and architecture.
+    pub async fn start(
+        &mut self,
+        transport: Transport,
+        daemon: Option<(&str, &Key)>,
+        launch: Launch,
+    ) -> Result<(u32, String), Error> {
+        let index = launch.index;
+        let name = daemon.map_or(format!("follower {index}"), |(host, _)| format!("follower {index} at {host}"));
+        let (connection, own_peer) = match daemon {
+            Some((host, key)) => {
+                (mvx_link::connect(transport, host, key).await.map_err(|error| lost(&name, error))?, None)
+            }
+            None => start_own_peer(transport).await.map(|(connection, peer)| (connection, Some(peer)))?,
+        };
+        let (outbox, mut receiver) = Outbox::new(connection);
+        outbox.send(ToPeer::Launch(Box::new(launch)));
+        let launched = match tokio::time::timeout(2 * mvx_link::CONNECT_TIMEOUT, wire::receive(&mut receiver)).await {
+            Ok(Ok(FromPeer::Launched { pid, arch })) => (pid, arch),
+            Ok(Ok(FromPeer::Failed(reason)) | Err(reason)) => return Err(lost(&name, reason)),
+            _ => return Err(lost(&name, "it did not start the program")),
+        };
+        let (position, heard) = (self.remotes.len(), self.heard.0.clone());
+        let reader = Task(tokio::task::spawn_local(async move {
+            loop {
+                let message = wire::receive(&mut receiver).await;
+                let is_last = message.is_err();
+                if heard.send((position, message)).await.is_err() || is_last {
+                    return;
+                }
+            }
+        }));
+        self.remotes.push(Remote {
+            index,
+            name,
+            outbox,
+            taps: HashMap::new(),
+            silent_ticks: 0,
+            _reader: reader,
+            own_peer,
+        });
+        Ok(launched)
+    }
+
+    /// Cancel-safe.
+    pub async fn next(&mut self) -> Heard {
+        match self.heard.1.recv().await {
+            Some(heard) => heard,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Returns to how many it went.
+    pub fn broadcast(&self, message: impl Fn() -> ToPeer) -> usize {
+        self.remotes.iter().for_each(|remote| remote.outbox.send(message()));
+        self.remotes.len()
+    }
+
+    /// Begins to read a new log for every remote follower.
+    pub fn tap(&mut self, id: LogId, site: &Site) {
+        let Some(log) = site.logs.get(&id) else { return };
+        for remote in &mut self.remotes {
+            let tap = log.members[remote.index].cursor.clone().map(|cursor| (id, Tap::tap(log.page.clone(), cursor)));
+            remote.taps.extend(tap);
+            self.busy.insert(id);
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    pub(super) fn relay(&mut self, id: LogId, site: &Site) -> Result<(), Stop> {
+        if self.send_records(id, site, Rest::Nap)? {
+            self.busy.insert(id);
+        } else if !self.busy.contains(&id) && self.send_records(id, site, Rest::Sleep)? {
+            self.busy.insert(id);
+            self.send_records(id, site, Rest::Nap)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn relay_busy(&mut self, site: &Site) -> Result<(), Stop> {
+        std::mem::take(&mut self.busy).into_iter().try_for_each(|id| self.relay(id, site))
+    }
+
+    /// Sends all that is new in a log, and leaves word of how the core rests. Returns whether there was any.
+    fn send_records(&mut self, id: LogId, site: &Site, rest: Rest) -> Result<bool, Stop> {
+        let (Some(log), mut any) = (site.logs.get(&id), false) else { return Ok(false) };
+        for remote in &mut self.remotes {
+            let Some(reader) = remote.taps.get_mut(&id).map(Tap::get) else { continue };
+            loop {
+                let (bytes, calls) = reader.take_all().map_err(|_| diagnosis::corruption(Some(log), remote.index))?;
+                if let Some(calls) = calls {
+                    any = true;
+                    remote.outbox.send(ToPeer::Records { log: id, bytes: Bytes::copy_from_slice(bytes), calls });
+                }
+                if reader.ask_for_more(rest) {
+                    break;
+                }
+            }
+        }
+        Ok(any)
+    }
+
+    pub(super) fn close_log(&mut self, id: LogId, ticket: u32, site: &Site) -> Result<(), Stop> {
+        self.send_records(id, site, Rest::Sleep)?;
+        self.broadcast(|| ToPeer::Close { log: id, ticket });
+        Ok(())
+    }
+
+    pub fn forget(&mut self, id: LogId) {
+        self.remotes.iter_mut().for_each(|remote| drop(remote.taps.remove(&id)));
+    }
+
+    pub fn check_silence(&mut self, clock: &Clock) -> Result<(), Error> {
+        for remote in &mut self.remotes {
+            remote.silent_ticks += 1;
+            remote.outbox.send(ToPeer::Heartbeat);
+            // A little early, so that a lost host is not taken for a late variant.
+            if clock.is_overdue(remote.silent_ticks + 2) && remote.silent_ticks > 4 {
+                return Err(lost(&format!("lost {}", remote.name), "its host has gone silent"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends every remote follower's run, and waits for the peers that this core started.
+    pub async fn close(self) {
+        for remote in self.remotes {
+            let peer =
+                remote.own_peer.as_ref().and_then(|(_, pid)| crate::os::readable(tether::watch(*pid).ok()?).ok());
+            remote.outbox.close().await;
+            if let Some(peer) = peer {
+                let _ = tokio::time::timeout(Duration::from_secs(5), peer.readable()).await;
+            }
+        }
+        children::reap();
+    }
+}
+
+impl Run<'_> {
+    pub(super) async fn hear_remote(&mut self, position: usize, message: Result<FromPeer, String>) -> Result<(), Stop> {
+        let remote = &mut self.remotes.remotes[position];
+        let place = remote.index;
+        remote.silent_ticks = 0;
+        let cursor = |id: LogId| self.site.logs.get(&id).and_then(|log| log.members[place].cursor.as_ref());
+        match message.map_err(|reason| lost(&format!("lost {}", remote.name), reason))? {
+            FromPeer::Progress { log, position, calls, phase } => {
+                if let Some((tap, cursor)) = remote.taps.get_mut(&log).zip(cursor(log)) {
+                    cursor.status.set(Phase::from_number(phase));
+                    tap.get().report(position, calls);
+                }
+            }
+            FromPeer::Trail { log, bytes } => cursor(log).into_iter().for_each(|cursor| cursor.set_trail(&bytes)),
+            FromPeer::Prepared { log, refusal } => {
+                if let Some(reason) = &refusal {
+                    let warning = format!("an exec is refused, since {} cannot follow: {reason}", remote.name);
+                    self.warn(&warning).await;
+                }
+                self.count_exec_answer(log, refusal.is_none());
+            }
+            FromPeer::Gone { log, mishap } => self.site.set_gone(log, place, mishap, None),
+            FromPeer::Diverged { log, corrupt } => return Err(self.divergence(log, place, corrupt)),
+            FromPeer::Warning(text) => self.warn(&text).await,
+            FromPeer::Failed(reason) => return Err(lost(&remote.name, reason).into()),
+            FromPeer::Launched { .. } | FromPeer::Heartbeat => {}
+        }
+        Ok(())
+    }
+}

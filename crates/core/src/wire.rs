@@ -1,0 +1,139 @@
+//! The messages between a supervisor and a peer. Any change here, or to the call table, needs a new `WIRE_VERSION`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use mvx_link::{Connection, Receiver};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use crate::job::Rules;
+use crate::site::{LogId, Mishap};
+
+#[derive(Serialize, Deserialize)]
+pub enum ToPeer {
+    Launch(Box<Launch>),
+    /// A child or a parallel thread has a new log.
+    Open {
+        log: LogId,
+        parent: LogId,
+        is_thread: bool,
+    },
+    /// More of a log, and how many calls it now holds.
+    Records {
+        log: LogId,
+        bytes: Bytes,
+        calls: u64,
+    },
+    /// The leader is about to exec this, or its own first program again. Answered with `Prepared`.
+    Prepare {
+        log: LogId,
+        path: Option<PathBuf>,
+    },
+    /// The leader of this log is gone.
+    Close {
+        log: LogId,
+        ticket: u32,
+    },
+    Heartbeat,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub index: usize,
+    pub program: PathBuf,
+    pub arguments: Vec<OsString>,
+    pub environment: Vec<OsString>,
+    pub folder: PathBuf,
+    pub stack_limit: u64,
+    pub rules: Rules,
+    /// How long either end may be silent.
+    pub patience: std::time::Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromPeer {
+    Launched {
+        pid: u32,
+        arch: String,
+    },
+    Progress {
+        log: LogId,
+        position: u64,
+        calls: u64,
+        phase: u32,
+    },
+    /// The follower's history and evidence.
+    Trail {
+        log: LogId,
+        bytes: Bytes,
+    },
+    Prepared {
+        log: LogId,
+        refusal: Option<String>,
+    },
+    Gone {
+        log: LogId,
+        mishap: Option<Mishap>,
+    },
+    Diverged {
+        log: LogId,
+        corrupt: bool,
+    },
+    Warning(String),
+    Failed(String),
+    Heartbeat,
+}
+
+/// Sends in the background, so that a slow link never holds up a verdict. What waits here is bounded, since no
+/// log's records are sent further than a window beyond what the peer has acknowledged.
+pub struct Outbox<T> {
+    queue: mpsc::UnboundedSender<T>,
+    task: Task,
+}
+
+/// Ends with its owner.
+pub struct Task(pub JoinHandle<()>);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl<T: Serialize + 'static> Outbox<T> {
+    pub fn new(connection: Connection) -> (Self, Receiver) {
+        let (mut sender, receiver) = connection.split();
+        let (queue, mut queued) = mpsc::unbounded_channel();
+        let send = async move {
+            let mut batch = Vec::new();
+            while queued.recv_many(&mut batch, 64).await > 0 {
+                batch.drain(..).try_for_each(|message| sender.queue(&message))?;
+                sender.flush().await?;
+            }
+            sender.close().await
+        };
+        // The receiving half reports a broken link.
+        let task = Task(tokio::task::spawn_local(async { drop(send.await) }));
+        (Self { queue, task }, receiver)
+    }
+
+    pub fn send(&self, message: T) {
+        let _ = self.queue.send(message);
+    }
+
+    /// Delivers what is queued, unless the link is dead.
+    pub async fn close(self) {
+        let Self { queue, mut task } = self;
+        drop(queue);
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), &mut task.0).await;
+    }
+}
+
+/// The next message, or why there will be no more.
+pub async fn receive<T: DeserializeOwned>(receiver: &mut Receiver) -> Result<T, String> {
+    receiver.recv().await.map_err(|error| error.to_string())?.ok_or_else(|| "it closed the connection".into())
+}

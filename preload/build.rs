@@ -1,0 +1,28 @@
+//! Compiles the patcher of syscall_intercept from its crate's folder, and sets how the shim is linked.
+
+use std::env;
+
+fn main() {
+    // First among all constructors, and with no symbol left to resolve from inside a call.
+    for argument in ["-Wl,-z,initfirst", "-Wl,-z,now", "-Wl,-Bsymbolic", "-Wl,-z,noexecstack", "-Wl,-z,nodelete"] {
+        println!("cargo::rustc-cdylib-link-arg={argument}");
+    }
+    println!("cargo::rustc-link-lib=c");
+    println!("cargo::rerun-if-changed=src/arch/x86_64/patch.c");
+    if env::var("CARGO_CFG_TARGET_ARCH").as_deref() != Ok("x86_64") {
+        return;
+    }
+    let metadata = cargo_metadata::MetadataCommand::new().exec().expect("cargo metadata failed");
+    let package = metadata.packages.iter().find(|package| package.name == "syscall-intercept");
+    let library = package.expect("syscall-intercept is a dependency").manifest_path.with_file_name("syscall_intercept");
+    cc::Build::new()
+        .files(["intercept_desc.c", "patcher.c", "intercept_util.c"].map(|file| library.join("src").join(file)))
+        .file("src/arch/x86_64/patch.c")
+        .includes([library.join("src"), library.join("include")])
+        .define("_GNU_SOURCE", None)
+        .define("NDEBUG", None)
+        .flag("-fvisibility=hidden")
+        .opt_level(2)
+        .warnings(false)
+        .compile("syscall_intercept");
+}

@@ -1,0 +1,22 @@
+//! The seam behind which everything that depends on the instruction set lives.
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::*;
+
+/// What became of a call that a signal may come before, or interrupt.
+pub enum Attempt {
+    Returned(i64),
+    /// A signal was already waiting, and the kernel never saw the call.
+    NotStarted,
+}
+
+/// Why a thread entered the shim.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Entry {
+    Call,
+    Fault,
+    /// A call by another convention than the architecture's own, such as `int 0x80`.
+    ForeignCall,
+}

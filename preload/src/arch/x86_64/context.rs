@@ -1,0 +1,173 @@
+//! A thread's registers: as the shim saves them, and as the kernel hands them to a signal handler.
+
+use bytemuck::{Pod, Zeroable};
+use mvx_abi::table::Arguments;
+
+use super::entry;
+use crate::arch::Entry;
+
+/// In the order of the kernel's `sigcontext`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Registers {
+    pub r8: u64,
+    pub r9: u64,
+    pub r10: u64,
+    pub r11: u64,
+    pub r12: u64,
+    pub r13: u64,
+    pub r14: u64,
+    pub r15: u64,
+    pub rdi: u64,
+    pub rsi: u64,
+    pub rbp: u64,
+    pub rbx: u64,
+    pub rdx: u64,
+    pub rax: u64,
+    pub rcx: u64,
+    pub rsp: u64,
+    pub rip: u64,
+    pub flags: u64,
+}
+
+/// The kernel's `ucontext`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Interrupted {
+    pub(super) flags: u64,
+    pub(super) link: u64,
+    pub(super) stack: [u64; 3],
+    pub(super) registers: Registers,
+    pub(super) segments: u64,
+    pub(super) fault: Trap,
+    pub(super) vector_state: u64,
+    reserved: [u64; 8],
+    pub mask: u64,
+}
+
+/// The error code, trap number, old mask and faulting address.
+pub type Trap = [u64; 4];
+
+/// Where the program stopped. The shim's compiled code touches no vector state beyond `xmm`, which is why the rest
+/// can stay in the processor.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(16))]
+pub struct Context {
+    pub(super) registers: Registers,
+    pub(super) xmm: [[u8; 16]; 16],
+    pub(super) fault: Trap,
+    /// Nonzero if `rcx`, `r11` and the flags must be restored too; a patched call may lose them.
+    pub(super) exact: u64,
+    entry: u64,
+}
+
+const CALL_SIZE: u64 = 2;
+pub(super) const USUAL_FLAGS: u64 = 0x202;
+
+impl Context {
+    #[inline]
+    pub fn entry(&mut self) -> Entry {
+        match core::mem::take(&mut self.entry) {
+            0 => Entry::Call,
+            1 => Entry::Fault,
+            _ => Entry::ForeignCall,
+        }
+    }
+
+    #[inline]
+    pub fn call(&self) -> (u32, Arguments) {
+        let r = &self.registers;
+        (r.rax as u32, [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9])
+    }
+
+    /// The address after the call's instruction.
+    #[inline]
+    pub fn caller(&self) -> u64 {
+        self.registers.rip
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers.rsp
+    }
+
+    #[inline]
+    pub fn set_result(&mut self, result: i64) {
+        self.registers.rax = result as u64;
+    }
+
+    /// Steps back to the call's instruction. The number is still in place, as no result has been set.
+    pub fn restart_call(&mut self) {
+        self.registers.rip -= CALL_SIZE;
+    }
+
+    /// The context in which the child of a `clone` starts.
+    pub fn for_child(&self, stack: u64) -> Self {
+        let rsp = if stack == 0 { self.registers.rsp } else { stack };
+        Self { registers: Registers { rsp, ..self.registers }, ..*self }
+    }
+
+    /// Fills in what a patched call did not save, as the `syscall` instruction would have left it.
+    pub(super) fn make_exact(&mut self) {
+        if core::mem::replace(&mut self.exact, 1) == 0 {
+            let registers = &mut self.registers;
+            (registers.rcx, registers.r11, registers.flags) = (registers.rip, USUAL_FLAGS, USUAL_FLAGS);
+        }
+    }
+}
+
+impl Interrupted {
+    pub fn instruction(&self) -> u64 {
+        self.registers.rip
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers.rsp
+    }
+
+    pub fn set_result(&mut self, result: i64) {
+        self.registers.rax = result as u64;
+    }
+
+    /// Makes the thread enter the shim when the handler returns, as if the program had jumped there.
+    pub fn divert(&mut self, context: &mut Context, why: Entry) {
+        (context.registers, context.fault, context.exact) = (self.registers, self.fault, 1);
+        context.entry = match why {
+            Entry::Call => 0,
+            Entry::Fault => 1,
+            Entry::ForeignCall => 2,
+        };
+        self.registers.rip = entry::mvx_enter_diverted as *const () as u64;
+        self.registers.rsp = entry::shim_stack();
+        self.registers.flags = USUAL_FLAGS;
+    }
+
+    /// If the fault came from a probe of the program's memory, makes the probe fail.
+    pub fn fail_probe(&mut self) -> bool {
+        let probes = entry::mvx_probe_read as *const () as u64..entry::mvx_probe_failed as *const () as u64;
+        let is_probe = probes.contains(&self.registers.rip);
+        if is_probe {
+            self.registers.rip = probes.end;
+        }
+        is_probe
+    }
+
+    /// Ends the interruptible call that the thread is in, or, if `even_unstarted`, is about to make.
+    pub fn abandon_call(&mut self, even_unstarted: bool) {
+        let done = entry::mvx_window_end as *const () as u64;
+        if !(entry::mvx_window_start as *const () as u64..done).contains(&self.registers.rip) {
+            return;
+        }
+        // The instruction leaves its own end in rcx. If it has, the kernel has stepped back to restart the call.
+        if self.registers.rcx == done {
+            (self.registers.rax, self.registers.rip) = (mvx_abi::canonical::RESTART_IF_ASKED as u64, done);
+        } else if even_unstarted {
+            (self.registers.rax, self.registers.rip) = (entry::NOT_STARTED as u64, done);
+        }
+    }
+}
+
+/// Whether a `SIGSYS` came from a call by the architecture's own convention.
+pub fn is_native_call(info: &[u8; 128]) -> bool {
+    const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+    info[28..32] == AUDIT_ARCH_X86_64.to_le_bytes()
+}

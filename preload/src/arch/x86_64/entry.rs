@@ -1,0 +1,301 @@
+//! The ways into and out of the shim, and the only `syscall` instructions that reach the kernel.
+//!
+//! `gs` points to the thread's `Block`, whose first field is its `Context`.
+#![allow(unsafe_code)]
+
+use core::arch::{asm, global_asm};
+use core::mem::offset_of;
+
+use linux_raw_sys::general::*;
+use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
+use mvx_abi::table::Arguments;
+
+use super::context::Context;
+use crate::arch::Attempt;
+use crate::sys::{self, Errno};
+use crate::thread::Block;
+
+pub(super) const NOT_STARTED: i64 = -600;
+const ARCH_SET_GS: u64 = 0x1001;
+const ARCH_SET_FS: u64 = 0x1002;
+const ARCH_GET_FS: u64 = 0x1003;
+
+const _: () = assert!(offset_of!(Block, context) == 0 && offset_of!(Context, registers) == 0);
+
+global_asm!(
+    r#"
+    .macro symbol name
+        .globl \name
+        .hidden \name
+        \name:
+    .endm
+    .macro each_register action
+        \action r8, 0;   \action r9, 8;    \action r10, 16; \action r12, 32; \action r13, 40
+        \action r14, 48; \action r15, 56;  \action rdi, 64; \action rsi, 72; \action rbp, 80
+        \action rbx, 88; \action rdx, 96;  \action rax, 104
+    .endm
+    .macro save register, offset
+        mov %\register, %gs:\offset
+    .endm
+    .macro load register, offset
+        mov %gs:\offset, %\register
+    .endm
+    .macro arguments
+        mov %rdi, %rax; mov (%rsi), %rdi; mov 16(%rsi), %rdx; mov 24(%rsi), %r10
+        mov 32(%rsi), %r8; mov 40(%rsi), %r9; mov 8(%rsi), %rsi
+    .endm
+
+    .text
+    # What syscall_intercept puts in the place of each call. It fills in the first instruction's operand twice,
+    # last with the address of intercept_wrapper. The call here is reached only to restart one, and traps.
+    symbol intercept_asm_wrapper_tmpl
+    symbol intercept_asm_wrapper_patch_desc_addr
+    symbol intercept_asm_wrapper_wrapper_level1_addr
+        movabs $0, %r11
+        lea 1f(%rip), %rcx
+        jmp *%r11
+        syscall
+    1:
+    symbol intercept_asm_wrapper_tmpl_end
+
+    # Like the syscall instruction: returns to rcx, and uses none of the caller's stack.
+    .p2align 6
+    symbol intercept_wrapper
+        each_register save
+        mov %rsp, %gs:120
+        mov %rcx, %gs:128
+        movq $0, %gs:{exact}
+        mov %gs:{stack}, %rsp
+    symbol mvx_enter_diverted
+        .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+        movaps %xmm\n, %gs:{xmm} + 16 * \n
+        .endr
+        mov %gs:{this}, %rdi
+        call {enter}
+    2:
+        .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+        movaps %gs:{xmm} + 16 * \n, %xmm\n
+        .endr
+        each_register load
+        cmpq $0, %gs:{exact}
+        jne 3f
+        mov %gs:128, %rcx
+        mov %gs:120, %rsp
+        jmp *%rcx
+    3:
+        mov %ss, %ecx; push %rcx
+        pushq %gs:120
+        pushq %gs:136
+        mov %cs, %ecx; push %rcx
+        pushq %gs:128
+        mov %gs:112, %rcx
+        mov %gs:24, %r11
+        iretq
+
+    symbol mvx_probe_read
+        movzbl (%rdi), %eax
+        mov $1, %eax
+        ret
+    symbol mvx_probe_write
+        lock orb $0, (%rdi)
+        mov $1, %eax
+        ret
+    symbol mvx_probe_failed
+        xor %eax, %eax
+        ret
+
+    symbol mvx_call_on_stack
+        mov %rdi, %rsp
+        mov %rdx, %rdi
+        xor %ebp, %ebp
+        push %rbp; push %rbp
+        call *%rsi
+        ud2
+
+    symbol mvx_syscall
+        arguments
+        syscall
+        ret
+    symbol mvx_interruptible
+        arguments
+        xor %ecx, %ecx
+    symbol mvx_window_start
+        cmpb $0, %gs:{interrupt}
+        jne 4f
+        syscall
+    symbol mvx_window_end
+        ret
+    4:
+        mov ${not_started}, %rax
+        ret
+    symbol mvx_clone
+        push %rbx
+        mov %rdx, %rbx
+        arguments
+        syscall
+        test %rax, %rax
+        jz 5f
+        pop %rbx
+        ret
+    5:
+        mov %rbx, %rdi
+        call {born}
+        jmp 2b
+    symbol mvx_signal_return
+        mov ${sigreturn}, %eax
+        syscall
+        ud2
+    symbol mvx_allowed_end
+    "#,
+    exact = const offset_of!(Context, exact),
+    xmm = const offset_of!(Context, xmm),
+    stack = const offset_of!(Block, stack_top),
+    this = const offset_of!(Block, this),
+    interrupt = const offset_of!(Block, interrupt),
+    not_started = const NOT_STARTED,
+    sigreturn = const __NR_rt_sigreturn,
+    enter = sym crate::thread::enter,
+    born = sym crate::thread::born,
+    options(att_syntax),
+);
+
+unsafe extern "C" {
+    pub(super) fn intercept_wrapper();
+    pub(super) fn mvx_enter_diverted();
+    pub(super) safe fn mvx_probe_read(address: u64) -> bool;
+    safe fn mvx_probe_write(address: u64) -> bool;
+    pub(super) fn mvx_probe_failed();
+    fn mvx_call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> !;
+    fn mvx_syscall(number: u64, arguments: &Arguments) -> i64;
+    fn mvx_interruptible(number: u64, arguments: &Arguments) -> i64;
+    pub(super) fn mvx_window_start();
+    pub(super) fn mvx_window_end();
+    fn mvx_clone(number: u64, arguments: &Arguments, block: u64) -> i64;
+    pub fn mvx_signal_return();
+    fn mvx_allowed_end();
+}
+
+/// # Safety
+/// The call must leave the shim's own memory and descriptors as the shim expects them.
+#[inline]
+pub unsafe fn syscall(number: u32, arguments: &Arguments) -> i64 {
+    // SAFETY: the caller's promise.
+    unsafe { mvx_syscall(number.into(), arguments) }
+}
+
+/// # Safety
+/// As for `syscall`.
+#[inline]
+pub unsafe fn interruptible(number: u32, arguments: &Arguments) -> Attempt {
+    // SAFETY: the caller's promise.
+    match unsafe { mvx_interruptible(number.into(), arguments) } {
+        NOT_STARTED => Attempt::NotStarted,
+        result => Attempt::Returned(result),
+    }
+}
+
+/// A fault here comes back as `false`, through the shim's handler.
+#[inline]
+pub fn is_readable(address: u64) -> bool {
+    mvx_probe_read(address)
+}
+
+#[inline]
+pub fn is_writable(address: u64) -> bool {
+    mvx_probe_write(address)
+}
+
+/// The pointer arguments of `clone`, whose order differs between architectures.
+pub struct CloneArguments {
+    pub stack: u64,
+    pub parent_tid: u64,
+    pub child_tid: u64,
+    pub tls: u64,
+}
+
+impl CloneArguments {
+    pub fn of(&[_, stack, parent_tid, child_tid, tls, _]: &Arguments) -> Self {
+        Self { stack, parent_tid, child_tid, tls }
+    }
+}
+
+/// Starts a child in `thread::born`, on the stack of `block`.
+///
+/// # Safety
+/// `block` is a new one that no thread runs on, and lives as long as the child uses it.
+pub unsafe fn clone(flags: u64, block: &Block, parent_tid: u64, tls: u64) -> i64 {
+    let arguments = [flags, block.stack_top, parent_tid, block.alive.as_ptr() as u64, tls, 0];
+    // SAFETY: the child never returns into the parent's frames.
+    unsafe { mvx_clone(__NR_clone.into(), &arguments, block.this) }
+}
+
+/// Makes `block` the calling thread's.
+pub fn adopt(block: &'static Block) -> Result<(), Errno> {
+    // SAFETY: only the shim uses gs, and the block outlives the thread.
+    unsafe { sys::call(__NR_arch_prctl, [ARCH_SET_GS, block.this]) }.map(drop)
+}
+
+/// From now on, every call of this thread from outside the shim traps. Neither fork nor clone passes this on.
+pub fn arm_backstop() -> Result<(), Errno> {
+    let (start, end) = (mvx_syscall as *const () as u64, mvx_allowed_end as *const () as u64);
+    let arguments = [PR_SET_SYSCALL_USER_DISPATCH.into(), PR_SYS_DISPATCH_ON.into(), start, end - start, 0];
+    // SAFETY: with no selector the kernel reads no memory, and the program has no switch to flip.
+    unsafe { sys::call(__NR_prctl, arguments) }.map(drop)
+}
+
+#[inline]
+pub fn current_block() -> &'static Block {
+    let block: *const Block;
+    // SAFETY: a thread adopts its block before it unblocks signals or runs the program.
+    unsafe {
+        asm!("mov {}, gs:[{}]", out(reg) block, const offset_of!(Block, this), options(nostack, readonly, preserves_flags));
+        &*block
+    }
+}
+
+pub(super) fn shim_stack() -> u64 {
+    current_block().stack_top
+}
+
+pub fn thread_pointer() -> u64 {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer in the first word that it points to.
+    unsafe { asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
+    pointer
+}
+
+/// The signature with which glibc registers its restartable-sequence area.
+pub const RSEQ_SIGNATURE: u64 = 0x5305_3053;
+
+/// Whether the program may make this `arch_prctl`: not those that take `gs`, or change the signal frame.
+pub fn allows_control(operation: u64) -> bool {
+    [ARCH_SET_FS, ARCH_GET_FS].contains(&u64::from(operation as u32))
+}
+
+/// # Safety
+/// `top` is the aligned end of a stack that nothing else uses.
+pub unsafe fn call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> ! {
+    // SAFETY: the caller's promise.
+    unsafe { mvx_call_on_stack(top, function, argument) }
+}
+
+/// Makes a call as the program, from shim code that stands in for a library's and runs on the program's stack.
+///
+/// # Safety
+/// The call must be sound for the caller's own memory.
+#[inline]
+pub unsafe fn program_call(number: u32, [a, b, c, d]: [u64; 4]) -> i64 {
+    let result;
+    // SAFETY: the wrapper keeps every register but these, as the instruction does. The call is only for restarts.
+    unsafe {
+        asm!(
+            "lea rcx, [rip + 2f]", "jmp {wrapper}", "syscall", "2:",
+            wrapper = sym intercept_wrapper,
+            inlateout("rax") i64::from(number) => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
+            out("rcx") _, out("r11") _,
+            options(nostack),
+        );
+    }
+    result
+}

@@ -1,0 +1,127 @@
+//! Sends whole functions elsewhere: the vDSO's, which make no call, and those that a quirk replaces.
+#![allow(unsafe_code)]
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
+use linux_raw_sys::errno::ENOSYS;
+use linux_raw_sys::general::*;
+use mvx_abi::canonical::Memory;
+
+use super::decoder::is_movable;
+use super::{PAGE_SIZE, program_call};
+use crate::libraries;
+use crate::memory::ProgramMemory;
+use crate::sys::{self, Errno};
+
+/// Functions start on multiples of 16, so there is always room for this many bytes.
+const JUMP_SIZE: usize = 12;
+
+/// Through `rax`, which carries no argument to the functions concerned.
+fn jump(target: u64) -> [u8; JUMP_SIZE] {
+    let mut code = [0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0];
+    code[2..10].copy_from_slice(&target.to_le_bytes());
+    code
+}
+
+fn instructions(address: u64) -> impl Iterator<Item = Instruction> {
+    let code = ProgramMemory.view(address, 64);
+    Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter().filter(|i| i.mnemonic() != Mnemonic::Endbr64)
+}
+
+/// The function that the one at `address` jumps to after setting some registers.
+pub fn tail_callee(address: u64) -> Option<u64> {
+    let first =
+        instructions(address).find(|instruction| !matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Xor))?;
+    (first.mnemonic() == Mnemonic::Jmp && first.op0_kind() == OpKind::NearBranch64).then(|| first.near_branch64())
+}
+
+/// Writes over code. `pages` must hold it, and for the vDSO be all of it.
+fn overwrite(pages: (u64, usize), writes: impl Iterator<Item = (u64, [u8; JUMP_SIZE])> + Clone) -> Result<(), Errno> {
+    // SAFETY: the pages stay executable throughout, and end up as they were.
+    let protect = |protection: u32| unsafe { sys::call(__NR_mprotect, [pages.0, pages.1 as u64, protection.into()]) };
+    if protect(PROT_READ | PROT_WRITE | PROT_EXEC).is_ok() {
+        for (address, code) in writes {
+            ProgramMemory.write(address, &code)?;
+        }
+        return protect(PROT_READ | PROT_EXEC).map(drop);
+    }
+    // A sealed mapping can still be written as a debugger does it.
+    let memory = sys::open(AT_FDCWD, c"/proc/self/mem", O_RDWR)?;
+    writes.into_iter().try_for_each(|(address, code)| sys::write_at(memory.number(), &code, address))
+}
+
+/// Makes the function at `address`, which no thread is in, jump to `target`.
+pub fn redirect(address: u64, target: u64) -> Result<(), Errno> {
+    let page = address & !(PAGE_SIZE as u64 - 1);
+    overwrite((page, (address - page) as usize + JUMP_SIZE), [(address, jump(target))].into_iter())
+}
+
+extern "C" fn as_call<const NUMBER: u32>(a: u64, b: u64, c: u64) -> i64 {
+    // SAFETY: the program asked for just this call.
+    unsafe { program_call(NUMBER, [a, b, c, 0]) }
+}
+
+/// libc first asks for the size of a generator's state, and goes back to the call if that fails.
+extern "C" fn get_random(buffer: u64, length: u64, flags: u64, _: u64, state_size: u64) -> i64 {
+    if state_size == u64::MAX { -i64::from(ENOSYS) } else { as_call::<__NR_getrandom>(buffer, length, flags) }
+}
+
+/// A way into the real `clock_gettime`, or 0.
+static REAL_CLOCK: AtomicU64 = AtomicU64::new(0);
+
+pub fn redirect_vdso(image: &'static [u8]) -> Result<(), Errno> {
+    let entry = |name| libraries::symbol(image, name).map(|offset| image.as_ptr() as u64 + offset);
+    REAL_CLOCK.store(entry("__vdso_clock_gettime").and_then(keep_callable).unwrap_or(0), Relaxed);
+    let targets = [
+        ("__vdso_clock_gettime", as_call::<__NR_clock_gettime> as *const ()),
+        ("__vdso_clock_getres", as_call::<__NR_clock_getres> as _),
+        ("__vdso_gettimeofday", as_call::<__NR_gettimeofday> as _),
+        ("__vdso_time", as_call::<__NR_time> as _),
+        ("__vdso_getcpu", as_call::<__NR_getcpu> as _),
+        ("__vdso_getrandom", get_random as _),
+    ];
+    let writes = targets.map(|(name, target)| entry(name).map(|address| (address, jump(target as u64))));
+    overwrite((image.as_ptr() as u64, image.len()), writes.into_iter().flatten())
+}
+
+/// An address at which the function can still be called once its start is overwritten.
+fn keep_callable(address: u64) -> Option<u64> {
+    let mut code = instructions(address).peekable();
+    let start = code.peek()?.ip();
+    let last =
+        code.find(|instruction| !is_movable(instruction) || instruction.next_ip() >= address + JUMP_SIZE as u64)?;
+    let (end, resume) = match last.mnemonic() {
+        Mnemonic::Jmp if last.op0_kind() == OpKind::NearBranch64 => (last.ip(), last.near_branch64()),
+        _ if is_movable(&last) => (last.next_ip(), last.next_ip()),
+        _ => return None,
+    };
+    let (room, moved) = (sys::allocate(PAGE_SIZE).ok()?, end - start);
+    ProgramMemory.write(room, ProgramMemory.view(start, moved as usize)).ok()?;
+    // An indirect jump that needs no register.
+    ProgramMemory.write(room + moved, &[0xff, 0x25, 0, 0, 0, 0]).ok()?;
+    ProgramMemory.put(room + moved + 6, &resume).ok()?;
+    // SAFETY: the page is ours.
+    unsafe { sys::call(__NR_mprotect, [room, PAGE_SIZE as u64, (PROT_READ | PROT_EXEC).into()]) }.ok()?;
+    Some(room)
+}
+
+/// Reads a clock without entering the kernel, where the vDSO can.
+#[inline]
+pub fn vdso_clock(clock: u32) -> Option<[i64; 2]> {
+    // For any other clock the vDSO would make the call itself.
+    const SERVED: u32 =
+        1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC | 1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_BOOTTIME | COARSE;
+    const COARSE: u32 = 1 << CLOCK_REALTIME_COARSE | 1 << CLOCK_MONOTONIC_COARSE;
+    let (function, mut time) = (REAL_CLOCK.load(Relaxed), [0; 2]);
+    if function == 0 || SERVED.checked_shr(clock).unwrap_or(0) & 1 == 0 {
+        return None;
+    }
+    // SAFETY: this is the vDSO's function. Should it make a call after all, the trap fails it.
+    let function: extern "C" fn(u32, &mut [i64; 2]) -> i32 = unsafe { core::mem::transmute(function as *const ()) };
+    if function(clock, &mut time) == 0 {
+        return Some(time);
+    }
+    REAL_CLOCK.store(0, Relaxed);
+    None
+}

@@ -1,0 +1,214 @@
+//! Mappings. The leader's are real; a follower maps a copy of what the leader's hold.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use bytemuck::{Pod, Zeroable};
+use linux_raw_sys::errno::{EACCES, EINVAL, ENODEV};
+use linux_raw_sys::general::*;
+use mvx_abi::canonical::{Memory, read_field};
+use mvx_abi::control::{Ask, Policy};
+use mvx_abi::generated::constants::IPC_STAT;
+use mvx_abi::generated::structs::SHMID_DS;
+use mvx_abi::{Arch, Call, Class};
+
+use super::file_copies::{self, FileId};
+use crate::control::{self, OrFail};
+use crate::exchange::Note;
+use crate::memory::ProgramMemory;
+use crate::space::{SPACE, whole_pages};
+use crate::sys::{self, Errno, raw};
+use crate::thread::Thread;
+
+/// What the leader has mapped.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Mapped {
+    id: FileId,
+    size: u64,
+    /// `/dev/zero`, which is anonymous memory.
+    is_anonymous: u32,
+    may_write: u16,
+    /// Some process of the run may write it.
+    is_written: u16,
+}
+
+pub fn map(thread: &mut Thread, call: &Call) -> i64 {
+    let flags = call.arguments[3] as u32;
+    if flags & MAP_ANONYMOUS == 0 {
+        return map_file(thread, call);
+    }
+    if call.spec.class != Class::Local
+        && let Err(result) = thread.agree(call)
+    {
+        return result;
+    }
+    map_anonymous(thread, call.arguments)
+}
+
+fn map_anonymous(thread: &Thread, [address, length, protection, flags, ..]: [u64; 6]) -> i64 {
+    if flags as u32 & MAP_SHARED != 0 {
+        thread.process.has_shared_memory.store(true, Relaxed);
+    }
+    raw(SPACE.lock().map([address, length, protection, flags | u64::from(MAP_ANONYMOUS), u64::MAX, 0]))
+}
+
+fn map_file(thread: &mut Thread, call: &Call) -> i64 {
+    let [hint, length, protection, flags, file, offset] = call.arguments;
+    let is_shared = flags as u32 & MAP_SHARED != 0;
+    thread.check(call, call.spec.class);
+    let own = if thread.leads { map_for_real(thread, call, is_shared) } else { Ok((0, Mapped::default())) };
+    // The address stays out of the log.
+    let result = thread.leave(call, raw(own.map(|_| 0)));
+    let Some((mut address, mapped)) = own.ok().filter(|_| result == 0) else { return result };
+    let mapped = thread.share(Note::Mapping, mapped);
+    if mapped.is_anonymous != 0 {
+        return map_anonymous(thread, call.arguments);
+    }
+    if thread.leads {
+        file_copies::ship(thread, file as i32, offset..offset.saturating_add(whole_pages(length)).min(mapped.size));
+    } else {
+        let copy =
+            if is_shared { file_copies::shared_copy(thread, mapped.id, true) } else { sys::memory_file(c"mvx-copy") };
+        let copy = copy.or_fail("make a copy of a mapped file");
+        file_copies::receive(thread, Some(&copy), mapped.size);
+        let flags = flags & !u64::from(MAP_SYNC | MAP_LOCKED | MAP_HUGETLB);
+        address =
+            SPACE.lock().map([hint, length, protection, flags, copy.word(), offset]).or_fail("map a copy of a file");
+    }
+    if is_shared {
+        note_shared(thread, address, length, mapped);
+    }
+    address as i64
+}
+
+fn note_shared(thread: &Thread, address: u64, length: u64, mapped: Mapped) {
+    SPACE.lock().mark_shared(address, length, mapped.may_write != 0);
+    if mapped.is_written != 0 {
+        thread.process.begin_sharing();
+    }
+}
+
+fn refuse_if_strict(thread: &Thread) -> Result<(), Errno> {
+    if thread.process.policy != Policy::Strict {
+        return Ok(());
+    }
+    if thread.leads {
+        control::warn(format_args!(
+            "a writable shared mapping is refused under the strict policy, since stores into it are not checked"
+        ));
+    }
+    Err(Errno(EACCES))
+}
+
+fn map_for_real(thread: &Thread, call: &Call, is_shared: bool) -> Result<(u64, Mapped), Errno> {
+    let [_, _, protection, _, file, _] = call.arguments;
+    let file = if file as i32 == thread.process.control.load(Relaxed) { -1 } else { (file as i32).max(-1) };
+    let status = sys::status(file)?;
+    match u32::from(status.stx_mode) & S_IFMT {
+        S_IFREG => {}
+        S_IFCHR if (status.stx_rdev_major, status.stx_rdev_minor) == (1, 5) => {
+            return Ok((0, Mapped { is_anonymous: 1, ..Mapped::default() }));
+        }
+        _ => return Err(Errno(ENODEV)),
+    }
+    let may_write = is_shared && sys::plain(__NR_fcntl, [file as u64, F_GETFL.into()])? as u32 & O_ACCMODE == O_RDWR;
+    if may_write && protection as u32 & PROT_WRITE != 0 {
+        refuse_if_strict(thread)?;
+    }
+    let address = SPACE.lock().map(call.arguments)?;
+    let mapped =
+        Mapped { id: FileId::of(&status), size: status.stx_size, may_write: may_write.into(), ..Mapped::default() };
+    Ok((address, if is_shared { announce(thread, mapped, &[file]) } else { mapped }))
+}
+
+/// Tells the run and the report of a shared mapping. The leader takes its turn before it reads the contents.
+fn announce(thread: &Thread, mapped: Mapped, file: &[i32]) -> Mapped {
+    let may_write = mapped.may_write != 0 && thread.process.policy != Policy::Strict;
+    if may_write {
+        let _ = control::send(Ask::SharedFile, thread.pages.id, [0; 3], &[], file);
+    }
+    let is_written = file_copies::mark_mapped(thread, mapped.id, may_write);
+    if is_written {
+        thread.process.begin_sharing();
+    }
+    Mapped { is_written: is_written.into(), ..mapped }
+}
+
+pub fn protect(thread: &mut Thread, call: &Call) -> i64 {
+    let [address, length, protection, ..] = call.arguments;
+    if call.spec.class != Class::Local
+        && let Err(result) = thread.agree(call)
+    {
+        return result;
+    }
+    let may_write = (protection as u32 & PROT_WRITE != 0)
+        .then(|| SPACE.lock().shared_at(address, length).map(|shared| shared.may_write));
+    match may_write.flatten() {
+        Some(false) => sys::error(EACCES),
+        Some(true) => raw(refuse_if_strict(thread).and_then(|()| sys::checked(sys::forward(call)))),
+        None => sys::forward(call),
+    }
+}
+
+const SHM_RDONLY: u64 = 0o10000;
+const SHM_EXEC: u64 = 0o100000;
+
+pub fn attach_segment(thread: &mut Thread, call: &Call) -> i64 {
+    let [_, wanted, flags, ..] = call.arguments;
+    thread.check(call, Class::Critical);
+    let own = if thread.leads { attach_for_real(thread, call) } else { Ok((0, Mapped::default())) };
+    let result = thread.leave(call, raw(own.map(|_| 0)));
+    let Some((mut address, mapped)) = own.ok().filter(|_| result == 0) else { return result };
+    let mapped = thread.share(Note::Mapping, mapped);
+    if thread.leads {
+        file_copies::ship_memory(thread, 0, ProgramMemory.view(address, mapped.size as usize), true);
+    } else {
+        let copy = file_copies::shared_copy(thread, mapped.id, true).or_fail("make a copy of a segment");
+        file_copies::receive(thread, Some(&copy), whole_pages(mapped.size));
+        let protection =
+            PROT_READ | PROT_WRITE * u32::from(flags & SHM_RDONLY == 0) | PROT_EXEC * u32::from(flags & SHM_EXEC != 0);
+        let placement = MAP_SHARED | if wanted == 0 { 0 } else { MAP_FIXED };
+        let arguments = [
+            whole_pages(wanted + 1) - whole_pages(1),
+            mapped.size,
+            protection.into(),
+            placement.into(),
+            copy.word(),
+            0,
+        ];
+        address = SPACE.lock().map(arguments).or_fail("map a copy of a segment");
+    }
+    note_shared(thread, address, mapped.size, mapped);
+    address as i64
+}
+
+fn attach_for_real(thread: &Thread, call: &Call) -> Result<(u64, Mapped), Errno> {
+    let [id, wanted, flags, ..] = call.arguments;
+    let may_write = flags & SHM_RDONLY == 0;
+    if may_write {
+        refuse_if_strict(thread)?;
+    }
+    let mut status = [0u8; SHMID_DS.size(Arch::NATIVE)];
+    sys::for_program(__NR_shmctl, [id, IPC_STAT.on(Arch::NATIVE) as u64, sys::address_of_mut(&mut status)])?;
+    let size = read_field(Arch::NATIVE, const { SHMID_DS.field("shm_segsz") }, &status);
+    let mut space = SPACE.lock();
+    let place = if wanted == 0 && flags & SHM_EXEC == 0 { space.place(0, size).unwrap_or(0) } else { wanted };
+    let address = sys::for_program(__NR_shmat, [id, place, flags])?;
+    space.occupy(address, size);
+    drop(space);
+    Ok((
+        address,
+        announce(
+            thread,
+            Mapped { id: FileId::segment(id as u32), size, may_write: may_write.into(), ..Mapped::default() },
+            &[],
+        ),
+    ))
+}
+
+/// Unmapping a segment detaches it too.
+pub fn detach_segment(_: &Thread, address: u64) -> Result<u64, Errno> {
+    let mut space = SPACE.lock();
+    let range = space.shared_at(address, 1).map(|shared| shared.range.clone()).filter(|range| range.start == address);
+    space.unmap(address, range.ok_or(Errno(EINVAL))?.end - address)
+}

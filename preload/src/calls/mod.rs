@@ -1,0 +1,145 @@
+//! The calls that need more than comparison and replication, one file for each family.
+
+mod clone;
+mod descriptors;
+mod events;
+mod exec;
+mod exit;
+mod file_copies;
+mod futex;
+mod irregular;
+mod mappings;
+mod own_files;
+mod values;
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use linux_raw_sys::errno::{EINVAL, ENOSYS};
+use mvx_abi::canonical::translate_result;
+use mvx_abi::control::Ask;
+use mvx_abi::table::Handler;
+use mvx_abi::{Arch, Call, Class};
+
+use crate::signals::{state, values as signal_values};
+use crate::space::SPACE;
+use crate::sys::{self, raw};
+use crate::thread::Thread;
+use crate::{arch, control};
+pub use clone::{Birth, become_process, begin_child};
+pub use descriptors::Descriptors;
+pub use exec::{Carried, resume_after_exec};
+pub use own_files::{Loading, note_loader};
+pub use values::{Key, Values};
+
+/// Carries the call out, and returns its result unless it has finished the call itself.
+#[inline]
+pub fn run(thread: &mut Thread, call: &mut Call) -> Option<i64> {
+    if let Some(result) = own_files::run_locally(thread, call) {
+        return Some(result);
+    }
+    if call.spec.handler == Handler::SignalReturn {
+        state::end_handler(thread, call);
+        return None;
+    }
+    state::note_waiting_mask(thread, call);
+    let result = by_handler(thread, call);
+    if call.spec.returns_descriptor && result >= 0 {
+        descriptors::keep_clear_of(thread, result as i32);
+    }
+    Some(result)
+}
+
+#[inline]
+fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
+    let [first, second, ..] = call.arguments;
+    match call.spec.handler {
+        Handler::Regular | Handler::SignalReturn => match call.spec.class {
+            Class::Local => sys::forward(call),
+            Class::Refused => refuse(thread, call),
+            _ => thread.replicate(call),
+        },
+        Handler::Each => agreed(thread, call, |_, call| sys::forward(call)),
+        Handler::Absent => sys::error(ENOSYS),
+
+        Handler::Open => descriptors::open(thread, call),
+        Handler::Close => descriptors::close(thread, call),
+        Handler::CloseRange => descriptors::close_range(thread, call),
+        Handler::Duplicate => descriptors::duplicate(thread, call),
+        Handler::DuplicateOnto => descriptors::duplicate_onto(thread, call),
+        Handler::MakePair => descriptors::make_pair(thread, call),
+        Handler::Read => descriptors::read(thread, call),
+        Handler::ListDirectory => descriptors::list_directory(thread, call),
+        Handler::SignalDescriptor => descriptors::signal_descriptor(thread, call),
+        Handler::Limit => descriptors::set_limit(thread, call),
+        Handler::WriteFile => file_copies::write(thread, call),
+        Handler::ChangeDirectory => own_files::change_directory(thread, call),
+        Handler::ChangeRoot => own_files::change_root(thread, call),
+
+        Handler::EpollControl => events::register(thread, call),
+        Handler::EpollWait => events::wait(thread, call),
+        Handler::SelectWithMask => events::select(thread, call),
+        Handler::Clock => thread.replicate_with(call, Class::Input, events::read_clock),
+        Handler::Futex => futex::futex(thread, call),
+        Handler::Yield if thread.process.shares_turn() => thread.replicate(call),
+        Handler::Yield => sys::forward(call),
+
+        Handler::Map => mappings::map(thread, call),
+        Handler::Protect => mappings::protect(thread, call),
+        Handler::Advise => sys::forward(call),
+        Handler::Unmap => raw(SPACE.lock().unmap(first, second)),
+        Handler::Remap => raw(SPACE.lock().remap(call.arguments)),
+        Handler::Break => SPACE.lock().set_break(first) as i64,
+        Handler::AttachSegment => mappings::attach_segment(thread, call),
+        Handler::DetachSegment => agreed(thread, call, |thread, _| raw(mappings::detach_segment(thread, first))),
+
+        Handler::Clone => clone::clone(thread, call),
+        Handler::Exec => exec::exec(thread, call),
+        Handler::ExitThread | Handler::ExitProcess => exit::exit(thread, call),
+        Handler::TidAddress => {
+            thread.clear_tid = first;
+            thread.tid().into()
+        }
+        Handler::RobustList => raw(exit::robust_list(thread, call)),
+        Handler::ParentId => thread.replicate_with(call, Class::Input, irregular::parent_id),
+        Handler::ArchControl if arch::allows_control(first) => sys::forward(call),
+        Handler::ArchControl => sys::error(EINVAL),
+        Handler::Personality => irregular::personality(thread, call),
+        Handler::Capabilities => irregular::capabilities(thread, call),
+        Handler::AllSemaphores => irregular::all_semaphores(thread, call),
+        Handler::SetTimes => irregular::set_times(thread, call),
+        Handler::TakeTerminal => irregular::take_terminal(thread, call),
+
+        Handler::SignalAction => agreed(thread, call, |thread, call| raw(state::action(thread, call))),
+        Handler::SignalMask => agreed(thread, call, |thread, call| raw(state::mask(thread, call))),
+        Handler::SignalStack => raw(state::stack(thread, call)),
+        Handler::SignalWait => signal_values::wait(thread, call),
+        Handler::SignalQueue => signal_values::queue(thread, call),
+        Handler::SignalEvent => signal_values::register_event(thread, call),
+        Handler::DeleteTimer => {
+            let result = thread.replicate(call);
+            thread.process.values.lock().remove(Key::Timer(first as u32));
+            result
+        }
+    }
+}
+
+/// Compares the call, and then has every variant carry it out for itself.
+fn agreed(thread: &mut Thread, call: &Call, work: impl FnOnce(&mut Thread, &Call) -> i64) -> i64 {
+    thread.agree(call).map_or_else(|result| result, |()| work(thread, call))
+}
+
+#[cold]
+fn refuse(thread: &mut Thread, call: &Call) -> i64 {
+    thread.replicate_with(call, Class::Input, |thread, call| {
+        let last = call.spec.arguments.len().checked_sub(1).map_or(0, |last| call.arguments[last] as u32);
+        control::tell(Ask::Refused, thread.pages.id, [call.line as u64, last.into(), 0]);
+        call.spec
+            .refusal
+            .map_or(sys::error(ENOSYS), |(_, error)| translate_result(-error, Arch::CANONICAL, Arch::NATIVE))
+    })
+}
+
+/// Whether `pid` in a call's arguments means the caller.
+fn is_own_pid(thread: &Thread, pid: u64) -> bool {
+    [0, thread.process.pid.load(Relaxed)].contains(&(pid as u32))
+}

@@ -1,0 +1,161 @@
+//! Files that each variant reads for itself, unchecked: its libraries, its locale data and its own memory map.
+//!
+//! For these a follower tracks the leader's working folder and root.
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use linux_raw_sys::general::*;
+use mvx_abi::canonical::Memory;
+use mvx_abi::generated::numbers;
+use mvx_abi::table::kinds::PATH_MAX;
+use mvx_abi::{Call, Class};
+
+use super::descriptors::Special;
+use crate::control::{self, OrFail};
+use crate::exchange::Note;
+use crate::memory::ProgramMemory;
+use crate::space::SPACE;
+use crate::sys::{self, Errno, Fd, address_of, raw};
+use crate::thread::Thread;
+use crate::{libraries, quirks};
+
+/// The start and length of the loader's code.
+static LOADER: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+pub fn note_loader(code: Range<u64>) {
+    LOADER[0].store(code.start, Relaxed);
+    LOADER[1].store(code.end - code.start, Relaxed);
+}
+
+/// The file that the loader has open. Only on this may it work unchecked.
+#[derive(Default)]
+pub struct Loading {
+    file: Option<i32>,
+    has_quirk: bool,
+    base: u64,
+}
+
+fn path_at(address: u64) -> &'static [u8] {
+    ProgramMemory.text(address, PATH_MAX).unwrap_or_default()
+}
+
+#[inline]
+pub fn run_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
+    if thread.context().caller().wrapping_sub(LOADER[0].load(Relaxed)) < LOADER[1].load(Relaxed) {
+        return for_loader(thread, call);
+    }
+    let position = call.spec.descriptors.trailing_zeros() as usize;
+    let Special::Own(real) = thread.process.descriptors.special(*call.arguments.get(position)? as i32)? else {
+        return None;
+    };
+    let mut own = *call;
+    own.arguments[position] = real as u64;
+    match call.spec.number {
+        numbers::mmap if call.arguments[2] == PROT_READ.into() => Some(raw(SPACE.lock().map(own.arguments))),
+        _ => only_reads(call).then(|| sys::forward(&own)),
+    }
+}
+
+fn only_reads(call: &Call) -> bool {
+    match call.spec.number {
+        numbers::newfstatat => path_at(call.arguments[1]).is_empty(),
+        number => [numbers::read, numbers::pread64, numbers::lseek].contains(&number),
+    }
+}
+
+#[cold]
+fn for_loader(thread: &mut Thread, call: &Call) -> Option<i64> {
+    let [first, second, third, fourth, fifth, _] = call.arguments;
+    let is_loading = |fd: u64| thread.loading.file == Some(fd as i32);
+    match call.spec.number {
+        numbers::openat if call.spec.class == Class::Input && first as i32 == AT_FDCWD => {
+            let file = open(thread, second, third as u32).map(Fd::keep);
+            let has_quirk = quirks::concerns(libraries::file_name(path_at(second)));
+            thread.loading = Loading { file: file.ok(), has_quirk, base: 0 };
+            Some(raw(file.map(|file| file as u64)))
+        }
+        numbers::close if is_loading(first) => {
+            let (loading, file) = (core::mem::take(&mut thread.loading), Fd(first as i32));
+            if loading.has_quirk && loading.base != 0 {
+                quirks::apply_to_library(&file, loading.base).or_fail("apply a library's quirk");
+            }
+            Some(0)
+        }
+        numbers::mmap if fourth as u32 & MAP_SHARED == 0 && is_loading(fifth) => {
+            let result = sys::forward(call);
+            if thread.loading.base == 0 {
+                thread.loading.base = sys::checked(result).unwrap_or(0);
+            }
+            Some(result)
+        }
+        _ if only_reads(call) && is_loading(first) => Some(sys::forward(call)),
+        numbers::newfstatat if first as i32 == AT_FDCWD => {
+            let status = |file: Fd| {
+                sys::for_program(__NR_newfstatat, [file.word(), address_of(c""), third, AT_EMPTY_PATH.into()])
+            };
+            Some(raw(open(thread, second, O_PATH).and_then(status)))
+        }
+        numbers::readlinkat if path_at(second) == b"/proc/self/exe" => Some(sys::forward(call)),
+        _ => None,
+    }
+}
+
+/// Opens the path at `address` as the leader would find it.
+fn open(thread: &Thread, path: u64, flags: u32) -> Result<Fd, Errno> {
+    let (root, flags) = (thread.process.root.load(Relaxed), u64::from(flags | O_CLOEXEC));
+    Fd::from_result(if root >= 0 && path_at(path).starts_with(b"/") {
+        let how = [flags, 0, RESOLVE_IN_ROOT.into()];
+        sys::for_program(__NR_openat2, [root as u64, path, address_of(&how), size_of_val(&how) as u64])
+    } else {
+        sys::for_program(__NR_openat, [AT_FDCWD as u64, path, flags])
+    })
+}
+
+/// Makes `fd`, which `call` has just opened to read, each variant's own if it is that kind of file.
+pub fn adopt_if_own(thread: &mut Thread, call: &Call, fd: i32) {
+    let (path, flags) = (path_at(call.arguments[1]), call.arguments[2] as u32);
+    let process = path.strip_prefix(b"/proc/").and_then(|rest| rest.strip_suffix(b"/maps"));
+    let is_own_pid = |text| str::from_utf8(text).is_ok_and(|text| text.parse() == Ok(thread.process.pid.load(Relaxed)));
+    let is_map = process.is_some_and(|process| process == b"self" || process == b"thread-self" || is_own_pid(process));
+    // libc opens its data with just these flags; tools that copy or archive it use others.
+    let is_locale = flags & !O_CLOEXEC == 0
+        && path.starts_with(b"/usr/lib/")
+        && (path.starts_with(b"/usr/lib/locale/") || path.ends_with(b"/gconv/gconv-modules.cache"))
+        && !path.windows(2).any(|pair| pair == b"..");
+    let real = match (is_map, is_locale) {
+        (false, false) => return,
+        _ if thread.leads => Ok(fd),
+        (true, _) => sys::open(AT_FDCWD, c"/proc/self/maps", O_RDONLY).map(Fd::keep),
+        (_, true) => open(thread, call.arguments[1], O_RDONLY).map(Fd::keep),
+    };
+    let real =
+        real.unwrap_or_else(|_| control::fail(format_args!("a follower cannot open its own {}", path.escape_ascii())));
+    thread.process.descriptors.set_special(fd, Special::Own(real));
+}
+
+pub fn change_directory(thread: &mut Thread, call: &Call) -> i64 {
+    let result = thread.replicate(call);
+    let mut path = [0u8; PATH_MAX + 1];
+    if result == 0 && thread.leads {
+        let length = sys::for_program(__NR_getcwd, [sys::address_of_mut(&mut path), PATH_MAX as u64]).unwrap_or(0);
+        thread.tell(Note::Folder, &path[..length as usize]);
+    } else if let Some(told) = thread.hear(Note::Folder) {
+        path[..PATH_MAX].iter_mut().zip(told).for_each(|(place, byte)| *place = *byte);
+        // On another host the folder may not exist, and only a library by a relative path would need it.
+        let folder = open(thread, address_of(&path), O_PATH).or_else(|_| sys::open(AT_FDCWD, c"/", O_PATH));
+        let _ = folder.and_then(|folder| sys::plain(__NR_fchdir, [folder.word()]));
+    }
+    result
+}
+
+pub fn change_root(thread: &mut Thread, call: &Call) -> i64 {
+    let result = thread.replicate(call);
+    if result == 0 && !thread.leads {
+        // Where the folder is missing, so is everything in it.
+        let root = open(thread, call.arguments[0], O_PATH).or_else(|_| sys::open(AT_FDCWD, c"/dev/null", O_PATH));
+        let root = root.and_then(|root| root.pass_through_exec().map(|()| root.keep())).or_fail("follow a chroot");
+        drop(Fd(thread.process.root.swap(root, Relaxed)));
+    }
+    result
+}

@@ -1,0 +1,190 @@
+//! The socket to the core: the one descriptor that the shim keeps.
+#![allow(unsafe_code)]
+
+use core::fmt::{self, Write};
+use core::mem::zeroed;
+use core::sync::atomic::Ordering::Relaxed;
+
+use linux_raw_sys::errno::{EINTR, EMFILE};
+use linux_raw_sys::general::*;
+use linux_raw_sys::net::*;
+use mvx_abi::control::{Ask, MAX_TEXT, MAX_VARIANTS, Reply, Request};
+
+use crate::sys::{self, Errno, Fd, address_of, address_of_mut};
+use crate::{start, thread};
+
+/// The variant's page, the log, and a cursor for each follower.
+const MAX_DESCRIPTORS: usize = MAX_VARIANTS + 2;
+const FAILED: u64 = 125;
+
+#[repr(C)]
+struct Rights {
+    header: cmsghdr,
+    descriptors: [i32; MAX_DESCRIPTORS],
+}
+
+pub struct Answer {
+    pub reply: Reply,
+    text: [u8; MAX_TEXT + 1],
+    text_length: usize,
+    descriptors: [Option<Fd>; MAX_DESCRIPTORS],
+    /// The socket on which it came.
+    pub line: Fd,
+}
+
+impl Answer {
+    pub fn text(&self) -> &[u8] {
+        &self.text[..self.text_length]
+    }
+
+    pub fn descriptors(&mut self) -> impl Iterator<Item = Fd> {
+        self.descriptors.iter_mut().filter_map(Option::take)
+    }
+}
+
+fn socket() -> i32 {
+    thread::current_process().map_or_else(|| start::FIRST_SOCKET.load(Relaxed), |process| process.control.load(Relaxed))
+}
+
+fn transfer(number: u32, socket: i32, parts: &mut [[u64; 2]; 2], rights: &mut Rights) -> Result<(u64, u32), Errno> {
+    // SAFETY: all zeros are a valid header.
+    let mut message: msghdr = unsafe { zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr().cast(), 2);
+    if rights.header.cmsg_len > size_of::<cmsghdr>() {
+        (message.msg_controllen, message.msg_control) = (rights.header.cmsg_len, core::ptr::from_mut(rights).cast());
+    }
+    let flags = if number == __NR_sendmsg { MSG_NOSIGNAL } else { MSG_CMSG_CLOEXEC };
+    loop {
+        // SAFETY: the header points to buffers of the lengths that it gives.
+        match unsafe { sys::call(number, [socket as u64, address_of_mut(&mut message), flags.into()]) } {
+            Err(Errno(EINTR)) => {}
+            result => return Ok((result?, message.msg_flags)),
+        }
+    }
+}
+
+fn rights(count: usize, descriptors: &[i32]) -> Rights {
+    let header =
+        cmsghdr { cmsg_len: size_of::<cmsghdr>() + 4 * count, cmsg_level: SOL_SOCKET as _, cmsg_type: SCM_RIGHTS as _ };
+    Rights { header, descriptors: core::array::from_fn(|index| descriptors.get(index).copied().unwrap_or(-1)) }
+}
+
+pub fn send(ask: Ask, log: u32, values: [u64; 3], text: &[u8], descriptors: &[i32]) -> Result<(), Errno> {
+    let request = Request { ask: ask as u32, log, values };
+    let mut parts = [[address_of(&request), size_of::<Request>() as u64], [address_of(text), text.len() as u64]];
+    transfer(__NR_sendmsg, socket(), &mut parts, &mut rights(descriptors.len(), descriptors)).map(drop)
+}
+
+/// Says something that needs no answer.
+pub fn tell(ask: Ask, log: u32, values: [u64; 3]) {
+    if send(ask, log, values, &[], &[]).is_err() {
+        sys::exit(FAILED);
+    }
+}
+
+/// Waits for the core's answer. Its error, if any, is the one for the program.
+pub fn ask(ask: Ask, log: u32, values: [u64; 3], attached: Option<&Fd>) -> Result<Answer, Errno> {
+    with_spare_descriptors(|| {
+        let mut pair = [0i32; 2];
+        let kind = SOCK_SEQPACKET | O_CLOEXEC;
+        // SAFETY: the kernel fills the pair.
+        unsafe { sys::call(__NR_socketpair, [AF_UNIX.into(), kind.into(), 0, address_of_mut(&mut pair)]) }?;
+        let [line, far_end] = pair.map(Fd);
+        let descriptors = [far_end.number(), attached.map_or(-1, Fd::number)];
+        send(ask, log, values, &[], &descriptors[..1 + usize::from(attached.is_some())])?;
+        drop(far_end);
+        receive(line)
+    })
+}
+
+fn receive(line: Fd) -> Result<Answer, Errno> {
+    let (mut reply, mut text, mut rights) = (Reply::default(), [0; MAX_TEXT + 1], rights(MAX_DESCRIPTORS, &[]));
+    let mut parts =
+        [[address_of_mut(&mut reply), size_of::<Reply>() as u64], [address_of_mut(&mut text), MAX_TEXT as u64]];
+    let (length, flags) = transfer(__NR_recvmsg, line.number(), &mut parts, &mut rights)?;
+    let descriptors = rights.descriptors.map(|number| (number >= 0).then(|| Fd(number)));
+    // No answer: the core is ending the run.
+    let Some(text_length) = (length as usize).checked_sub(size_of::<Reply>()) else { sys::exit(FAILED) };
+    match reply.error {
+        0 if flags & MSG_CTRUNC != 0 => Err(Errno(EMFILE)),
+        0 => Ok(Answer { reply, text, text_length, descriptors, line }),
+        error => Err(Errno(error)),
+    }
+}
+
+/// Lets the shim open descriptors for a moment, though the program has used up its own.
+pub fn with_spare_descriptors<T>(work: impl Fn() -> Result<T, Errno>) -> Result<T, Errno> {
+    match work() {
+        Err(Errno(EMFILE)) => {
+            let [soft, hard] = sys::limit(RLIMIT_NOFILE);
+            sys::set_limit(RLIMIT_NOFILE, [hard, hard])?;
+            let result = work();
+            sys::set_limit(RLIMIT_NOFILE, [soft, hard])?;
+            result
+        }
+        result => result,
+    }
+}
+
+/// Text in a fixed buffer; what does not fit is dropped.
+pub struct Line {
+    bytes: [u8; 512],
+    length: usize,
+}
+
+impl Line {
+    pub fn new(text: fmt::Arguments<'_>) -> Self {
+        let mut line = Self { bytes: [0; 512], length: 0 };
+        let _ = line.write_fmt(text);
+        line
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
+}
+
+impl Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let room = self.bytes[self.length..].iter_mut();
+        self.length += room.zip(text.bytes()).map(|(place, byte)| *place = byte).count();
+        Ok(())
+    }
+}
+
+pub fn warn(text: fmt::Arguments<'_>) {
+    let _ = send(Ask::Warning, 0, [0; 3], Line::new(text).as_bytes(), &[]);
+}
+
+/// Ends the run, because this variant cannot be checked any further.
+#[cold]
+pub fn fail(text: fmt::Arguments<'_>) -> ! {
+    if send(Ask::Failure, 0, [0; 3], Line::new(text).as_bytes(), &[]).is_err() {
+        let line = Line::new(format_args!("mvx: {text}\n"));
+        let _ = sys::for_program(__NR_write, [2, address_of(line.as_bytes()), line.length as u64]);
+        sys::exit(FAILED);
+    }
+    await_end()
+}
+
+/// Waits to be killed by the core, which would take an exit for a crash.
+pub fn await_end() -> ! {
+    let mut poll = [socket() as u32, 0];
+    // SAFETY: the two words are a `pollfd`, which asks only for the hang-up.
+    while unsafe { sys::call(__NR_ppoll, [address_of_mut(&mut poll), 1]) } == Err(Errno(EINTR)) {}
+    sys::exit(FAILED)
+}
+
+/// For what the shim cannot do without.
+pub trait OrFail<T> {
+    fn or_fail(self, what: &str) -> T;
+}
+
+impl<T, E: Into<Errno>> OrFail<T> for Result<T, E> {
+    fn or_fail(self, what: &str) -> T {
+        self.unwrap_or_else(|error| {
+            let name = mvx_abi::generated::constants::ERRORS.name_of(error.into().0.into());
+            fail(format_args!("cannot {what}: {}", name.unwrap_or("unknown error")))
+        })
+    }
+}

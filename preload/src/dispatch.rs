@@ -1,0 +1,37 @@
+//! The call path: classifies what the program asked for, and hands it to its handler.
+
+use mvx_abi::table::legacy::Spare;
+use mvx_abi::{Arch, Call, Class};
+use mvx_ring::pages::Checking;
+
+use crate::arch::Entry;
+use crate::thread::Thread;
+use crate::{calls, signals};
+
+#[inline]
+pub fn handle(thread: &mut Thread) {
+    let (number, arguments) = thread.context().call();
+    let mut spare = Spare::default();
+    let mut call = match thread.context().entry() {
+        Entry::Call => Call::classify(Arch::NATIVE, number, arguments, &mut spare),
+        Entry::ForeignCall => Call::event(Call::UNKNOWN, number.into()),
+        Entry::Fault => return signals::fault(thread),
+    };
+    if call.spec.class != Class::Local {
+        // A register that is not compared must not reach the kernel.
+        for (position, argument) in call.arguments.iter_mut().enumerate() {
+            *argument = if position < call.spec.arguments.len() { *argument } else { 0 };
+        }
+    }
+    match calls::run(thread, &mut call) {
+        None => {}
+        Some(result) if thread.is_checked => thread.finish(Some(result)),
+        Some(result) => {
+            thread.context().set_result(result);
+            if thread.leads {
+                thread.pages.log.count(Checking::Local);
+            }
+        }
+    }
+    thread.scratch.reset();
+}

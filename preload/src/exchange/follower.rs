@@ -1,0 +1,191 @@
+//! A follower's half: compare a call with the log, and take the leader's result.
+
+use linux_raw_sys::errno::EFAULT;
+use mvx_abi::canonical::{self, Replay, ReplayError};
+use mvx_abi::control::{Ask, Evidence, HISTORY, Testimony, WINDOW};
+use mvx_abi::record::{Frame, Head, Sink, Tag};
+use mvx_abi::{Arch, Call};
+use mvx_ring::pages::Phase;
+use mvx_ring::{Mirror, Reader, Stop};
+
+use crate::channel::{End, Follower, Patience};
+use crate::memory::ProgramMemory;
+use crate::thread::Thread;
+use crate::{arch, control, sys};
+
+/// How much of each argument is kept for the history, and for the call that diverged.
+const PAST_BYTES: usize = 64;
+const EVIDENCE_BYTES: usize = 256;
+/// After a lock-step call, for how many waits a follower stays awake.
+const EAGERNESS: u32 = 8;
+
+/// The log holds what no honest leader writes.
+#[cold]
+pub fn corrupt() -> ! {
+    control::tell(Ask::Diverged, arch::current_block().process.channel.pages.id, [1, 0, 0]);
+    control::await_end()
+}
+
+#[inline]
+fn peek(reader: &mut Reader<'static, Mirror, Patience>) -> Head {
+    reader.peek().unwrap_or_else(|stop| match stop {
+        Stop::Corrupt => corrupt(),
+        // A signal has killed the leader. That is no divergence, and its parent tells the rest.
+        Stop::Closed => {
+            arch::current_block().process.channel.pages.status.set(Phase::Ended);
+            sys::exit(0)
+        }
+    })
+}
+
+/// Compares frames with the log's until one differs, and from then on collects this follower's side of the story.
+struct Comparison<'a> {
+    follower: &'a mut Follower,
+    slot: usize,
+    differs: bool,
+}
+
+impl Sink for Comparison<'_> {
+    #[inline]
+    fn frame(&mut self, own: Frame<'_>) {
+        let Follower { reader, trail } = &mut *self.follower;
+        if self.differs {
+            return trail.evidence.follower.record.push(own, EVIDENCE_BYTES);
+        }
+        let head = peek(reader);
+        let leaders = reader.take(head);
+        if leaders == own {
+            trail.history[self.slot].record.push(own, PAST_BYTES);
+        } else {
+            self.differs = true;
+            testify(&mut trail.evidence, trail.history[self.slot].record.as_bytes(), leaders, own);
+        }
+    }
+}
+
+#[cold]
+fn testify(evidence: &mut Evidence, agreed: &[u8], leaders: Frame<'_>, own: Frame<'_>) {
+    let difference = leaders.payload.iter().zip(own.payload).take_while(|(left, right)| left == right).count();
+    let start = difference.saturating_sub(WINDOW / 4) & !7;
+    (evidence.difference, evidence.window_start) = (difference as u64, start as u64);
+    let record = |side: &mut Testimony, frame: Frame<'_>| {
+        mvx_abi::record::frames(agreed).for_each(|frame| side.record.copy(frame));
+        side.record.push(frame, EVIDENCE_BYTES);
+        side.head = frame.head.0;
+        side.window.iter_mut().zip(&frame.payload[start..]).for_each(|(place, byte)| *place = *byte);
+    };
+    record(&mut evidence.leader, leaders);
+    record(&mut evidence.follower, own);
+}
+
+impl Thread {
+    #[inline]
+    pub(super) fn compare_enter(&mut self, call: &Call, lock_step: bool) {
+        self.use_up_ticket();
+        let (tid, status) = (self.tid(), self.pages.status);
+        let End::Follower(follower) = self.end() else { return };
+        if !follower.reader.is_ready() {
+            follower.trail.arrived = [call.line as u64 + 1, call.arguments[0]];
+            status.set(Phase::Arrived);
+        }
+        let number = follower.reader.calls();
+        let slot = number as usize % HISTORY;
+        let past = &mut follower.trail.history[slot];
+        past.record.clear();
+        past.returned = 0;
+        let mut comparison = Comparison { follower, slot, differs: false };
+        canonical::enter(&ProgramMemory, call, tid, &mut comparison);
+        if comparison.differs {
+            self.diverge();
+        }
+        status.set(Phase::InCall);
+        follower.reader.agree();
+        if lock_step {
+            follower.reader.host.eager = EAGERNESS;
+        }
+        self.call_number = number;
+    }
+
+    /// Adds what the leader has logged of the rest of its call to the evidence, and reports.
+    #[cold]
+    fn diverge(&mut self) -> ! {
+        if let End::Follower(Follower { reader, trail }) = self.end() {
+            let mut head = Head(trail.evidence.leader.head);
+            while head.tag() != Tag::End && reader.is_ready() {
+                head = peek(reader);
+                trail.evidence.leader.record.push(reader.take(head), EVIDENCE_BYTES);
+            }
+        }
+        control::tell(Ask::Diverged, self.pages.id, [0; 3]);
+        control::await_end()
+    }
+
+    /// The head of the next frame, once the leader has logged it.
+    #[inline]
+    pub(super) fn next_head(&mut self) -> Head {
+        match self.end() {
+            End::Follower(follower) => peek(&mut follower.reader),
+            End::Leader(_) => Head::END,
+        }
+    }
+
+    #[inline]
+    pub fn take_if(&mut self, wanted: impl FnOnce(Head) -> bool) -> Option<Frame<'_>> {
+        let End::Follower(follower) = self.end() else { return None };
+        let head = peek(&mut follower.reader);
+        wanted(head).then(|| follower.reader.take(head))
+    }
+
+    #[inline]
+    pub(super) fn await_leave(&mut self, line: usize) -> i64 {
+        self.await_own_record();
+        let frame = self.take_if(|head| head.tag() == Tag::Leave && head.index() == line).unwrap_or_else(|| corrupt());
+        let (result, ticket) = (frame.word(0).unwrap_or_else(|| corrupt()) as i64, frame.word(1));
+        let number = self.call_number;
+        if let End::Follower(follower) = self.end()
+            && line != Call::START
+            && follower.reader.calls() - number <= HISTORY as u64
+        {
+            let past = &mut follower.trail.history[number as usize % HISTORY];
+            (past.returned, past.result) = (1, result);
+        }
+        if let Some(ticket) = ticket {
+            self.await_ticket(ticket as u32);
+        }
+        canonical::translate_result(result, Arch::CANONICAL, Arch::NATIVE)
+    }
+
+    #[inline]
+    pub(super) fn replay_outputs(&mut self, call: &Call, result: i64) -> i64 {
+        if call.spec.written == 0 {
+            return result;
+        }
+        let (mut replay, mut fault) = (Replay::default(), None);
+        let is_output = |head: Head| !matches!(head.tag(), Tag::End | Tag::Note | Tag::Signal | Tag::Fault);
+        while let Some(frame) = self.take_if(is_output) {
+            match replay.apply(&ProgramMemory, call, frame) {
+                Ok(()) => {}
+                Err(ReplayError::Fault) => fault = Some(frame.head.argument()),
+                Err(ReplayError::Malformed) => corrupt(),
+            }
+        }
+        match (fault, self.take_if(|head| head.tag() == Tag::Fault).is_some()) {
+            (None, false) => result,
+            (Some(_), true) => sys::error(EFAULT),
+            (own, _) => self.diverge_on_buffer(own),
+        }
+    }
+
+    /// One of the two could not write a buffer that the other could.
+    #[cold]
+    fn diverge_on_buffer(&mut self, own_fault: Option<usize>) -> ! {
+        let slot = self.call_number as usize % HISTORY;
+        if let End::Follower(Follower { trail, .. }) = self.end() {
+            let fault = Frame::new(Head::new(Tag::Fault, own_fault.unwrap_or(0), 0, 0), &[]);
+            let (leaders, own) = if own_fault.is_some() { (Frame::END, fault) } else { (fault, Frame::END) };
+            testify(&mut trail.evidence, trail.history[slot].record.as_bytes(), leaders, own);
+        }
+        control::tell(Ask::Diverged, self.pages.id, [0; 3]);
+        control::await_end()
+    }
+}

@@ -1,0 +1,128 @@
+//! Functions of libc that the shim stands in front of. They run as the program does, on its stack.
+#![allow(unsafe_code)]
+
+pub mod locks;
+
+use core::ffi::{CStr, c_int};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use linux_raw_sys::general::*;
+use mvx_abi::canonical::Memory;
+
+use crate::control::{self, OrFail};
+use crate::memory::ProgramMemory;
+use crate::space::{STACK_ROOM, whole_pages};
+use crate::start::environment::{pointers, text};
+use crate::{arch, libraries, sys};
+
+unsafe extern "C" {
+    static mut environ: u64;
+    static mut __libc_stack_end: u64;
+}
+
+/// libc's own definition of a function.
+pub struct Real(&'static CStr, AtomicU64);
+
+impl Real {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self(name, AtomicU64::new(0))
+    }
+
+    fn find(&self) {
+        let address = libraries::next_definition(self.0);
+        self.1.store(address.unwrap_or_else(|| control::fail(format_args!("libc lacks {:?}", self.0))), Relaxed);
+    }
+
+    /// # Safety
+    /// The function takes no more than these arguments, all integers or pointers, and they are valid for it.
+    #[inline]
+    pub unsafe fn call(&self, [a, b, c, d]: [usize; 4]) -> c_int {
+        // SAFETY: the caller's promise; `prepare` has found the function before any of the program's code ran.
+        unsafe {
+            core::mem::transmute::<usize, extern "C" fn(usize, usize, usize, usize) -> c_int>(
+                self.1.load(Relaxed) as usize
+            )(a, b, c, d)
+        }
+    }
+}
+
+static START_MAIN: Real = Real::new(c"__libc_start_main");
+/// Where the main thread's stack is to end, or 0 to leave it alone.
+static STACK_TOP: AtomicU64 = AtomicU64::new(0);
+
+pub fn prepare(stack_top: Option<u64>) {
+    START_MAIN.find();
+    locks::prepare();
+    STACK_TOP.store(stack_top.unwrap_or(0), Relaxed);
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Main {
+    main: usize,
+    count: usize,
+    arguments: usize,
+    rest: [usize; 3],
+    stack_end: usize,
+}
+
+/// Moves the main thread to a stack that has the same address in every variant, if the layout asks for it.
+#[unsafe(no_mangle)]
+extern "C" fn __libc_start_main(
+    main: usize,
+    count: usize,
+    arguments: usize,
+    a: usize,
+    b: usize,
+    c: usize,
+    stack_end: usize,
+) -> ! {
+    let mut main = Main { main, count, arguments, rest: [a, b, c], stack_end };
+    let mut top = STACK_TOP.load(Relaxed);
+    if top == 0 {
+        run_main(&raw const main as usize);
+    }
+    let size = whole_pages(sys::limit(RLIMIT_STACK)[0]).min(STACK_ROOM / 2);
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED_NOREPLACE;
+    // SAFETY: the mapping replaces nothing, and no other thread uses libc's two variables before `main`.
+    unsafe {
+        sys::call(__NR_mmap, [top - size, size, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0])
+            .or_fail("map the stack");
+        (main.arguments, environ) = copy_vectors(&mut top, [arguments as u64, environ]);
+        main.stack_end = top as usize;
+        __libc_stack_end = top;
+        arch::call_on_stack(top, run_main, &raw const main as usize)
+    }
+}
+
+/// Lays `argv`, `envp` and their strings out below `top` as the kernel does, and lowers it.
+fn copy_vectors(top: &mut u64, lists: [u64; 2]) -> (usize, u64) {
+    const WORD: u64 = size_of::<usize>() as u64;
+    let mut strings =
+        *top - lists.into_iter().flat_map(pointers).map(|string| text(string).len() as u64 + 1).sum::<u64>();
+    // Room for both nulls, and for the end of an empty auxiliary vector.
+    *top = (strings - (lists.into_iter().flat_map(pointers).count() as u64 + 4) * WORD) & !15;
+    let mut entry = *top;
+    let [arguments, environment] = lists.map(|list| {
+        let start = entry;
+        for string in pointers(list).map(text) {
+            ProgramMemory
+                .write(strings, string)
+                .and(ProgramMemory.put(entry, &(strings as usize)))
+                .or_fail("fill the stack");
+            (strings, entry) = (strings + string.len() as u64 + 1, entry + WORD);
+        }
+        entry += WORD;
+        start
+    });
+    (arguments as usize, environment)
+}
+
+extern "C" fn run_main(main: usize) -> ! {
+    type StartMain = extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> !;
+    // SAFETY: `main` points to a `Main` in a frame that never returns, and the function is libc's of this type.
+    let (Main { main, count, arguments, rest: [a, b, c], stack_end }, start) = unsafe {
+        (*(main as *const Main), core::mem::transmute::<usize, StartMain>(START_MAIN.1.load(Relaxed) as usize))
+    };
+    start(main, count, arguments, a, b, c, stack_end)
+}

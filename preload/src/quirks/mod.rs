@@ -1,0 +1,30 @@
+//! Named cures for libraries whose calls depend on an address. None of them changes what is compared.
+//!
+//! The core knows one more: a program with gnulib's temporary names gets the same stack address in every variant.
+
+mod jemalloc;
+mod openssl;
+mod temporary_names;
+
+pub use openssl::{apply_to_library, concerns};
+pub use temporary_names::replace_temporary_names;
+
+use linux_raw_sys::errno::EINTR;
+use linux_raw_sys::general::__NR_getrandom;
+
+use crate::{arch, sys};
+
+/// Fills the buffer through checked calls, so that every variant gets the leader's bytes.
+#[allow(unsafe_code)]
+fn fill_randomly(buffer: u64, length: u64) -> bool {
+    let mut filled = 0;
+    while filled < length {
+        // SAFETY: the caller has the buffer to fill.
+        match unsafe { arch::program_call(__NR_getrandom, [buffer + filled, length - filled, 0, 0]) } {
+            count @ 1.. => filled += count as u64,
+            error if error == sys::error(EINTR) => {}
+            _ => return false,
+        }
+    }
+    true
+}

@@ -1,0 +1,69 @@
+//! Memory that lasts for one call: staged arguments, and arguments that the shim makes up.
+
+use alloc::vec::Vec;
+
+use bytemuck::Pod;
+use mvx_abi::canonical::{Arena, Fault, Memory};
+
+use crate::arch::PAGE_SIZE;
+use crate::memory::ProgramMemory;
+use crate::sys::Mapping;
+
+pub const SCRATCH_SIZE: usize = (1 << 20) + (64 << 10);
+
+pub struct Scratch {
+    own: u64,
+    next: u64,
+    end: u64,
+    overflow: Vec<Mapping>,
+}
+
+impl Scratch {
+    /// Over `SCRATCH_SIZE` bytes at `address`.
+    pub fn new(address: u64) -> Self {
+        Self { own: address, next: address, end: address + SCRATCH_SIZE as u64, overflow: Vec::new() }
+    }
+
+    #[inline]
+    pub fn reset(&mut self) {
+        (self.next, self.end) = (self.own, self.own + SCRATCH_SIZE as u64);
+        self.overflow.clear();
+    }
+
+    pub fn bytes(&mut self, data: &[u8]) -> Result<u64, Fault> {
+        let address = self.allocate(data.len()).ok_or(Fault)?;
+        ProgramMemory.write(address, data)?;
+        Ok(address)
+    }
+
+    pub fn value<T: Pod>(&mut self, value: &T) -> Result<u64, Fault> {
+        self.bytes(bytemuck::bytes_of(value))
+    }
+
+    /// Joins `pieces` into a C string.
+    pub fn text(&mut self, pieces: &[&[u8]]) -> Result<u64, Fault> {
+        let address = self.allocate(pieces.iter().map(|piece| piece.len()).sum::<usize>() + 1).ok_or(Fault)?;
+        let mut next = address;
+        for piece in pieces.iter().chain([&&[0][..]]) {
+            ProgramMemory.write(next, piece)?;
+            next += piece.len() as u64;
+        }
+        Ok(address)
+    }
+}
+
+impl Arena for Scratch {
+    #[inline]
+    fn allocate(&mut self, length: usize) -> Option<u64> {
+        // Direct I/O moves whole sectors, and needs them aligned.
+        let alignment = if length.is_multiple_of(512) { PAGE_SIZE } else { 16 };
+        let mut address = self.next.next_multiple_of(alignment as u64);
+        if address + length as u64 > self.end {
+            let mapping = Mapping::anonymous(length.max(SCRATCH_SIZE)).ok()?;
+            (address, self.end) = (mapping.address, mapping.address + mapping.length as u64);
+            self.overflow.push(mapping);
+        }
+        self.next = address + length as u64;
+        Some(address)
+    }
+}

@@ -1,0 +1,143 @@
+//! Delivery: the same signal, at the same record, in every variant.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use bytemuck::Zeroable;
+use linux_raw_sys::errno::EINTR;
+use linux_raw_sys::general::*;
+use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED};
+use mvx_abi::record::{Frame, Head, Tag};
+use mvx_abi::{Call, Class};
+use mvx_ring::pages::Phase;
+
+use super::{Action, DEFAULT, IGNORE, RESERVED, SignalInfo, Stack, UNBLOCKABLE, bit, handler, state, values};
+use crate::exchange::corrupt;
+use crate::thread::Thread;
+use crate::{arch, sys};
+
+/// Gives the program the call's `result`, if it has one, and enters the handler of every signal that is due.
+#[inline]
+pub fn deliver_all(thread: &mut Thread, mut result: Option<i64>) {
+    let interrupted = result == Some(sys::error(EINTR));
+    let mut mask = thread.signals.waiting_mask.take().filter(|_| interrupted).unwrap_or(thread.signals.mask);
+    while let Some(info) = if thread.leads { next_due(thread, mask) } else { next_logged(thread) } {
+        let action = *thread.process.dispositions.lock().of(info.signal);
+        settle(thread, result.take(), action.has(SA_RESTART));
+        let info = values::own(thread, info);
+        enter_handler(thread, &action, &info, mask);
+        mask = thread.signals.mask;
+    }
+    settle(thread, result, true);
+}
+
+#[inline]
+fn settle(thread: &mut Thread, result: Option<i64>, restarts: bool) {
+    match result {
+        None => {}
+        Some(RESTART_IF_ASKED) if !restarts => thread.context().set_result(sys::error(EINTR)),
+        Some(RESTART | RESTART_IF_ASKED) => thread.context().restart_call(),
+        Some(result) => thread.context().set_result(result),
+    }
+}
+
+#[inline]
+fn next_due(thread: &mut Thread, mask: u64) -> Option<SignalInfo> {
+    let inbox = &thread.block.inbox;
+    let is_quiet = !thread.signals.is_mask_stale && !inbox.is_full() && inbox.deferred.load(Relaxed) & !mask == 0;
+    if is_quiet { None } else { find_due(thread, mask) }
+}
+
+#[cold]
+fn find_due(thread: &mut Thread, mask: u64) -> Option<SignalInfo> {
+    let block = thread.block;
+    loop {
+        block.interrupt.store(false, Relaxed);
+        let Some(info) = block.inbox.take().or_else(|| undefer(thread, mask)) else {
+            if !core::mem::take(&mut thread.signals.is_mask_stale) {
+                return None;
+            }
+            // This may let the next signal in.
+            sys::set_mask(thread.signals.mask & !RESERVED);
+            continue;
+        };
+        thread.signals.is_mask_stale = true;
+        let action = *thread.process.dispositions.lock().of(info.signal);
+        match action.handler {
+            _ if mask & bit(info.signal) != 0 => handler::requeue(block, &info),
+            IGNORE => {}
+            DEFAULT if RESERVED & bit(info.signal) != 0 => die_of(thread, info.signal),
+            DEFAULT => handler::requeue(block, &info),
+            _ => {
+                thread.push(Frame::new(Head::new(Tag::Signal, 0, 0, 0), bytemuck::bytes_of(&info)));
+                return Some(info);
+            }
+        }
+    }
+}
+
+fn undefer(thread: &Thread, mask: u64) -> Option<SignalInfo> {
+    let deferred = &thread.block.inbox.deferred;
+    let signal = (1..=64).find(|signal| deferred.load(Relaxed) & !mask & bit(*signal) != 0)?;
+    deferred.fetch_and(!bit(signal), Relaxed);
+    Some(SignalInfo { signal, sender: thread.process.pid.load(Relaxed), ..Zeroable::zeroed() })
+}
+
+#[inline]
+fn next_logged(thread: &mut Thread) -> Option<SignalInfo> {
+    let frame = thread.take_if(|head| head.tag() == Tag::Signal)?;
+    let info: SignalInfo = bytemuck::try_pod_read_unaligned(frame.payload).unwrap_or_else(|_| corrupt());
+    if !(1..=64).contains(&info.signal) || !thread.process.dispositions.lock().of(info.signal).is_handler() {
+        corrupt();
+    }
+    Some(info)
+}
+
+fn enter_handler(thread: &mut Thread, action: &Action, info: &SignalInfo, mask: u64) {
+    let (stack, pointer) = (thread.signals.stack, thread.context().stack_pointer());
+    let switches = action.has(SA_ONSTACK) && stack.size != 0 && !stack.holds(pointer);
+    let saved =
+        (switches.then(|| stack.base.wrapping_add(stack.size)), stack.as_seen_from(pointer), thread.signals.mask);
+    if arch::push_signal_frame(thread.context(), (action, info), saved).is_err() {
+        die_of(thread, SIGSEGV);
+    }
+    if stack.flags & SS_AUTODISARM != 0 {
+        thread.signals.stack = Stack::default();
+    }
+    let itself = if action.has(SA_NODEFER) { 0 } else { bit(info.signal) };
+    thread.signals.mask = (mask | action.mask | itself) & !UNBLOCKABLE;
+    thread.signals.is_mask_stale = true;
+    if action.has(SA_RESETHAND) {
+        state::set_action(thread, info.signal, Action { handler: DEFAULT, ..*action });
+    }
+}
+
+/// An instruction of the program's has faulted. That is a divergence unless it has in every variant.
+pub fn fault(thread: &mut Thread) {
+    let info = thread.block.inbox.fault();
+    let call = Call::event(Call::FAULT, info.signal.into());
+    thread.check(&call, Class::Critical);
+    thread.leave(&call, 0);
+    let (action, mask) = (*thread.process.dispositions.lock().of(info.signal), thread.signals.mask);
+    if action.is_handler() && mask & bit(info.signal) == 0 {
+        enter_handler(thread, &action, &info, mask);
+        return thread.finish(None);
+    }
+    thread.end_record();
+    if !thread.leads || matches!(info.signal, SIGTRAP | SIGSYS) {
+        die_of(thread, info.signal);
+    }
+    // The instruction runs again, so that a core file shows the program's own state.
+    thread.pages.status.set(Phase::Ended);
+    let _ = handler::set_real(info.signal, Some(&Action::default()));
+}
+
+/// Ends the process as the default action of a reserved signal would.
+pub fn die_of(thread: &mut Thread, signal: u32) -> ! {
+    thread.publish();
+    thread.process.channel.pages.status.set(Phase::Ended);
+    if thread.leads {
+        let _ = handler::set_real(signal, Some(&Action::default()));
+        let _ = sys::plain(__NR_tgkill, [sys::real_pid().into(), sys::real_tid().into(), signal.into()]);
+    }
+    sys::exit(128 + u64::from(signal))
+}

@@ -1,0 +1,168 @@
+//! The one handler that the kernel knows. It runs on a stack of the shim's, and returns at once.
+#![allow(unsafe_code)]
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+
+use bytemuck::Zeroable;
+use linux_raw_sys::errno::ENOSYS;
+use linux_raw_sys::general::*;
+
+use super::{Action, RESERVED, SignalInfo, bit};
+use crate::arch::{self, Entry, Interrupted};
+use crate::control::{self, OrFail};
+use crate::sys::{self, Errno, address_of, address_of_mut};
+use crate::thread::Block;
+
+/// What the handler leaves for its thread.
+pub struct Inbox {
+    /// Written by the handler only while `is_full` is false, and read by the thread only while it is true.
+    signal: UnsafeCell<SignalInfo>,
+    is_full: AtomicBool,
+    /// Reserved signals that were sent while blocked, which the kernel cannot keep for us.
+    pub deferred: AtomicU64,
+    fault: UnsafeCell<SignalInfo>,
+}
+
+impl Default for Inbox {
+    fn default() -> Self {
+        let empty = || UnsafeCell::new(SignalInfo::zeroed());
+        Self { signal: empty(), is_full: false.into(), deferred: 0.into(), fault: empty() }
+    }
+}
+
+impl Inbox {
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.is_full.load(Acquire)
+    }
+
+    pub(super) fn take(&self) -> Option<SignalInfo> {
+        // SAFETY: the handler leaves a full inbox alone.
+        let info = self.is_full().then(|| unsafe { *self.signal.get() })?;
+        self.is_full.store(false, Release);
+        Some(info)
+    }
+
+    pub(super) fn fault(&self) -> SignalInfo {
+        // SAFETY: written only when the program faults, and the thread is in the shim now.
+        unsafe { *self.fault.get() }
+    }
+}
+
+const NUDGE: u64 = u64::from_be_bytes(*b"mvxnudge");
+
+extern "C" fn handle(signal: u32, info: &SignalInfo, interrupted: &mut Interrupted) {
+    let block = arch::current_block();
+    if RESERVED & bit(signal) != 0 && info.code > 0 {
+        raised_by_instruction(block, info, interrupted);
+    } else if signal == SIGSYS && info.code == SI_TIMER && info.value == NUDGE {
+        interrupted.abandon_call(false);
+    } else if block.process.leads() {
+        // The rest stay with the kernel until this one is delivered.
+        interrupted.mask |= (block.process.handled.load(Relaxed) | bit(signal)) & !RESERVED;
+        if block.inbox.is_full() {
+            return requeue(block, info);
+        }
+        // SAFETY: the inbox is empty, so the thread does not read it.
+        unsafe { *block.inbox.signal.get() = *info };
+        block.inbox.is_full.store(true, Release);
+        block.interrupt.store(true, Relaxed);
+        interrupted.abandon_call(true);
+    }
+}
+
+fn raised_by_instruction(block: &Block, info: &SignalInfo, interrupted: &mut Interrupted) {
+    let is_call = info.signal == SIGSYS && info.code == SYS_USER_DISPATCH as i32;
+    if interrupted.fail_probe() {
+        return;
+    }
+    if block.holds_stack(interrupted.stack_pointer()) {
+        if is_call {
+            // The real vDSO has fallen back on a call.
+            return interrupted.set_result(sys::error(ENOSYS));
+        }
+        let offset = interrupted.instruction().wrapping_sub(crate::libraries::shim_base());
+        control::fail(format_args!("the shim got signal {} at its offset {offset:#x}", info.signal));
+    }
+    let why = match is_call {
+        true if arch::is_native_call(bytemuck::cast_ref(info)) => Entry::Call,
+        true => Entry::ForeignCall,
+        false => Entry::Fault,
+    };
+    // SAFETY: the thread is outside the shim, which is the only other user of these.
+    unsafe {
+        *block.inbox.fault.get() = *info;
+        interrupted.divert(&mut *block.context.get(), why);
+    }
+}
+
+/// Makes a signal that cannot be delivered now pending again.
+pub(super) fn requeue(block: &Block, info: &SignalInfo) {
+    if RESERVED & bit(info.signal) != 0 {
+        block.inbox.deferred.fetch_or(bit(info.signal), Relaxed);
+    } else {
+        let arguments = [sys::real_pid().into(), sys::real_tid().into(), info.signal.into(), address_of(info)];
+        // SAFETY: the kernel only reads the description.
+        let _ = unsafe { sys::call(__NR_rt_tgsigqueueinfo, arguments) };
+    }
+}
+
+/// Sets what the kernel does with `signal`, and returns what it did before.
+pub(super) fn set_real(signal: u32, action: Option<&Action>) -> Result<Action, Errno> {
+    let mut old = Action::default();
+    // SAFETY: the kernel reads one action and fills the other.
+    unsafe {
+        sys::call(__NR_rt_sigaction, [signal.into(), action.map_or(0, address_of), address_of_mut(&mut old), 8])
+    }?;
+    Ok(old)
+}
+
+/// Makes the kernel treat `signal` as the program's `action` needs it.
+pub fn install(signal: u32, action: &Action) -> Result<Action, Errno> {
+    let for_children = action.flags & u64::from(SA_NOCLDSTOP | SA_NOCLDWAIT);
+    // With SA_RESTART the kernel steps back to a call that may be restarted, which shows the handler that it may.
+    let shims = Action {
+        handler: handle as *const () as u64,
+        flags: u64::from(SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_RESTORER) | for_children,
+        restorer: arch::mvx_signal_return as *const () as u64,
+        mask: !0,
+    };
+    let plain = Action { handler: action.handler, flags: for_children, ..Action::default() };
+    set_real(signal, Some(if action.is_handler() || RESERVED & bit(signal) != 0 { &shims } else { &plain }))
+}
+
+/// Installs the handler for the reserved signals, and returns which signals the process started with ignored.
+pub fn take_over(leads: bool) -> u64 {
+    let before = |signal: u32| match RESERVED & bit(signal) {
+        0 if leads => set_real(signal, None).unwrap_or_default(),
+        0 => Action::default(),
+        _ => install(signal, &Action::default()).or_fail("install the signal handler"),
+    };
+    (1..=64).filter(|signal| before(*signal).handler == super::IGNORE).map(bit).sum()
+}
+
+/// A timer that keeps interrupting the calling thread, until it is dropped.
+pub struct Nudge(i32);
+
+impl Nudge {
+    pub fn start() -> Result<Self, Errno> {
+        const PERIOD: [u64; 2] = [0, 100_000];
+        let mut event = [0u32; 16];
+        event[..5].copy_from_slice(&[NUDGE as u32, (NUDGE >> 32) as u32, SIGSYS, SIGEV_THREAD_ID, sys::real_tid()]);
+        let mut timer = 0;
+        // SAFETY: the kernel reads the event and the times, and fills in the id.
+        unsafe {
+            sys::call(__NR_timer_create, [CLOCK_MONOTONIC.into(), address_of(&event), address_of_mut(&mut timer)])?;
+            let nudge = Self(timer);
+            sys::call(__NR_timer_settime, [timer as u64, 0, address_of(&[PERIOD; 2])])?;
+            Ok(nudge)
+        }
+    }
+}
+
+impl Drop for Nudge {
+    fn drop(&mut self) {
+        let _ = sys::plain(__NR_timer_delete, [self.0 as u64]);
+    }
+}

@@ -1,0 +1,141 @@
+//! The calls that read and change the program's view of its signals.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use linux_raw_sys::errno::{EINVAL, ENOMEM, EPERM};
+use linux_raw_sys::general::*;
+use mvx_abi::Call;
+use mvx_abi::table::positions;
+
+use super::{Action, RESERVED, Stack, UNBLOCKABLE, bit, die_of, handler};
+use crate::arch;
+use crate::memory::ProgramMemory;
+use crate::sys::{self, Errno};
+use crate::thread::Thread;
+
+/// The kernel drops any other, which is how a program learns what is supported.
+const KNOWN_FLAGS: u32 = SA_NOCLDSTOP
+    | SA_NOCLDWAIT
+    | SA_SIGINFO
+    | SA_ONSTACK
+    | SA_RESTART
+    | SA_NODEFER
+    | SA_RESETHAND
+    | SA_RESTORER
+    | SA_EXPOSE_TAGBITS;
+
+pub fn set_action(thread: &Thread, signal: u32, action: Action) {
+    let process = thread.process;
+    *process.dispositions.lock().of(signal) = action;
+    if action.is_handler() {
+        process.handled.fetch_or(bit(signal), Relaxed);
+    } else {
+        process.handled.fetch_and(!bit(signal), Relaxed);
+    }
+    if thread.leads {
+        let _ = handler::install(signal, &action);
+    }
+}
+
+pub fn action(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
+    let [signal, new, old, size, ..] = call.arguments;
+    let (signal, new) = (signal as u32, ProgramMemory.get_optional::<Action>(new)?);
+    if size != 8 || !(1..=64).contains(&signal) || new.is_some() && UNBLOCKABLE & bit(signal) != 0 {
+        return Err(Errno(EINVAL));
+    }
+    let before = *thread.process.dispositions.lock().of(signal);
+    if let Some(new) = new {
+        set_action(
+            thread,
+            signal,
+            Action { flags: new.flags & u64::from(KNOWN_FLAGS), mask: new.mask & !UNBLOCKABLE, ..new },
+        );
+    }
+    ProgramMemory.put_optional(old, &before)?;
+    Ok(0)
+}
+
+pub fn set_mask(thread: &mut Thread, mask: u64) {
+    thread.signals.is_mask_stale |= mask & !UNBLOCKABLE != thread.signals.mask;
+    thread.signals.mask = mask & !UNBLOCKABLE;
+}
+
+pub fn mask(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
+    let [how, new, old, size, ..] = call.arguments;
+    let before = thread.signals.mask;
+    if size != 8 {
+        return Err(Errno(EINVAL));
+    }
+    let after = match (ProgramMemory.get_optional::<u64>(new)?, how as u32) {
+        (None, _) => before,
+        (Some(set), SIG_BLOCK) => before | set,
+        (Some(set), SIG_UNBLOCK) => before & !set,
+        (Some(set), SIG_SETMASK) => set,
+        _ => return Err(Errno(EINVAL)),
+    };
+    set_mask(thread, after);
+    ProgramMemory.put_optional(old, &before)?;
+    Ok(0)
+}
+
+/// Keeps the kernel from handing the leader any more signals until the call is finished.
+pub fn hold_back(thread: &mut Thread) {
+    if thread.leads {
+        sys::set_mask(!RESERVED);
+        thread.signals.is_mask_stale = true;
+    }
+}
+
+/// Remembers the mask with which `call` will wait: a handler that ends the wait starts with it.
+#[inline]
+pub fn note_waiting_mask(thread: &mut Thread, call: &Call) {
+    for position in positions(call.spec.masks) {
+        thread.signals.waiting_mask = ProgramMemory.get_optional(call.arguments[position]).ok().flatten();
+    }
+}
+
+/// `rt_sigreturn`, which has no result of its own.
+pub fn end_handler(thread: &mut Thread, call: &Call) {
+    thread.check(call, call.spec.class);
+    thread.leave(call, 0);
+    let Ok((mask, stack)) = arch::pop_signal_frame(thread.context()) else { die_of(thread, SIGSEGV) };
+    set_mask(thread, mask);
+    let _ = set_stack(thread, stack);
+    thread.finish(None);
+}
+
+impl Stack {
+    pub(super) fn holds(&self, pointer: u64) -> bool {
+        self.flags & SS_AUTODISARM == 0 && pointer > self.base && pointer - self.base <= self.size
+    }
+
+    pub(super) fn as_seen_from(&self, pointer: u64) -> Self {
+        let state = if self.size == 0 { SS_DISABLE } else { SS_ONSTACK * u32::from(self.holds(pointer)) };
+        Self { flags: self.flags | state, ..*self }
+    }
+}
+
+fn set_stack(thread: &mut Thread, new: Stack) -> Result<(), Errno> {
+    let pointer = thread.context().stack_pointer();
+    if thread.signals.stack.holds(pointer) {
+        return Err(Errno(EPERM));
+    }
+    let kept = Stack { flags: new.flags & SS_AUTODISARM, padding: 0, ..new };
+    thread.signals.stack = match new.flags & !SS_AUTODISARM {
+        SS_DISABLE => Stack { base: 0, size: 0, ..kept },
+        0 | SS_ONSTACK if new.size < MINSIGSTKSZ.into() => return Err(Errno(ENOMEM)),
+        0 | SS_ONSTACK => kept,
+        _ => return Err(Errno(EINVAL)),
+    };
+    Ok(())
+}
+
+pub fn stack(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
+    let pointer = thread.context().stack_pointer();
+    let before = thread.signals.stack.as_seen_from(pointer);
+    if let Some(new) = ProgramMemory.get_optional(call.arguments[0])? {
+        set_stack(thread, new)?;
+    }
+    ProgramMemory.put_optional(call.arguments[1], &before)?;
+    Ok(0)
+}

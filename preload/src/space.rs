@@ -1,0 +1,198 @@
+//! Where the program's heap and mappings go. Every variant runs this allocator from its own base, so that equal
+//! requests get addresses that differ by just the difference of the bases.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use linux_raw_sys::errno::{EEXIST, ENOMEM};
+use linux_raw_sys::general::*;
+use mvx_abi::control::{Layout, MAX_VARIANTS};
+
+use crate::arch::{DATA_REGION, PAGE_SIZE};
+use crate::lock::Lock;
+use crate::sys::{self, Errno};
+
+/// The one table that belongs to an address space rather than to a process.
+pub static SPACE: Lock<Space> = Lock::new(Space { band: 0..0, heap: 0..0, gaps: Vec::new(), shared: Vec::new() });
+
+const GIB: u64 = 1 << 30;
+/// A variant's band holds its heap at the bottom, its mappings from the top down, and a pinned stack above.
+const BAND_SIZE: u64 = 2047 * GIB;
+const HEAP_ROOM: u64 = 256 * GIB;
+pub const STACK_ROOM: u64 = GIB;
+/// Between the bands of two variants, beside a random part.
+const STRIDE: u64 = 3072 * GIB;
+const BASE_RANGE: u64 = DATA_REGION.end - DATA_REGION.start - STRIDE * MAX_VARIANTS as u64;
+
+pub struct Space {
+    /// Empty if the kernel chooses all addresses.
+    band: Range<u64>,
+    heap: Range<u64>,
+    /// The free parts of the band, in rising order.
+    gaps: Vec<Range<u64>>,
+    pub shared: Vec<SharedRange>,
+}
+
+/// A shared mapping of a file or a System V segment.
+#[derive(Clone)]
+pub struct SharedRange {
+    pub range: Range<u64>,
+    pub may_write: bool,
+}
+
+pub fn choose_base() -> u64 {
+    DATA_REGION.start + whole_pages(sys::random() % BASE_RANGE)
+}
+
+/// The top of a stack that has the same address in every variant.
+pub fn common_stack_top(leaders_base: u64) -> u64 {
+    leaders_base + BAND_SIZE + STACK_ROOM
+}
+
+pub fn whole_pages(length: u64) -> u64 {
+    length.saturating_add(PAGE_SIZE as u64 - 1) & !(PAGE_SIZE as u64 - 1)
+}
+
+fn pages(address: u64, length: u64) -> Range<u64> {
+    address..address.saturating_add(whole_pages(length))
+}
+
+impl Space {
+    pub fn arrange(&mut self, layout: Layout, variant: u32, leaders_base: u64) {
+        let base = match layout {
+            Layout::Independent => return,
+            Layout::Shifted if variant != 0 => {
+                leaders_base + STRIDE * u64::from(variant) + sys::random() % 256 * 4 * GIB
+            }
+            Layout::Shifted | Layout::SameData => leaders_base,
+        };
+        (self.band, self.heap) = (base..base + BAND_SIZE, base..base);
+        self.gaps.push(base + HEAP_ROOM..self.band.end);
+    }
+
+    /// `brk`.
+    pub fn set_break(&mut self, wanted: u64) -> u64 {
+        if self.band.is_empty() {
+            return sys::for_program(__NR_brk, [wanted]).unwrap_or(0);
+        }
+        if (self.heap.start..self.heap.start + HEAP_ROOM).contains(&wanted) {
+            let (old, new) = (whole_pages(self.heap.end), whole_pages(wanted));
+            let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+            let moved = match new.cmp(&old) {
+                core::cmp::Ordering::Greater => sys::for_program(
+                    __NR_mmap,
+                    [old, new - old, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0],
+                ),
+                core::cmp::Ordering::Less => sys::for_program(__NR_munmap, [new, old - new]),
+                core::cmp::Ordering::Equal => Ok(0),
+            };
+            self.heap.end = if moved.is_ok() { wanted } else { self.heap.end };
+        }
+        self.heap.end
+    }
+
+    /// The highest free place, as the kernel would choose it; the hint, if it is free and ours.
+    pub fn place(&self, hint: u64, length: u64) -> Option<u64> {
+        let hinted = pages(whole_pages(hint), length);
+        if hint != 0 && self.is_free(&hinted) {
+            return Some(hinted.start);
+        }
+        self.gaps
+            .iter()
+            .rev()
+            .find(|gap| gap.end - gap.start >= whole_pages(length))
+            .map(|gap| gap.end - whole_pages(length))
+    }
+
+    fn is_free(&self, range: &Range<u64>) -> bool {
+        let index = self.gaps.partition_point(|gap| gap.end <= range.start);
+        self.gaps.get(index).is_some_and(|gap| gap.start <= range.start && range.end <= gap.end)
+    }
+
+    /// `mmap`.
+    pub fn map(&mut self, [hint, length, protection, flags, file, offset]: [u64; 6]) -> Result<u64, Errno> {
+        let map = |address, extra: u32| {
+            sys::for_program(__NR_mmap, [address, length, protection, flags | u64::from(extra), file, offset])
+        };
+        // Code stays where the kernel puts it, which is apart in every layout. So does what must be low or aligned.
+        let is_kernels = flags as u32 & (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_HUGETLB | crate::arch::MAP_LOW) != 0
+            || protection as u32 & PROT_EXEC != 0
+            || (1..1 << 32).contains(&hint);
+        let address =
+            match self.place(hint, length).filter(|_| !is_kernels).map(|place| map(place, MAP_FIXED_NOREPLACE)) {
+                None | Some(Err(Errno(EEXIST))) => map(hint, 0),
+                Some(result) => result,
+            }?;
+        self.occupy(address, length);
+        Ok(address)
+    }
+
+    /// `munmap`.
+    pub fn unmap(&mut self, address: u64, length: u64) -> Result<u64, Errno> {
+        sys::for_program(__NR_munmap, [address, length])?;
+        self.vacate(address, length);
+        Ok(0)
+    }
+
+    /// `mremap`.
+    pub fn remap(&mut self, [old, old_length, length, flags, wanted, _]: [u64; 6]) -> Result<u64, Errno> {
+        let remap = |flags: u64, to| sys::for_program(__NR_mremap, [old, old_length, length, flags, to]);
+        let (may_move, fixed) = (u64::from(MREMAP_MAYMOVE), u64::from(MREMAP_FIXED));
+        let is_ours = self.band.contains(&old) && flags == may_move && old_length != 0;
+        let grown = pages(old, old_length).end..pages(old, length).end;
+        let address = if !is_ours || grown.is_empty() {
+            remap(flags, wanted)
+        } else if self.is_free(&grown) {
+            remap(0, 0)
+        } else {
+            // A fixed move replaces what it finds, so the place is taken first.
+            let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+            let place =
+                self.map([0, length, PROT_NONE.into(), flags.into(), u64::MAX, 0]).map_err(|_| Errno(ENOMEM))?;
+            remap(may_move | fixed, place).or_else(|error| self.unmap(place, length).and(Err(error)))
+        }?;
+        let shared = self.shared_at(old, 1).cloned();
+        if flags & u64::from(MREMAP_DONTUNMAP) == 0 {
+            self.vacate(old, old_length);
+        }
+        self.occupy(address, length);
+        self.shared.extend(shared.map(|shared| SharedRange { range: pages(address, length), ..shared }));
+        Ok(address)
+    }
+
+    pub fn shared_at(&self, address: u64, length: u64) -> Option<&SharedRange> {
+        let range = pages(address, length);
+        self.shared.iter().find(|shared| shared.range.start < range.end && range.start < shared.range.end)
+    }
+
+    pub fn mark_shared(&mut self, address: u64, length: u64, may_write: bool) {
+        self.shared.push(SharedRange { range: pages(address, length), may_write });
+    }
+
+    pub fn occupy(&mut self, address: u64, length: u64) {
+        let range = pages(address, length);
+        self.shared.retain(|shared| shared.range.start < range.start || range.end < shared.range.end);
+        let first = self.gaps.partition_point(|gap| gap.end <= range.start);
+        let end = self.gaps.partition_point(|gap| gap.start < range.end);
+        if first < end {
+            let rests = [self.gaps[first].start..range.start, range.end..self.gaps[end - 1].end];
+            self.gaps.drain(first..end);
+            rests.into_iter().rev().filter(|rest| !rest.is_empty()).for_each(|rest| self.gaps.insert(first, rest));
+        }
+    }
+
+    pub fn vacate(&mut self, address: u64, length: u64) {
+        self.occupy(address, length);
+        let range = pages(address, length);
+        let mut gap = range.start.max(self.band.start + HEAP_ROOM)..range.end.min(self.band.end);
+        if gap.is_empty() {
+            return;
+        }
+        let first = self.gaps.partition_point(|other| other.end < gap.start);
+        let end = self.gaps.partition_point(|other| other.start <= gap.end);
+        for other in self.gaps.drain(first..end) {
+            gap = gap.start.min(other.start)..gap.end.max(other.end);
+        }
+        self.gaps.insert(first, gap);
+    }
+}

@@ -1,0 +1,171 @@
+//! The constructor, which runs before any other: it joins the run and takes over the process.
+#![allow(unsafe_code)]
+
+pub mod environment;
+
+use alloc::boxed::Box;
+use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+use bytemuck::{Contiguous, Pod, Zeroable};
+use linux_raw_sys::errno::EPROTO;
+use linux_raw_sys::general::*;
+use linux_raw_sys::prctl::PR_GET_TID_ADDRESS;
+use mvx_abi::canonical::Memory;
+use mvx_abi::control::{Ask, Layout, Settings};
+use mvx_abi::table::kinds::PATH_MAX;
+use mvx_abi::{Call, Class};
+use mvx_ring::pages::VariantPage;
+
+use crate::calls::{self, Carried};
+use crate::channel::{self, Channel};
+use crate::control::{self, OrFail};
+use crate::exchange::Note;
+use crate::memory::ProgramMemory;
+use crate::process::Process;
+use crate::signals::{self, Action, IGNORE, RESERVED};
+use crate::space::{self, SPACE};
+use crate::sys::{self, Errno, Mapping, address_of_mut};
+use crate::thread::{self, Home, OwnedChannel, Thread};
+use crate::{arch, heap, interpose, libraries, quirks};
+use environment::{Auxiliary, Inherited, Vectors};
+
+/// The socket to the core, until there is a process to keep it.
+pub static FIRST_SOCKET: AtomicI32 = AtomicI32::new(-1);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn(i32, u64, u64) = start;
+
+/// What a follower takes over from its leader at the start of a program.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Identity {
+    pid: u64,
+    mask: u64,
+    ignored: u64,
+    data_base: u64,
+    random: [u8; 16],
+    ids: [u64; 4],
+}
+
+const IDS: [Auxiliary; 4] = [Auxiliary::Uid, Auxiliary::EffectiveUid, Auxiliary::Gid, Auxiliary::EffectiveGid];
+
+extern "C" fn start(_: i32, arguments: u64, environment: u64) {
+    let first_mask = sys::set_mask(!RESERVED);
+    let vectors = Vectors::new(arguments, environment);
+    let Some(inherited) = Inherited::take(&vectors) else {
+        control::fail(format_args!("the shim was loaded without a core; start the program with `mvx exec`"))
+    };
+    FIRST_SOCKET.store(inherited.control, Relaxed);
+    let carried = inherited.unpack().or_fail("read what the last program left");
+    let thread = join(inherited.control, carried.as_ref()).or_fail("join the run");
+    thread.adopt();
+    let ignored = signals::take_over(thread.leads);
+    if let Some(carried) = &carried {
+        calls::resume_after_exec(thread, carried, vectors.arguments());
+    }
+    let (mask, ignored) = carried.map_or((first_mask, ignored), |carried| (carried.mask, ignored | carried.ignored));
+
+    intercept(&vectors).or_fail("patch libc and the vDSO");
+    take_over_from_libc(thread).or_fail("find libc's thread");
+    let identity = share_identity(thread, &vectors, mask, ignored);
+    let settings = thread.process.settings;
+    if settings.hides_loader_variables != 0 {
+        vectors.reveal_loader_variables();
+    }
+    let layout = Layout::from_integer(settings.layout).unwrap_or(Layout::Shifted);
+    SPACE.lock().arrange(layout, settings.variant, identity.data_base);
+    let same_stack = layout == Layout::SameData || settings.same_stack != 0;
+    interpose::prepare(same_stack.then(|| space::common_stack_top(identity.data_base)));
+    heap::end_start_up();
+    arch::arm_backstop().or_fail("arm Syscall User Dispatch, which needs Linux 5.11");
+    if thread.leads {
+        sys::set_mask(mask & !RESERVED);
+    }
+}
+
+fn join(control: i32, carried: Option<&Carried>) -> Result<&'static mut Thread, Errno> {
+    let mut answer = control::ask(Ask::Hello, carried.map_or(0, |carried| carried.log), [0; 3], None)?;
+    let settings: Settings = bytemuck::try_pod_read_unaligned(answer.text()).map_err(|_| Errno(EPROTO))?;
+    let log = answer.reply.value;
+    let mut files = answer.descriptors();
+    let variant = Mapping::of_file(&files.next().ok_or(Errno(EPROTO))?, size_of::<VariantPage>(), true)?;
+    let variant = channel::page(Box::leak(Box::new(variant)));
+    let channel = OwnedChannel::new(Channel::map(log, settings.variant == 0, files)?);
+    let process = &*Box::leak(Box::new(Process::new(settings, variant, control, channel)));
+    let home = Home::new(process, None, |_| {})?;
+    let block = home.block;
+    process.threads.lock().push(home);
+    // SAFETY: this is the process's only thread, and no call enters the shim before the constructor has returned.
+    Ok(unsafe { thread::thread_of(block) })
+}
+
+fn intercept(vectors: &Vectors) -> Result<(), Errno> {
+    let mut outcome = Ok(());
+    libraries::each(|library| {
+        if library.name().starts_with(b"libc.so") {
+            quirks::replace_temporary_names();
+            outcome = outcome.and(arch::patch_libc(library));
+        } else if Some(library.base) == vectors.get(Auxiliary::Loader) {
+            calls::note_loader(library.code.clone());
+        } else if quirks::concerns(library.name()) {
+            let file = sys::open(AT_FDCWD, library.path, O_RDONLY);
+            outcome = outcome.and(file.and_then(|file| quirks::apply_to_library(&file, library.base)));
+        }
+    });
+    outcome?;
+    vectors.get(Auxiliary::Vdso).map_or(Ok(()), |address| arch::redirect_vdso(libraries::vdso_image(address)))
+}
+
+/// libc has told the kernel about its thread before the shim could see it.
+fn take_over_from_libc(thread: &mut Thread) -> Result<(), Errno> {
+    let mut size = 0usize;
+    // SAFETY: the kernel fills one word for each pointer, and the block outlives the thread.
+    unsafe {
+        sys::call(__NR_prctl, [PR_GET_TID_ADDRESS.into(), address_of_mut(&mut thread.clear_tid)])?;
+        sys::call(__NR_set_tid_address, [thread.block.alive.as_ptr() as u64])?;
+        sys::call(__NR_get_robust_list, [0, address_of_mut(&mut thread.robust_list), address_of_mut(&mut size)])?;
+    }
+    // Through this area the kernel would tell each variant its own processor, without a call.
+    if let Some(offset) = libraries::next_definition(c"__rseq_offset") {
+        let area = arch::thread_pointer().wrapping_add(ProgramMemory.get(offset)?);
+        let unregister = |size| sys::for_program(__NR_rseq, [area, size, 1, arch::RSEQ_SIGNATURE]);
+        let _ = (32..=256).step_by(32).find(|size| unregister(*size).is_ok());
+    }
+    Ok(())
+}
+
+fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u64) -> Identity {
+    let random = vectors.get(Auxiliary::Random).unwrap_or(0);
+    let own = Identity {
+        pid: sys::real_pid().into(),
+        mask,
+        ignored,
+        data_base: space::choose_base(),
+        random: ProgramMemory.get(random).unwrap_or_default(),
+        ids: IDS.map(|id| vectors.get(id).unwrap_or(0)),
+    };
+    let call = Call::event(Call::START, 0);
+    thread.block.tid.store(0, Relaxed);
+    thread.check(&call, Class::Input);
+    thread.leave(&call, 0);
+    let identity = thread.share(Note::Start, own);
+    let name = vectors.get(Auxiliary::ProgramName).and_then(|name| ProgramMemory.text(name, PATH_MAX).ok());
+    thread.tell(Note::ProgramName, name.unwrap_or_default());
+    if let Some(name) = thread.hear(Note::ProgramName) {
+        vectors.set(Auxiliary::ProgramName, sys::address_of([name, &[0]].concat().leak()));
+    }
+    thread.end_record();
+
+    // libc has taken its canary from these bytes already, so that stays each variant's own.
+    let _ = ProgramMemory.put(random, &identity.random);
+    IDS.into_iter().zip(identity.ids).for_each(|(id, value)| vectors.set(id, value));
+    calls::become_process(thread, identity.pid as u32);
+    let _ = ProgramMemory.put(thread.clear_tid, &thread.tid());
+    thread.signals.mask = identity.mask;
+    let mut dispositions = thread.process.dispositions.lock();
+    for signal in (1..=64).filter(|signal| identity.ignored & signals::bit(*signal) != 0) {
+        *dispositions.of(signal) = Action { handler: IGNORE, ..Action::default() };
+    }
+    identity
+}

@@ -1,0 +1,274 @@
+//! The shim's own calls to the kernel.
+#![allow(unsafe_code)]
+
+use core::ffi::CStr;
+use core::sync::atomic::AtomicU32;
+use core::time::Duration;
+
+use linux_raw_sys::errno::{EFAULT, EINTR, EIO, ETIMEDOUT};
+use linux_raw_sys::general::*;
+use mvx_abi::canonical::{Fault, is_error};
+use mvx_abi::table::Arguments;
+use mvx_abi::{Arch, Call};
+
+use crate::arch::{self, Attempt};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub u32);
+
+impl From<Fault> for Errno {
+    fn from(_: Fault) -> Self {
+        Self(EFAULT)
+    }
+}
+
+pub fn checked(result: i64) -> Result<u64, Errno> {
+    if is_error(result) { Err(Errno(-result as u32)) } else { Ok(result as u64) }
+}
+
+/// A result as the kernel returns it.
+pub fn raw(result: Result<u64, Errno>) -> i64 {
+    result.map_or_else(|Errno(error)| -i64::from(error), |value| value as i64)
+}
+
+pub const fn error(number: u32) -> i64 {
+    -(number as i64)
+}
+
+/// # Safety
+/// Pointer arguments are valid for the call, and it leaves the shim's memory as the shim expects it.
+#[inline]
+pub unsafe fn call<const N: usize>(number: u32, given: [u64; N]) -> Result<u64, Errno> {
+    let arguments = core::array::from_fn(|position| given.get(position).copied().unwrap_or(0));
+    // SAFETY: the caller's promise.
+    checked(unsafe { arch::syscall(number, &arguments) })
+}
+
+/// A call that follows no pointer and maps nothing.
+#[inline]
+pub fn plain<const N: usize>(number: u32, arguments: [u64; N]) -> Result<u64, Errno> {
+    // SAFETY: such a call cannot touch memory.
+    unsafe { call(number, arguments) }
+}
+
+/// A call whose pointers are the program's, or into the call's scratch memory: no worse than the program making it.
+#[inline]
+pub fn for_program<const N: usize>(number: u32, arguments: [u64; N]) -> Result<u64, Errno> {
+    // SAFETY: the kernel checks the pointers, and Rust holds no reference into that memory across the call.
+    unsafe { call(number, arguments) }
+}
+
+fn number_of(call: &Call) -> u32 {
+    call.spec.number.on(Arch::NATIVE).unwrap_or(u32::MAX)
+}
+
+#[inline]
+pub fn forward(call: &Call) -> i64 {
+    raw(for_program(number_of(call), call.arguments))
+}
+
+#[inline]
+pub fn attempt(call: &Call, arguments: &Arguments) -> Attempt {
+    // SAFETY: as in `for_program`.
+    unsafe { arch::interruptible(number_of(call), arguments) }
+}
+
+pub fn address_of<T: ?Sized>(value: &T) -> u64 {
+    core::ptr::from_ref(value).cast::<u8>() as u64
+}
+
+pub fn address_of_mut<T: ?Sized>(value: &mut T) -> u64 {
+    core::ptr::from_mut(value).cast::<u8>() as u64
+}
+
+/// Zeroed memory that costs nothing until it is touched.
+pub fn allocate(length: usize) -> Result<u64, Errno> {
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    // SAFETY: the kernel chooses a free place.
+    unsafe { call(__NR_mmap, [0, length as u64, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0]) }
+}
+
+/// A range of the shim's memory, unmapped on drop.
+pub struct Mapping {
+    pub address: u64,
+    pub length: usize,
+}
+
+impl Mapping {
+    pub fn anonymous(length: usize) -> Result<Self, Errno> {
+        Ok(Self { address: allocate(length)?, length })
+    }
+
+    pub fn of_file(file: &Fd, length: usize, writable: bool) -> Result<Self, Errno> {
+        // SAFETY: the kernel chooses a free place.
+        let address = unsafe { map_shared(0, length, writable, 0, file, 0) }?;
+        Ok(Self { address, length })
+    }
+
+    /// Maps `length` bytes of `file` from `offset` on over this mapping from `start` on.
+    pub fn overlay(
+        &mut self,
+        start: usize,
+        length: usize,
+        writable: bool,
+        file: &Fd,
+        offset: usize,
+    ) -> Result<(), Errno> {
+        assert!(start + length <= self.length);
+        // SAFETY: the range is ours, and not borrowed.
+        unsafe { map_shared(self.address + start as u64, length, writable, MAP_FIXED, file, offset) }.map(drop)
+    }
+}
+
+unsafe fn map_shared(
+    at: u64,
+    length: usize,
+    writable: bool,
+    flags: u32,
+    file: &Fd,
+    offset: usize,
+) -> Result<u64, Errno> {
+    let protection = if writable { PROT_READ | PROT_WRITE } else { PROT_READ };
+    // SAFETY: the caller vouches for the place.
+    unsafe {
+        call(__NR_mmap, [at, length as u64, protection.into(), (MAP_SHARED | flags).into(), file.word(), offset as u64])
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the range is ours, and its users are dropped first.
+        let _ = unsafe { call(__NR_munmap, [self.address, self.length as u64]) };
+    }
+}
+
+/// A real descriptor of the shim's, closed on drop.
+pub struct Fd(pub i32);
+
+impl Fd {
+    pub fn from_result(result: Result<u64, Errno>) -> Result<Self, Errno> {
+        result.map(|number| Self(number as i32))
+    }
+
+    pub fn number(&self) -> i32 {
+        self.0
+    }
+
+    pub fn word(&self) -> u64 {
+        self.0 as u64
+    }
+
+    /// Leaves the descriptor open.
+    pub fn keep(self) -> i32 {
+        core::mem::ManuallyDrop::new(self).0
+    }
+
+    pub fn pass_through_exec(&self) -> Result<(), Errno> {
+        plain(__NR_fcntl, [self.word(), F_SETFD.into(), 0]).map(drop)
+    }
+}
+
+impl Drop for Fd {
+    fn drop(&mut self) {
+        let _ = plain(__NR_close, [self.word()]);
+    }
+}
+
+pub fn open(folder: i32, path: &CStr, flags: u32) -> Result<Fd, Errno> {
+    // SAFETY: the kernel only reads the path.
+    Fd::from_result(unsafe { call(__NR_openat, [folder as u64, address_of(path), (flags | O_CLOEXEC).into()]) })
+}
+
+pub fn memory_file(name: &CStr) -> Result<Fd, Errno> {
+    // SAFETY: the kernel only reads the name.
+    Fd::from_result(unsafe { call(__NR_memfd_create, [address_of(name), MFD_CLOEXEC.into()]) })
+}
+
+pub fn read_at(file: i32, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
+    // SAFETY: the buffer is as long as is said.
+    unsafe { call(__NR_pread64, [file as u64, address_of_mut(buffer), buffer.len() as u64, offset]) }
+        .map(|n| n as usize)
+}
+
+pub fn write_at(file: i32, data: &[u8], offset: u64) -> Result<(), Errno> {
+    // SAFETY: the kernel only reads the data.
+    let written = unsafe { call(__NR_pwrite64, [file as u64, address_of(data), data.len() as u64, offset]) }?;
+    if written == data.len() as u64 { Ok(()) } else { Err(Errno(EIO)) }
+}
+
+pub fn status(file: i32) -> Result<statx, Errno> {
+    // SAFETY: all zeros are a valid `statx`, which the kernel then fills.
+    unsafe {
+        let mut status: statx = core::mem::zeroed();
+        let flags = AT_EMPTY_PATH.into();
+        call(
+            __NR_statx,
+            [
+                file as u64,
+                address_of(c""),
+                flags,
+                (STATX_BASIC_STATS | STATX_BTIME).into(),
+                address_of_mut(&mut status),
+            ],
+        )?;
+        Ok(status)
+    }
+}
+
+pub fn limit(resource: u32) -> [u64; 2] {
+    let mut limit = [0; 2];
+    // SAFETY: the kernel fills the two words.
+    let _ = unsafe { call(__NR_prlimit64, [0, resource.into(), 0, address_of_mut(&mut limit)]) };
+    limit
+}
+
+pub fn set_limit(resource: u32, limit: [u64; 2]) -> Result<(), Errno> {
+    // SAFETY: the kernel only reads the two words.
+    unsafe { call(__NR_prlimit64, [0, resource.into(), address_of(&limit), 0]) }.map(drop)
+}
+
+/// Sets the real signal mask, and returns the one before.
+pub fn set_mask(mask: u64) -> u64 {
+    let mut old = 0;
+    // SAFETY: the kernel reads one word and fills the other.
+    let _ = unsafe { call(__NR_rt_sigprocmask, [SIG_SETMASK.into(), address_of(&mask), address_of_mut(&mut old), 8]) };
+    old
+}
+
+pub fn random() -> u64 {
+    let mut value = 0;
+    // SAFETY: the kernel fills the word.
+    while unsafe { call(__NR_getrandom, [address_of_mut(&mut value), 8, GRND_INSECURE.into()]) } == Err(Errno(EINTR)) {}
+    value
+}
+
+pub fn real_pid() -> u32 {
+    plain(__NR_getpid, []).unwrap_or(0) as u32
+}
+
+pub fn real_tid() -> u32 {
+    plain(__NR_gettid, []).unwrap_or(0) as u32
+}
+
+pub fn exit(status: u64) -> ! {
+    loop {
+        let _ = plain(__NR_exit_group, [status]);
+    }
+}
+
+/// Futexes that other processes may share.
+pub struct Futex;
+
+impl mvx_ring::turn::Futex for Futex {
+    fn wait(word: &AtomicU32, seen: u32, limit: Option<Duration>) -> bool {
+        let limit = limit.map(|limit| [limit.as_secs(), limit.subsec_nanos().into()]);
+        let arguments = [address_of(word), FUTEX_WAIT.into(), seen.into(), limit.as_ref().map_or(0, address_of)];
+        // SAFETY: the kernel only reads the word and the limit.
+        unsafe { call(__NR_futex, arguments) == Err(Errno(ETIMEDOUT)) }
+    }
+
+    fn wake(word: &AtomicU32, count: u32) -> bool {
+        // SAFETY: the kernel uses only the address.
+        unsafe { call(__NR_futex, [address_of(word), FUTEX_WAKE.into(), count.into()]) }.is_ok_and(|woken| woken > 0)
+    }
+}
