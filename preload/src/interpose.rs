@@ -90,7 +90,16 @@ extern "C" fn __libc_start_main(
             .or_fail("map the stack");
         (main.arguments, environ) = copy_vectors(&mut top, [arguments as u64, environ]);
         main.stack_end = top as usize;
+        // The loader has made this one read-only.
+        let page = &raw const __libc_stack_end as u64 & !(arch::PAGE_SIZE as u64 - 1);
+        let protect =
+            |protection: u32| sys::call(__NR_mprotect, [page, 1, protection.into()]).or_fail("move the stack");
+        let was_writable = ProgramMemory.is_writable(page);
+        protect(PROT_READ | PROT_WRITE);
         __libc_stack_end = top;
+        if !was_writable {
+            protect(PROT_READ);
+        }
         arch::call_on_stack(top, run_main, &raw const main as usize)
     }
 }

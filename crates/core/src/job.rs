@@ -141,11 +141,11 @@ impl Options {
 
     pub fn check(&self) -> Result<(), Error> {
         let problem = if self.copies() == 0 {
-            "the number of variants must be at least 1, the leader".into()
+            "--variants must be at least 1, the leader".into()
         } else if self.copies().saturating_add(self.builds.len() + self.followers.len()) > MAX_VARIANTS {
-            format!("a run has at most {MAX_VARIANTS} variants")
+            format!("--variants, --variant and --follower may add up to at most {MAX_VARIANTS}")
         } else if self.timeout.is_zero() {
-            "the timeout must be longer than zero".into()
+            "--timeout must be longer than zero".into()
         } else if !self.followers.is_empty() && self.key.is_none() {
             "a follower on another host needs --key; make one with `mvx keygen`".into()
         } else if !self.followers.is_empty() && self.transport() == Transport::Shm {
