@@ -9,7 +9,7 @@ use linux_raw_sys::general::__NR_sched_yield;
 use mvx_abi::control::{Ask, MAX_VARIANTS, Trail};
 use mvx_ring::pages::*;
 use mvx_ring::turn::Futex as _;
-use mvx_ring::{Host, Mirror, Reader, Rest, Writer};
+use mvx_ring::{Host, Mirror, Reader, Rest, Side, Writer};
 
 use crate::control;
 use crate::sys::{self, Errno, Fd, Futex, Mapping};
@@ -41,7 +41,8 @@ pub struct Pages {
 pub struct Channel {
     pub end: End,
     pub pages: Pages,
-    _mappings: (Mapping, [Option<Mapping>; MAX_VARIANTS]),
+    cursors: [Option<Mapping>; MAX_VARIANTS],
+    _log: Mapping,
 }
 
 /// The page at the start of `mapping`, which the caller keeps for as long as it uses the page.
@@ -75,7 +76,11 @@ impl Channel {
             let reader = Reader::new(storage, host, &cursor.side, &log_page.side);
             (End::Follower(Follower { reader, trail }), &cursor.status)
         };
-        Ok(Self { end, pages: Pages { id, log: log_page, status }, _mappings: (log, cursors) })
+        Ok(Self { end, pages: Pages { id, log: log_page, status }, cursors, _log: log })
+    }
+
+    pub fn followers(&self) -> [Option<&'static Side>; MAX_VARIANTS] {
+        self.cursors.each_ref().map(|cursor| Some(&page::<CursorPage>(cursor.as_ref()?).side))
     }
 }
 

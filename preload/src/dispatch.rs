@@ -5,6 +5,7 @@ use mvx_abi::{Arch, Call, Class};
 use mvx_ring::pages::Checking;
 
 use crate::arch::Entry;
+use crate::calls::lock_order;
 use crate::thread::Thread;
 use crate::{calls, signals};
 
@@ -13,6 +14,9 @@ pub fn handle(thread: &mut Thread) {
     let (number, arguments) = thread.context().call();
     let mut spare = Spare::default();
     let mut call = match thread.context().entry() {
+        Entry::Call if number == lock_order::NUMBER && !thread.process.is_serial() => {
+            return lock_order::exchange(thread, arguments);
+        }
         Entry::Call => Call::classify(Arch::NATIVE, number, arguments, &mut spare),
         Entry::ForeignCall => Call::event(Call::UNKNOWN, number.into()),
         Entry::Fault => return signals::fault(thread),

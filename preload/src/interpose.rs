@@ -24,8 +24,12 @@ unsafe extern "C" {
 pub struct Real(&'static CStr, AtomicU64);
 
 impl Real {
-    pub const fn new(name: &'static CStr) -> Self {
-        Self(name, AtomicU64::new(0))
+    /// `name` ends with a NUL.
+    pub const fn named(name: &'static str) -> Self {
+        match CStr::from_bytes_with_nul(name.as_bytes()) {
+            Ok(name) => Self(name, AtomicU64::new(0)),
+            Err(_) => panic!("the name lacks its NUL"),
+        }
     }
 
     fn find(&self) {
@@ -46,7 +50,7 @@ impl Real {
     }
 }
 
-static START_MAIN: Real = Real::new(c"__libc_start_main");
+static START_MAIN: Real = Real::named("__libc_start_main\0");
 /// Where the main thread's stack is to end, or 0 to leave it alone.
 static STACK_TOP: AtomicU64 = AtomicU64::new(0);
 

@@ -23,6 +23,7 @@ unsafe extern "C" {
         data: *mut c_void,
     ) -> c_int;
     fn dlsym(handle: isize, name: *const c_char) -> u64;
+    fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> u64;
     static __ehdr_start: u8;
 }
 
@@ -69,8 +70,18 @@ pub fn each(mut visit: impl FnMut(&Library)) {
 /// The definition that the program would get without the shim. Uses libc, so only for start-up.
 pub fn next_definition(name: &CStr) -> Option<u64> {
     const RTLD_NEXT: isize = -1;
-    // SAFETY: the name is a C string.
-    Some(unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }).filter(|address| *address != 0)
+    // Before 2.36, glibc would answer with the obsolete version of these.
+    let is_versioned =
+        cfg!(target_arch = "x86_64") && [c"pthread_cond_wait", c"pthread_cond_timedwait"].contains(&name);
+    // SAFETY: the name and version are C strings.
+    let address = unsafe {
+        if is_versioned {
+            dlvsym(RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr())
+        } else {
+            dlsym(RTLD_NEXT, name.as_ptr())
+        }
+    };
+    (address != 0).then_some(address)
 }
 
 /// Where the ELF file `image` defines `name`, from its base.

@@ -22,6 +22,8 @@ pub struct Process {
     pub pid: AtomicU32,
     pub threads: Lock<Vec<Home>>,
     pub live_threads: AtomicU32,
+    /// Has had parallel threads. Never cleared, since threads do not end at the same moment in every variant.
+    pub orders_locks: AtomicBool,
     pub channel: OwnedChannel,
     pub dispositions: Lock<Dispositions>,
     /// The signals that have a handler.
@@ -48,6 +50,7 @@ impl Process {
             pid: 0.into(),
             threads: Lock::default(),
             live_threads: 1.into(),
+            orders_locks: false.into(),
             channel,
             dispositions: Lock::default(),
             handled: 0.into(),

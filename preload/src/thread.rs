@@ -3,10 +3,12 @@
 
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::*};
 
 use bytemuck::Zeroable;
 use linux_raw_sys::general::*;
+use mvx_abi::control::MAX_VARIANTS;
+use mvx_ring::Side;
 
 use crate::arch::{self, Context, PAGE_SIZE};
 use crate::calls::{Birth, Loading};
@@ -40,6 +42,10 @@ pub struct Block {
     pub baton: AtomicU32,
     /// Locks taken since the last checked call.
     pub locks_taken: AtomicU32,
+    /// The lock function that a parallel thread of the leader is in, or 0.
+    pub lock_operation: AtomicU32,
+    /// The address of the state of its innermost `pthread_once`.
+    pub once: AtomicUsize,
     pub inbox: Inbox,
     pub process: &'static Process,
     thread: UnsafeCell<MaybeUninit<Thread>>,
@@ -70,7 +76,7 @@ pub struct Thread {
 /// Owns a thread's memory, and its channel if it has one to itself.
 pub struct Home {
     pub block: &'static Block,
-    _channel: Option<OwnedChannel>,
+    pub channel: Option<OwnedChannel>,
     _mapping: Mapping,
 }
 
@@ -81,6 +87,8 @@ unsafe impl Send for Home {}
 pub struct OwnedChannel {
     channel: *mut Channel,
     pub pages: Pages,
+    /// Each follower's progress, in the leader.
+    pub followers: [Option<&'static Side>; MAX_VARIANTS],
 }
 
 // SAFETY: this only frees the channel, when no thread is left to use it.
@@ -88,7 +96,11 @@ unsafe impl Sync for OwnedChannel {}
 
 impl OwnedChannel {
     pub fn new(channel: Channel) -> Self {
-        Self { pages: channel.pages, channel: alloc::boxed::Box::into_raw(alloc::boxed::Box::new(channel)) }
+        Self {
+            pages: channel.pages,
+            followers: channel.followers(),
+            channel: alloc::boxed::Box::into_raw(alloc::boxed::Box::new(channel)),
+        }
     }
 }
 
@@ -121,6 +133,8 @@ impl Home {
                 tid: AtomicU32::new(0),
                 baton: AtomicU32::new(0),
                 locks_taken: AtomicU32::new(0),
+                lock_operation: AtomicU32::new(0),
+                once: AtomicUsize::new(0),
                 inbox: Inbox::default(),
                 process,
                 thread: UnsafeCell::new(MaybeUninit::uninit()),
@@ -142,7 +156,7 @@ impl Home {
             loading: Loading::default(),
             birth: None,
         }));
-        Ok(Self { block, _channel: own_channel, _mapping: mapping })
+        Ok(Self { block, channel: own_channel, _mapping: mapping })
     }
 }
 

@@ -31,6 +31,8 @@ pub enum Ask {
     JoinLog,
     /// The sender is the process of this log. Answered once it cannot outlive the core.
     Born,
+    /// The parallel thread of this log has made its last call.
+    ThreadEnded,
     /// May the leader exec the attached file? Answered with an `Inspection`, and the shim if so.
     Inspect,
     /// A follower wants the program that its leader ran, and the shim.

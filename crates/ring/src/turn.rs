@@ -100,6 +100,16 @@ pub struct Tickets {
 }
 
 impl Tickets {
+    #[expect(clippy::new_without_default, reason = "it is for statics")]
+    pub const fn new() -> Self {
+        Self { count: AtomicU32::new(0), has_sleepers: AtomicU32::new(0) }
+    }
+
+    /// Gives out the next ticket, where no `Turn` keeps the givers apart.
+    pub fn draw(&self) -> u32 {
+        self.count.fetch_add(1, SeqCst).wrapping_add(1)
+    }
+
     pub fn count(&self) -> u32 {
         self.count.load(SeqCst)
     }

@@ -9,7 +9,6 @@ use linux_raw_sys::general::*;
 use mvx_abi::canonical::RESTART;
 use mvx_abi::control::Ask;
 use mvx_abi::{Call, Class};
-use mvx_ring::pages::Phase;
 
 use crate::arch::{self, CloneArguments};
 use crate::channel::Channel;
@@ -75,7 +74,9 @@ pub fn clone(thread: &mut Thread, call: &Call) -> i64 {
         return plan;
     }
     // A vfork does not return before its child has made calls, which need the followers' children.
-    thread.publish();
+    if thread.leads {
+        thread.publish();
+    }
     if needs_log && !thread.leads {
         log = Some(open_log(thread, Ask::JoinLog, plan as u64).or_fail("open a child's log"));
     }
@@ -141,6 +142,7 @@ fn start_thread(thread: &mut Thread, birth: Birth, arguments: &CloneArguments, c
         }
         block.tid.store(tid as u32, Relaxed);
         process.live_threads.fetch_add(1, AcqRel);
+        process.orders_locks.store(!process.is_serial(), Relaxed);
         process.threads.lock().push(home);
         if thread.leads || !process.is_serial() {
             block.pass_baton();
@@ -199,6 +201,9 @@ pub fn begin_child(thread: &mut Thread) {
             drop(Box::from_raw(core::ptr::from_ref(birth.parent).cast_mut()));
         }
     }
+    if birth.flags & CLONE_VM == 0 && !thread.process.is_serial() {
+        super::lock_order::reset_clocks();
+    }
     control::ask(Ask::Born, thread.pages.id, [0; 3], None).or_fail("announce a child");
     drop(Fd(birth.lifeline));
     thread.check(&call, Class::Input);
@@ -218,10 +223,4 @@ pub fn become_process(thread: &mut Thread, pid: u32) {
     if thread.leads {
         thread.pages.log.turn.reset(pid);
     }
-}
-
-pub(super) fn await_other_threads(_: &mut Thread) {}
-
-pub(super) fn close_own_log(thread: &mut Thread) {
-    thread.pages.status.set(Phase::Ended);
 }

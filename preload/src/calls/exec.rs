@@ -73,6 +73,7 @@ pub fn exec(thread: &mut Thread, call: &Call) -> i64 {
     thread.check(call, Class::Critical);
     let target = Target::of(call);
     if thread.leads {
+        super::lock_order::await_other_threads(thread);
         state::hold_back(thread);
         let result = if thread.block.inbox.is_full() { RESTART } else { raw(lead(thread, call, target)) };
         thread.pages.status.set(Phase::InCall);

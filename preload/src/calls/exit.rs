@@ -6,11 +6,13 @@ use linux_raw_sys::errno::{EINVAL, EPERM};
 use linux_raw_sys::general::*;
 use mvx_abi::Call;
 use mvx_abi::canonical::{Fault, RESTART};
+use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
 use mvx_abi::table::Handler;
 use mvx_ring::pages::Phase;
 
-use super::futex;
+use super::{futex, lock_order};
+use crate::control;
 use crate::memory::ProgramMemory;
 use crate::signals::state;
 use crate::sys::{self, Errno};
@@ -18,6 +20,9 @@ use crate::thread::Thread;
 
 pub fn exit(thread: &mut Thread, call: &Call) -> i64 {
     thread.check(call, call.spec.class);
+    if call.spec.handler == Handler::ExitProcess {
+        lock_order::await_other_threads(thread);
+    }
     state::hold_back(thread);
     let is_signal_due = thread.block.inbox.is_full();
     if thread.leave(call, if is_signal_due { RESTART } else { 0 }) != 0 {
@@ -26,9 +31,6 @@ pub fn exit(thread: &mut Thread, call: &Call) -> i64 {
     let _ = abandon_robust_locks(thread);
     let _ = sys::plain(__NR_set_robust_list, [0, size_of::<RobustList>() as u64]);
     let (process, status) = (thread.process, call.arguments[0]);
-    if call.spec.handler == Handler::ExitProcess && !process.is_serial() {
-        super::clone::await_other_threads(thread);
-    }
     thread.end_record();
     if call.spec.handler == Handler::ExitProcess || process.live_threads.fetch_sub(1, AcqRel) == 1 {
         thread.release_shared_turn(false);
@@ -43,7 +45,7 @@ pub fn exit(thread: &mut Thread, call: &Call) -> i64 {
     thread.pages.status.set(Phase::InCall);
     if !process.is_serial() {
         thread.publish();
-        super::clone::close_own_log(thread);
+        control::tell(Ask::ThreadEnded, thread.pages.id, [0; 3]);
     } else if thread.leads {
         thread.release_turn(false);
     } else {

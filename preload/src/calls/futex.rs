@@ -17,7 +17,7 @@ pub fn futex(thread: &mut Thread, call: &Call) -> i64 {
         if call.spec.number == numbers::futex { call.arguments[1] as u32 & FUTEX_CMD_MASK as u32 } else { FUTEX_WAIT };
     match operation {
         FUTEX_LOCK_PI | FUTEX_LOCK_PI2 | FUTEX_TRYLOCK_PI | FUTEX_UNLOCK_PI => inheriting(thread, call, operation),
-        _ if !thread.process.is_serial() => sys::forward(call),
+        _ if !thread.process.is_serial() => super::lock_order::futex(thread, call),
         FUTEX_WAKE_OP => {
             let result = thread.replicate(call);
             if !thread.leads {

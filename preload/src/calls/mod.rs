@@ -8,6 +8,7 @@ mod exit;
 mod file_copies;
 mod futex;
 mod irregular;
+pub mod lock_order;
 mod mappings;
 mod own_files;
 mod values;

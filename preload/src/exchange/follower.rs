@@ -1,5 +1,7 @@
 //! A follower's half: compare a call with the log, and take the leader's result.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use linux_raw_sys::errno::EFAULT;
 use mvx_abi::canonical::{self, Replay, ReplayError};
 use mvx_abi::control::{Ask, Evidence, HISTORY, Testimony, WINDOW};
@@ -31,6 +33,7 @@ fn peek(reader: &mut Reader<'static, Mirror, Patience>) -> Head {
     reader.peek().unwrap_or_else(|stop| match stop {
         Stop::Corrupt => corrupt(),
         // A signal has killed the leader. That is no divergence, and its parent tells the rest.
+        Stop::Closed if arch::current_block().process.orders_locks.load(Relaxed) => control::await_end(),
         Stop::Closed => {
             arch::current_block().process.channel.pages.status.set(Phase::Ended);
             sys::exit(0)

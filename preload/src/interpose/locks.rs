@@ -1,4 +1,4 @@
-//! pthread's locks.
+//! pthread's locks. Serial threads pass straight through; parallel ones take each lock in the leader's order.
 #![allow(unsafe_code)]
 
 use core::ffi::c_int;
@@ -8,20 +8,103 @@ use linux_raw_sys::general::__NR_gettid;
 
 use super::Real;
 use crate::arch;
+use crate::calls::lock_order::{self, Report};
+use crate::thread::Block;
 
-static MUTEX_LOCK: Real = Real::new(c"pthread_mutex_lock");
-
-pub fn prepare() {
-    MUTEX_LOCK.find();
+unsafe extern "C" {
+    safe fn __errno_location() -> &'static mut c_int;
 }
 
 /// Serial threads switch only at calls, and a free lock makes none. After this many, one is made.
 const LOCKS_PER_CALL: u32 = 128;
+const EOWNERDEAD: c_int = linux_raw_sys::errno::EOWNERDEAD as c_int;
+const ETIMEDOUT: c_int = linux_raw_sys::errno::ETIMEDOUT as c_int;
 
-#[unsafe(no_mangle)]
-extern "C" fn pthread_mutex_lock(mutex: usize) -> c_int {
+type Arguments = [usize; 4];
+
+/// How a follower repeats what the leader's function did.
+#[derive(Clone, Copy)]
+enum Way {
+    /// If it succeeded, calls this function, which waits for as long as it takes.
+    Take(Function),
+    /// As `Take`, for the functions that report through `errno`.
+    Semaphore,
+    /// Lets go of the mutex, and takes it again in its turn. The condition itself is never waited on.
+    Condition,
+    /// Waits for real, and then takes the leader's word for who came last.
+    Barrier,
+    Once,
+}
+
+macro_rules! functions {
+    ($($name:ident => $way:expr,)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[allow(non_camel_case_types)]
+        enum Function { $($name),* }
+
+        static REAL: [Real; [$(Function::$name),*].len()] = [$(Real::named(concat!(stringify!($name), "\0"))),*];
+
+        $(#[unsafe(no_mangle)]
+        extern "C" fn $name(a: usize, b: usize, c: usize, d: usize) -> c_int {
+            use {Function::*, Way::*};
+            run($name, $way, [a, b, c, d])
+        })*
+    };
+}
+
+functions! {
+    pthread_mutex_lock => Take(pthread_mutex_lock),
+    pthread_mutex_trylock => Take(pthread_mutex_lock),
+    pthread_mutex_timedlock => Take(pthread_mutex_lock),
+    pthread_mutex_clocklock => Take(pthread_mutex_lock),
+    pthread_rwlock_rdlock => Take(pthread_rwlock_rdlock),
+    pthread_rwlock_tryrdlock => Take(pthread_rwlock_rdlock),
+    pthread_rwlock_timedrdlock => Take(pthread_rwlock_rdlock),
+    pthread_rwlock_clockrdlock => Take(pthread_rwlock_rdlock),
+    pthread_rwlock_wrlock => Take(pthread_rwlock_wrlock),
+    pthread_rwlock_trywrlock => Take(pthread_rwlock_wrlock),
+    pthread_rwlock_timedwrlock => Take(pthread_rwlock_wrlock),
+    pthread_rwlock_clockwrlock => Take(pthread_rwlock_wrlock),
+    pthread_spin_lock => Take(pthread_spin_lock),
+    pthread_spin_trylock => Take(pthread_spin_lock),
+    pthread_join => Take(pthread_join),
+    pthread_tryjoin_np => Take(pthread_join),
+    pthread_timedjoin_np => Take(pthread_join),
+    pthread_clockjoin_np => Take(pthread_join),
+    sem_wait => Semaphore,
+    sem_trywait => Semaphore,
+    sem_timedwait => Semaphore,
+    sem_clockwait => Semaphore,
+    pthread_cond_wait => Condition,
+    pthread_cond_timedwait => Condition,
+    pthread_cond_clockwait => Condition,
+    pthread_barrier_wait => Barrier,
+    pthread_once => Once,
+}
+
+static UNLOCK: Real = Real::named("pthread_mutex_unlock\0");
+
+pub fn prepare() {
+    REAL.iter().chain([&UNLOCK]).for_each(Real::find);
+}
+
+#[inline]
+fn real(function: Function, arguments: Arguments) -> c_int {
+    // SAFETY: the program's own arguments, to the function that it called or to one that takes the first of them.
+    unsafe { REAL[function as usize].call(arguments) }
+}
+
+#[inline(always)]
+fn run(function: Function, way: Way, arguments: Arguments) -> c_int {
     let block = arch::current_block();
-    if block.process.shares_turn() {
+    if block.process.orders_locks.load(Relaxed) {
+        return if block.process.leads() {
+            lead(block, function, way, arguments)
+        } else {
+            follow(block, function, way, arguments)
+        };
+    }
+    if function == Function::pthread_mutex_lock && block.process.shares_turn() {
         let taken = block.locks_taken.load(Relaxed) + 1;
         block.locks_taken.store(taken, Relaxed);
         if taken >= LOCKS_PER_CALL {
@@ -29,6 +112,100 @@ extern "C" fn pthread_mutex_lock(mutex: usize) -> c_int {
             unsafe { arch::program_call(__NR_gettid, [0; 4]) };
         }
     }
-    // SAFETY: the program's own call, passed on.
-    unsafe { MUTEX_LOCK.call([mutex, 0, 0, 0]) }
+    real(function, arguments)
+}
+
+fn lead(block: &Block, function: Function, way: Way, arguments: Arguments) -> c_int {
+    let operation = function as u32 + 1;
+    if block.inbox.is_full() && !matches!(way, Way::Barrier) {
+        lock_order::report(operation, Report::Signal);
+    }
+    // While the thread sleeps in here, its followers wait at this operation and can take a signal with it.
+    let outer = block.lock_operation.swap(if matches!(way, Way::Barrier) { 0 } else { operation }, Relaxed);
+    let result =
+        if matches!(way, Way::Once) { return lead_once(block, outer, arguments) } else { real(function, arguments) };
+    block.lock_operation.store(outer, Relaxed);
+    let (outcome, taken) = match way {
+        Way::Take(_) => (result, [0, EOWNERDEAD].contains(&result).then_some(arguments[0])),
+        Way::Semaphore if result != 0 => (*__errno_location(), None),
+        Way::Semaphore => (0, Some(arguments[0])),
+        Way::Condition => (result, Some(arguments[1])),
+        Way::Barrier | Way::Once => (result, None),
+    };
+    lock_order::report(operation, Report::Outcome { outcome, taken });
+    result
+}
+
+fn follow(block: &Block, function: Function, way: Way, arguments: Arguments) -> c_int {
+    let mutex = [arguments[1], 0, 0, 0];
+    // SAFETY: the mutex that the program gave with the condition.
+    let was_held = matches!(way, Way::Condition) && unsafe { UNLOCK.call(mutex) } == 0;
+    if matches!(way, Way::Barrier) {
+        real(function, arguments);
+    }
+    let (outcome, turn) = lock_order::learn(function as u32 + 1);
+    match (way, &turn) {
+        (Way::Once, _) => return follow_once(block, outcome, turn, arguments),
+        (Way::Take(waiting), Some(_)) => _ = real(waiting, arguments),
+        (Way::Semaphore, Some(_)) => while real(Function::sem_wait, arguments) != 0 {},
+        (Way::Semaphore, None) => {
+            *__errno_location() = outcome;
+            return -1;
+        }
+        (Way::Condition, _) if was_held || [0, ETIMEDOUT].contains(&outcome) => {
+            _ = real(Function::pthread_mutex_lock, mutex)
+        }
+        _ => {}
+    }
+    outcome
+}
+
+/// What `pthread_once`'s routine needs, as it takes no argument.
+struct Once {
+    control: usize,
+    routine: extern "C" fn(),
+    has_run: bool,
+    turn: Option<lock_order::Turn>,
+}
+
+const ONCE: u32 = Function::pthread_once as u32 + 1;
+
+/// Calls the real function with a routine that first says, or lets it be known, that this thread has won.
+fn call_once(block: &Block, [control, routine, ..]: Arguments, turn: Option<lock_order::Turn>) -> bool {
+    extern "C" fn win() {
+        let block = arch::current_block();
+        // SAFETY: `call_once` has just set the pointer, and its frame outlives this call.
+        let once = unsafe { &mut *(block.once.load(Relaxed) as *mut Once) };
+        (once.has_run, once.turn) = (true, None);
+        if block.process.leads() {
+            block.lock_operation.store(0, Relaxed);
+            lock_order::report(ONCE, Report::Outcome { outcome: 1, taken: Some(once.control) });
+        }
+        (once.routine)();
+    }
+    // SAFETY: the second argument of `pthread_once` is such a function.
+    let mut once = Once {
+        control,
+        routine: unsafe { core::mem::transmute::<usize, extern "C" fn()>(routine) },
+        has_run: false,
+        turn,
+    };
+    block.once.store(&raw mut once as usize, Relaxed);
+    real(Function::pthread_once, [control, win as *const () as usize, 0, 0]);
+    once.has_run
+}
+
+fn lead_once(block: &Block, outer: u32, arguments: Arguments) -> c_int {
+    let has_won = call_once(block, arguments, None);
+    block.lock_operation.store(outer, Relaxed);
+    if !has_won {
+        lock_order::report(ONCE, Report::Outcome { outcome: 0, taken: Some(arguments[0]) });
+    }
+    0
+}
+
+/// A loser's turn comes after the winner's, so it finds the routine begun and only waits for its end.
+fn follow_once(block: &Block, has_won: c_int, turn: Option<lock_order::Turn>, arguments: Arguments) -> c_int {
+    call_once(block, arguments, turn.filter(|_| has_won != 0));
+    0
 }

@@ -66,12 +66,27 @@ impl Site {
             return;
         }
         let status = log.members[place].running().and_then(|running| running.child.status());
+        // After a parallel thread's exec, that thread's log speaks for the process.
+        let has_ended = |log: &super::Log| log.process == Some(id) && log.status(place).phase() == Phase::Ended;
+        let phase = if self.logs.values().any(has_ended) { Phase::Ended } else { phase };
         let mishap = match (life, phase) {
             (Life::Ending(_), _) | (_, Phase::Ended) => None,
             (_, Phase::Loading) => Some(Mishap::CannotLoad(self.loader_message(place))),
             _ => Some(Mishap::Died(status)),
         };
         self.set_gone(id, place, mishap, status);
+    }
+
+    /// After an exec by the thread of log `id`, which is the process's only one now.
+    pub(super) fn end_other_threads(&mut self, id: LogId, place: usize) {
+        let process = self.process_of(id);
+        let others = self.logs.iter().filter(|(other, log)| **other != id && log.process == Some(process));
+        for other in others.map(|(other, _)| *other).collect::<Vec<_>>() {
+            self.set_gone(other, place, None, None);
+        }
+        if let Some(log) = self.logs.get(&process).filter(|_| process != id) {
+            log.status(place).set(Phase::InCall);
+        }
     }
 
     fn loader_message(&self, place: usize) -> String {
@@ -129,8 +144,9 @@ impl Site {
             let mut logs = self.logs.iter().filter(|(other, log)| **other == id || log.process == Some(id));
             logs.all(|(_, log)| {
                 log.followers().filter(|(other, _)| *other == place).all(|(_, cursor)| {
-                    cursor.side.calls() >= log.page.side.calls()
-                        && matches!(cursor.status.phase(), Phase::Computing | Phase::Ended)
+                    let is_idle = matches!(cursor.status.phase(), Phase::Computing | Phase::Ended)
+                        || cursor.side.position() == log.page.side.position() && cursor.side.is_resting();
+                    cursor.side.calls() >= log.page.side.calls() && is_idle
                 })
             })
         };

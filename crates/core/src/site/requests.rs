@@ -23,6 +23,12 @@ impl Site {
                 .welcome_child(place, &mut request)
                 .err()
                 .map(|error| Happening::Failure(format!("cannot watch a new process: {error}"))),
+            Ask::ThreadEnded => {
+                if self.process_of(log) != log {
+                    self.set_gone(log, place, None, None);
+                }
+                None
+            }
             _ if leads => Some(Happening::FromLeader(request)),
             Ask::JoinLog => self.join(place, &mut request).and(None),
             Ask::Program => self.hand_over_program(place, &mut request).and(None),
@@ -47,6 +53,7 @@ impl Site {
         };
         let files = [variant.local.as_ref()?.page.as_fd()].into_iter().chain(self.logs.get(&id)?.files(place));
         request.line()?.answer(id, bytemuck::bytes_of(&settings), &files.collect::<Vec<_>>());
+        self.end_other_threads(id, place);
         Some(Happening::Loaded(id))
     }
 
