@@ -27,6 +27,9 @@ impl From<Fault> for ReplayError {
 #[derive(Default)]
 pub struct Replay {
     control_used: usize,
+    /// The arguments that have been written, and how many messages or holders are complete.
+    written: u8,
+    finished: usize,
 }
 
 impl Replay {
@@ -35,6 +38,19 @@ impl Replay {
         let position = frame.head.argument();
         let kind = call.spec.arguments.get(position).ok_or(ReplayError::Malformed)?.kind;
         let address = call.arguments[position];
+        // A reported length takes the place of the room, so nothing may follow it into that room.
+        let is_late = match kind {
+            Kind::Out(Shape { count: Count::Pointed(at), .. }) => self.written >> at & 1 != 0,
+            Kind::Receive(_) | Kind::OutThrough(_) => frame.head.index() < self.finished,
+            _ => false,
+        };
+        if is_late || matches!(kind, Kind::OutThrough(_)) && frame.head.index() != 0 {
+            return Err(ReplayError::Malformed);
+        }
+        self.written |= 1 << position;
+        if frame.head.tag() == Tag::Fields && matches!(kind, Kind::Receive(_) | Kind::OutThrough(_)) {
+            self.finished = frame.head.index() + 1;
+        }
         match kind {
             Kind::Out(shape) | Kind::Remainder(shape) => shaped(memory, call, shape, false, frame),
             // The kernel too goes on if it cannot update a time-out.
