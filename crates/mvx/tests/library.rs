@@ -1,0 +1,151 @@
+//! `mvx::Command`, as a user of the library would call it.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+use std::{fs, thread};
+
+use mvx::report::{DivergenceKind, Outcome};
+use mvx::{Command, ErrorKind, Policy, Transport};
+
+fn shell(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", script]);
+    command
+}
+
+fn stdout(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success() && output.divergence.is_none(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Builds a program that prints `text`.
+fn printer(folder: &Path, text: &str, flags: &[&str]) -> PathBuf {
+    let (source, program) = (folder.join("printer.c"), folder.join(text));
+    fs::write(&source, format!("#include <stdio.h>\nint main(void) {{ puts(\"{text}\"); }}\n")).unwrap();
+    assert!(process::Command::new("cc").arg(source).args(flags).arg("-o").arg(&program).status().unwrap().success());
+    program
+}
+
+#[test]
+fn output_holds_both_streams_the_status_and_the_report() {
+    let output = shell("echo out; echo err >&2; exit 3").variants(3).policy(Policy::Strict).output().unwrap();
+    assert_eq!((&output.stdout[..], &output.stderr[..]), (&b"out\n"[..], &b"err\n"[..]));
+    assert_eq!((output.status.code(), output.report.outcome), (Some(3), Outcome::Exited));
+    assert!(output.divergence.is_none());
+    assert_eq!(output.report.variants.len(), 3);
+    assert!(output.report.calls.lockstep > 0);
+}
+
+#[test]
+fn output_larger_than_a_pipe_on_both_streams_arrives() {
+    let output = shell("head -c 300000 /dev/zero >&2; head -c 200000 /dev/zero").output().unwrap();
+    assert_eq!((output.stdout.len(), output.stderr.len()), (200_000, 300_000));
+}
+
+#[test]
+fn status_is_the_programs_own() {
+    let mut command = shell("exit 42");
+    for transport in [Transport::Shm, Transport::Tcp] {
+        assert_eq!(command.transport(transport).status().unwrap().code(), Some(42));
+    }
+    assert_eq!(shell("kill -TERM $$").status().unwrap().signal(), Some(libc::SIGTERM));
+}
+
+#[test]
+fn input_is_piped_and_is_empty_by_default() {
+    let mut child =
+        Command::new("tr").args(["a-z", "A-Z"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"quiet").unwrap();
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"QUIET");
+    assert_eq!(stdout(&mut Command::new("cat")), "");
+}
+
+#[test]
+fn the_environment_is_just_what_was_asked_for() {
+    let mut command = Command::new("/usr/bin/env");
+    command.env("LOST", "1").env_clear().envs([("B", "1"), ("GONE", "1"), ("A", "2")]).env_remove("GONE");
+    assert_eq!(stdout(&mut command), "B=1\nA=2\n");
+    assert_eq!(stdout(Command::new("printenv").arg("PATH")).trim_end(), std::env::var("PATH").unwrap());
+}
+
+#[test]
+fn the_program_works_in_its_folder_and_acts_once() {
+    let folder = tempfile::tempdir().unwrap();
+    stdout(shell("echo line >>file").current_dir(&folder));
+    assert_eq!(fs::read_to_string(folder.path().join("file")).unwrap(), "line\n");
+}
+
+#[test]
+fn kill_ends_a_blocked_program() {
+    let mut child = shell("echo $$; read line").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    // Kept open, so that only the kill can end the read.
+    let _input = child.stdin.take();
+    let (mut output, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    output.read_line(&mut line).unwrap();
+    assert_eq!(line.trim_end(), child.id().to_string());
+    child.kill().unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
+    assert_eq!(output.read_to_end(&mut Vec::new()).unwrap(), 0);
+    assert!(child.report().unwrap().divergences.is_empty());
+    child.kill().unwrap();
+}
+
+#[test]
+fn a_variant_that_differs_stops_the_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let [leader, follower] = ["same-a", "same-b"].map(|text| printer(folder.path(), text, &[]));
+    assert_eq!(stdout(Command::new(&leader).variant(&leader)), "same-a\n");
+
+    let output = Command::new(&leader).variant(&follower).output().unwrap();
+    assert_eq!((output.status.code(), output.report.outcome), (Some(123), Outcome::Diverged));
+    assert_eq!(output.stdout, b"");
+    let divergence = output.divergence.unwrap();
+    assert_eq!((divergence.kind, divergence.offset), (DivergenceKind::Argument, Some(5)));
+    assert_eq!((divergence.syscall.as_deref(), divergence.argument.as_deref()), (Some("write"), Some("buf")));
+}
+
+#[test]
+fn errors_have_a_kind_and_name_their_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    let [missing, plain] = ["missing", "plain"].map(|name| folder.path().join(name));
+    fs::write(&plain, "").unwrap();
+    for (program, kind, code) in [
+        (missing.clone(), ErrorKind::NotFound, 127),
+        (plain, ErrorKind::NotExecutable, 126),
+        (printer(folder.path(), "static", &["-static"]), ErrorKind::Unmonitorable, 125),
+    ] {
+        let error = Command::new(&program).spawn().unwrap_err();
+        assert_eq!((error.kind(), error.exit_code()), (kind, code), "{error}");
+        assert!(error.to_string().contains(program.to_str().unwrap()), "{error}");
+    }
+    assert_eq!(Command::new("true").variants(0).status().unwrap_err().kind(), ErrorKind::Options);
+    let error = Command::new("true").current_dir(&missing).status().unwrap_err();
+    assert!(error.to_string().contains(missing.to_str().unwrap()), "{error}");
+}
+
+#[test]
+fn threads_run_commands_at_once() {
+    // Each waits for its input, so all are running before any ends.
+    let start = || Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let children = [(); 6].map(|()| thread::spawn(start)).map(|thread| thread.join().unwrap());
+    thread::scope(|scope| {
+        for (number, mut child) in children.into_iter().enumerate() {
+            scope.spawn(move || {
+                write!(child.stdin.as_mut().unwrap(), "{number}").unwrap();
+                let output = child.wait_with_output().unwrap();
+                assert!(output.status.success(), "{output:?}");
+                assert_eq!(output.stdout, number.to_string().as_bytes());
+            });
+        }
+    });
+}
+
+#[test]
+fn the_page_of_system_calls_is_current() {
+    let output = process::Command::new(env!("CARGO_BIN_EXE_mvx")).args(["syscalls", "--markdown"]).output().unwrap();
+    let page = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/syscalls.md")).unwrap();
+    assert!(output.stdout == page, "stale: run `cargo run -p mvx -- syscalls --markdown >docs/syscalls.md`");
+}
