@@ -14,12 +14,12 @@ fn main() {
     let folder = PathBuf::from(variable("OUT_DIR")).join("../../mvx-shim");
     let target = variable("TARGET");
     let mut cargo = Command::new(variable("CARGO"));
-    // Always optimized: the shim is on the path of every call. Lints and flags are the outer build's business.
-    cargo.args(["build", "--release", "--package", "mvx-preload", "--target", &target, "--target-dir"]).arg(&folder);
+    // Lints and flags are the outer build's business.
+    cargo.args(["build", "--profile", "shim", "--package", "mvx-preload", "--target", &target, "--target-dir"]).arg(&folder);
     for name in ["RUSTC_WORKSPACE_WRAPPER", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
         cargo.env_remove(name);
     }
     assert!(cargo.current_dir(&workspace).status().expect("cannot run cargo").success(), "cannot build the shim");
     let shim = PathBuf::from(variable("OUT_DIR")).join("shim.so");
-    std::fs::copy(folder.join(target).join("release/libmvx_preload.so"), shim).expect("cannot copy the shim");
+    std::fs::copy(folder.join(target).join("shim/libmvx_preload.so"), shim).expect("cannot copy the shim");
 }

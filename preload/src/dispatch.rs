@@ -19,6 +19,7 @@ pub fn handle(thread: &mut Thread) {
         }
         Entry::Call => Call::classify(Arch::NATIVE, number, arguments, &mut spare),
         Entry::ForeignCall => Call::event(Call::UNKNOWN, number.into()),
+        Entry::Interrupt => return signals::interrupt(thread),
         Entry::Fault => return signals::fault(thread),
     };
     if call.spec.class != Class::Local {

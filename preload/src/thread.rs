@@ -9,6 +9,7 @@ use bytemuck::Zeroable;
 use linux_raw_sys::general::*;
 use mvx_abi::control::MAX_VARIANTS;
 use mvx_ring::Side;
+use mvx_ring::pages::Status;
 
 use crate::arch::{self, Context, PAGE_SIZE};
 use crate::calls::{Birth, Loading};
@@ -47,6 +48,7 @@ pub struct Block {
     /// The address of the state of its innermost `pthread_once`.
     pub once: AtomicUsize,
     pub inbox: Inbox,
+    pub status: &'static Status,
     pub process: &'static Process,
     thread: UnsafeCell<MaybeUninit<Thread>>,
 }
@@ -59,6 +61,7 @@ pub struct Thread {
     pub block: &'static Block,
     pub process: &'static Process,
     pub leads: bool,
+    pub real_tid: u32,
     channel: *mut Channel,
     pub pages: Pages,
     pub scratch: Scratch,
@@ -136,6 +139,7 @@ impl Home {
                 lock_operation: AtomicU32::new(0),
                 once: AtomicUsize::new(0),
                 inbox: Inbox::default(),
+                status: channel.pages.status,
                 process,
                 thread: UnsafeCell::new(MaybeUninit::uninit()),
             });
@@ -145,6 +149,7 @@ impl Home {
             block,
             process,
             leads: process.leads(),
+            real_tid: 0,
             channel: channel.channel,
             pages: channel.pages,
             scratch: Scratch::new(mapping.address + SCRATCH_OFFSET as u64),
@@ -188,7 +193,8 @@ impl Thread {
     }
 
     /// Ties the calling kernel thread to this one.
-    pub fn adopt(&self) {
+    pub fn adopt(&mut self) {
+        self.real_tid = sys::real_tid();
         arch::adopt(self.block).or_fail("set up a thread");
         let stack = [self.block.this - (BLOCK_OFFSET - GUARD_SIZE) as u64, 0, SIGNAL_STACK_SIZE as u64];
         // SAFETY: the stack is this thread's own, and the kernel only reads its description.

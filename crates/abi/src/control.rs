@@ -15,6 +15,9 @@ pub const SHIM_FOLDER: &str = "/proc/self/fd/./";
 /// Stands for the first letter of an `LD_*` variable until the loader has done its work.
 pub const HIDDEN_MARK: u8 = 1;
 
+/// The `si_code` of a signal that was sent to `mvx exec` by `kill`: `SI_DETHREAD`, which no program sends.
+pub const RELAYED_CODE: i32 = -7;
+
 pub const MAX_VARIANTS: usize = 16;
 /// The longest text that follows a request or a reply.
 pub const MAX_TEXT: usize = 4096;

@@ -178,14 +178,20 @@ pub struct Proxy {
     pub parent: u32,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Relayed {
+    pub signal: i32,
+    pub code: i32,
+    pub sender: u32,
+    pub user: u32,
+    pub value: u64,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToCore {
     Run(Box<Job>),
-    /// The caller got this signal from that process.
-    Relay {
-        signal: i32,
-        sender: u32,
-    },
+    /// The caller got a signal that is meant for the program.
+    Relay(Relayed),
     Kill,
 }
 

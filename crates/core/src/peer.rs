@@ -209,6 +209,7 @@ impl Peer<'_> {
 
     /// What the supervisor's watchdog needs: each phase, and the trail of a follower that stands still.
     fn send_news(&mut self) {
+        self.site.interrupt_followers();
         for (id, relayed) in &mut self.logs {
             let Some((_, cursor)) = self.site.logs.get(id).and_then(|log| log.followers().next()) else { continue };
             let now @ (position, calls, phase) =

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
 
-use mvx_core::job::{FromCore, Proxy, ToCore};
+use mvx_core::job::{FromCore, Proxy, Relayed, ToCore};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
@@ -65,7 +65,8 @@ fn relay(child: &mut Child, say: impl Fn(&dyn std::fmt::Display)) -> io::Result<
         while let Some(info) = signals.read_signal()? {
             // The kernel's news of the core is not for the program.
             if info.ssi_signo != libc::SIGCHLD as u32 || info.ssi_code <= 0 {
-                let _ = child.send(&ToCore::Relay { signal: info.ssi_signo as i32, sender: info.ssi_pid });
+                let (signal, code, sender, user) = (info.ssi_signo as i32, info.ssi_code, info.ssi_pid, info.ssi_uid);
+                let _ = child.send(&ToCore::Relay(Relayed { signal, code, sender, user, value: info.ssi_ptr }));
             }
         }
         match has_message.then(|| child.receive()) {

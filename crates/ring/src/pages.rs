@@ -49,6 +49,10 @@ pub struct Status {
     phase: AtomicU32,
     /// The last turn on shared memory that this process was given.
     pub ticket: AtomicU32,
+    /// The real id of the thread that runs.
+    pub runner: AtomicU32,
+    /// In the leader, the id of a thread for which a signal waits, or 0.
+    pub signalled: AtomicU32,
 }
 
 impl Status {

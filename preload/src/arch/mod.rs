@@ -17,6 +17,8 @@ pub enum Attempt {
 pub enum Entry {
     Call,
     Fault,
+    /// The core has stopped it between two instructions.
+    Interrupt,
     /// A call by another convention than the architecture's own, such as `int 0x80`.
     ForeignCall,
 }

@@ -41,6 +41,11 @@ fn peek(reader: &mut Reader<'static, Mirror, Patience>) -> Head {
     })
 }
 
+#[inline]
+fn is_interrupt(head: Head) -> bool {
+    head.tag() == Tag::Enter && head.index() == Call::INTERRUPT
+}
+
 /// Compares frames with the log's until one differs, and from then on collects this follower's side of the story.
 struct Comparison<'a> {
     follower: &'a mut Follower,
@@ -91,6 +96,9 @@ impl Thread {
             follower.trail.arrived = [call.line as u64 + 1, call.arguments[0]];
             status.set(Phase::Arrived);
         }
+        if is_interrupt(peek(&mut follower.reader)) && call.line != Call::INTERRUPT {
+            crate::signals::interrupt_call(self, call);
+        }
         let number = follower.reader.calls();
         let slot = number as usize % HISTORY;
         let past = &mut follower.trail.history[slot];
@@ -107,6 +115,11 @@ impl Thread {
             follower.reader.host.eager = EAGERNESS;
         }
         self.call_number = number;
+    }
+
+    pub fn is_interrupt_next(&mut self) -> bool {
+        let End::Follower(follower) = self.end() else { return false };
+        follower.reader.is_ready() && is_interrupt(peek(&mut follower.reader))
     }
 
     /// Adds what the leader has logged of the rest of its call to the evidence, and reports.

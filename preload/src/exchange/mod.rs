@@ -147,6 +147,7 @@ impl Thread {
                 self.take_if(|head| head == Head::END).unwrap_or_else(|| corrupt());
             }
         }
+        self.pages.status.runner.store(self.real_tid, Relaxed);
         self.pages.status.set(Phase::Computing);
     }
 }

@@ -60,6 +60,7 @@ fn find_due(thread: &mut Thread, mask: u64) -> Option<SignalInfo> {
             sys::set_mask(thread.signals.mask & !RESERVED);
             continue;
         };
+        let _ = block.status.signalled.compare_exchange(thread.tid(), 0, Relaxed, Relaxed);
         thread.signals.is_mask_stale = true;
         let action = *thread.process.dispositions.lock().of(info.signal);
         match action.handler {
@@ -109,6 +110,30 @@ fn enter_handler(thread: &mut Thread, action: &Action, info: &SignalInfo, mask: 
     if action.has(SA_RESETHAND) {
         state::set_action(thread, info.signal, Action { handler: DEFAULT, ..*action });
     }
+}
+
+/// The core has stopped a thread that makes no call, so that its signal is delivered after all.
+pub fn interrupt(thread: &mut Thread) {
+    if if thread.leads { thread.block.inbox.is_full() } else { thread.is_interrupt_next() } {
+        deliver_interrupt(thread, None);
+    }
+}
+
+fn deliver_interrupt(thread: &mut Thread, result: Option<i64>) {
+    let call = Call::event(Call::INTERRUPT, 0);
+    thread.check(&call, Class::Input);
+    thread.leave(&call, 0);
+    thread.finish(result);
+}
+
+/// A follower has come to a call before the core could stop it. It takes the signal, and then makes the call again.
+#[cold]
+#[allow(unsafe_code)]
+pub fn interrupt_call(thread: &mut Thread, call: &Call) -> ! {
+    deliver_interrupt(thread, (call.line != Call::FAULT).then_some(RESTART));
+    thread.scratch.reset();
+    // SAFETY: a handler takes no lock and opens nothing before its call is checked.
+    unsafe { arch::resume() }
 }
 
 /// An instruction of the program's has faulted. That is a divergence unless it has in every variant.

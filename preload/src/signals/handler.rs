@@ -58,6 +58,11 @@ extern "C" fn handle(signal: u32, info: &SignalInfo, interrupted: &mut Interrupt
         raised_by_instruction(block, info, interrupted);
     } else if signal == SIGSYS && info.code == SI_TIMER && info.value == NUDGE {
         interrupted.abandon_call(false);
+    } else if signal == SIGSYS && info.code == SI_TKILL && info.sender == block.process.settings.core_pid {
+        if !block.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code() {
+            // SAFETY: the thread is outside the shim, which is the only other user of its context.
+            interrupted.divert(unsafe { &mut *block.context.get() }, Entry::Interrupt);
+        }
     } else if block.process.leads() {
         // The rest stay with the kernel until this one is delivered.
         interrupted.mask |= (block.process.handled.load(Relaxed) | bit(signal)) & !RESERVED;
@@ -68,6 +73,7 @@ extern "C" fn handle(signal: u32, info: &SignalInfo, interrupted: &mut Interrupt
         unsafe { *block.inbox.signal.get() = *info };
         block.inbox.is_full.store(true, Release);
         block.interrupt.store(true, Relaxed);
+        block.status.signalled.store(block.tid.load(Relaxed), Relaxed);
         interrupted.abandon_call(true);
     }
 }

@@ -11,7 +11,7 @@ pub mod values;
 use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::*;
 
-pub use delivery::{deliver_all, die_of, fault};
+pub use delivery::{deliver_all, die_of, fault, interrupt, interrupt_call};
 pub use handler::{Inbox, Nudge, take_over};
 
 pub const fn bit(signal: u32) -> u64 {

@@ -7,6 +7,7 @@ use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
 use mvx_abi::Call;
 use mvx_abi::canonical::Fault;
+use mvx_abi::control::RELAYED_CODE;
 use mvx_abi::table::kinds::Kind;
 
 use super::SignalInfo;
@@ -17,7 +18,11 @@ use crate::thread::Thread;
 
 /// Swaps the leader's value for this variant's.
 pub(super) fn own(thread: &Thread, info: SignalInfo) -> SignalInfo {
-    SignalInfo { value: own_value(thread, info.code, info.sender, info.value), ..info }
+    SignalInfo { value: own_value(thread, info.code, info.sender, info.value), code: own_code(info.code), ..info }
+}
+
+fn own_code(code: i32) -> i32 {
+    if code == RELAYED_CODE { SI_USER as i32 } else { code }
 }
 
 fn own_value(thread: &Thread, code: i32, timer: u32, value: u64) -> u64 {
@@ -56,6 +61,7 @@ pub fn fix_records(thread: &Thread, buffer: u64, length: u64) -> Result<(), Faul
         let memory = ProgramMemory;
         let value =
             own_value(thread, memory.get(record + CODE)?, memory.get(record + TIMER)?, memory.get(record + POINTER)?);
+        memory.put(record + CODE, &own_code(memory.get(record + CODE)?))?;
         memory.put(record + INT, &(value as u32))?;
         memory.put(record + POINTER, &value)
     })

@@ -1,6 +1,7 @@
 //! The vectors on a new program's stack, and how the shim takes its own entries out of them.
 
-use linux_raw_sys::general::__NR_fchdir;
+use linux_raw_sys::general::*;
+use linux_raw_sys::prctl::{PR_SET_MM, PR_SET_MM_MAP};
 use mvx_abi::canonical::Memory;
 use mvx_abi::control::{HIDDEN_MARK, SHIM_VARIABLE};
 
@@ -89,6 +90,7 @@ impl Inherited {
         for entry in entries {
             (entry as u64..).take(text(entry as u64).len()).try_for_each(|byte| ProgramMemory.put(byte, &0u8)).ok()?;
         }
+        let _ = end_environment_at(entries[0] as u64);
         // Some runtimes look for the auxiliary vector just after the environment, so the gap becomes an entry of it.
         ProgramMemory.put(ours, &[0, Auxiliary::Ignore as usize, 0]).ok()?;
         Some(inherited)
@@ -103,4 +105,33 @@ impl Inherited {
         }
         carried.map(|file| Carried::read(&file)).transpose()
     }
+}
+
+/// Keeps the wiped entries out of `/proc/self/environ`. Without privileges the kernel takes a new end only together
+/// with all the other bounds of the address space, which `/proc/self/stat` gives.
+fn end_environment_at(end: u64) -> Option<()> {
+    let mut status = [0; 1024];
+    let length = sys::read_at(sys::open(AT_FDCWD, c"/proc/self/stat", O_RDONLY).ok()?.number(), &mut status, 0).ok()?;
+    let after_name = str::from_utf8(status[..length].rsplit(|byte| *byte == b')').next()?).ok()?;
+    let field = |number: usize| after_name.split_ascii_whitespace().nth(number - 3)?.parse().ok();
+    let heap_end = sys::plain(__NR_brk, [0]).ok()?;
+    let [code, data, arguments] = [26, 45, 48].map(|first| [field(first), field(first + 1)]);
+    let bounds = [
+        code[0]?,
+        code[1]?,
+        data[0]?,
+        data[1]?,
+        field(47)?,
+        heap_end,
+        field(28)?,
+        arguments[0]?,
+        arguments[1]?,
+        field(50)?,
+        end,
+    ];
+    // Then no new auxiliary vector, and no new executable.
+    let mut map = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, u64::MAX << 32];
+    map[..bounds.len()].copy_from_slice(&bounds);
+    let request = [PR_SET_MM.into(), PR_SET_MM_MAP.into(), sys::address_of(&map), size_of_val(&map) as u64];
+    sys::for_program(__NR_prctl, request).ok().map(drop)
 }

@@ -27,6 +27,7 @@ const EVENTS: &[Spec] = &[
     Spec::new("fault", Number::NONE, &[Argument { name: "signal", kind: Kind::Named(SIGNALS) }], Class::Critical),
     Spec::new("start", Number::NONE, &[], Class::Input),
     Spec::new("lock", Number::NONE, &[Argument { name: "operation", kind: Kind::Int }], Class::Input),
+    Spec::new("interrupt", Number::NONE, &[], Class::Input),
 ];
 
 const FAMILIES: &[&[Spec]] = &[
@@ -105,6 +106,8 @@ impl Call {
     pub const START: usize = 2;
     /// The order in which parallel threads took a lock.
     pub const LOCK: usize = 3;
+    /// A signal that has waited too long for a call, and is delivered wherever each variant happens to be.
+    pub const INTERRUPT: usize = 4;
 
     /// `line` is one of the constants above.
     pub fn event(line: usize, argument: u64) -> Self {

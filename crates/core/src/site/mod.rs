@@ -1,5 +1,6 @@
 //! The variants on one host: starts them, serves their shims, and notices when their processes end.
 
+mod interrupts;
 mod lives;
 mod log;
 mod requests;

@@ -9,7 +9,7 @@ use nix::unistd::{Pid, getpgid, getpgrp, getppid};
 use tokio::io::unix::AsyncFd;
 
 use crate::Error;
-use crate::job::{Finish, FromCore, ToCore};
+use crate::job::{Finish, FromCore, Relayed, ToCore};
 use crate::os::children::{self, Signals};
 use crate::os::pipe::Pipe;
 use crate::os::tether;
@@ -20,7 +20,7 @@ const ECHO: Duration = Duration::from_secs(2);
 
 pub enum Order {
     Kill,
-    Relay { signal: i32, sender: u32 },
+    Relay(Relayed),
     ChildChanged,
 }
 
@@ -53,7 +53,7 @@ impl Caller {
         loop {
             tokio::select! {
                 Some(message) = async { Some(self.pipe.as_mut()?.receive().await) } => match message {
-                    Some(ToCore::Relay { signal, sender }) => return Order::Relay { signal, sender },
+                    Some(ToCore::Relay(relayed)) => return Order::Relay(relayed),
                     Some(_) => return Order::Kill,
                     None => self.pipe = None,
                 },
@@ -91,7 +91,7 @@ impl Caller {
             Some(_) => return,
             None => {}
         }
-        let Order::Relay { signal, sender } = order else { return };
+        let Order::Relay(relayed @ Relayed { signal, sender, .. }) = order else { return };
         let echo = self
             .witnessed
             .iter()
@@ -100,7 +100,7 @@ impl Caller {
         // Without mvx the program would lead the caller's group, and so could not have left it.
         let has_missed_it = getpgrp() == self.pid && getpgid(Some(Pid::from_raw(leader.0 as i32))) != Ok(getpgrp());
         if sender != std::process::id() && (echo.is_none() || has_missed_it) {
-            tether::signal(leader.0, signal);
+            tether::relay(leader.0, relayed);
         }
     }
 

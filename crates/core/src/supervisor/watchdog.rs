@@ -10,6 +10,9 @@ use super::clock::Clock;
 use crate::site::{Log, LogId, Site};
 use crate::{Error, ErrorKind, diagnosis};
 
+/// A signal waits for a call for the timeout divided by this.
+const SIGNAL_PATIENCE: u32 = 5;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Delay {
     /// The follower at this place has not come to a call that the leader has made.
@@ -18,6 +21,8 @@ enum Delay {
     Leader(usize),
     /// Another thread or process waits for the leader's turn, and the leader makes no call.
     Spinning,
+    /// A signal waits for the leader to make a call.
+    Signal,
     /// The shim has not started in the leader's new program.
     Loading,
 }
@@ -28,6 +33,7 @@ pub struct Watchdog(HashMap<(LogId, Delay), (u64, u32)>);
 
 impl Watchdog {
     pub(super) fn look(&mut self, site: &Site, clock: &Clock, timeout: Duration) -> Result<(), Stop> {
+        site.interrupt_followers();
         let before = std::mem::take(&mut self.0);
         for (id, log) in &site.logs {
             for (delay, progress) in delays(site, *id, log) {
@@ -36,8 +42,11 @@ impl Watchdog {
                 if ticks > 0 && !matches!(delay, Delay::Follower(_)) && is_stopped(log.pid) {
                     continue;
                 }
-                if clock.is_overdue(ticks) {
-                    return Err(verdict(log, delay, timeout));
+                if delay == Delay::Signal && clock.is_overdue(ticks * SIGNAL_PATIENCE) {
+                    site.interrupt(*id, 0);
+                }
+                if let Some(verdict) = clock.is_overdue(ticks).then(|| verdict(log, delay, timeout)).flatten() {
+                    return Err(verdict);
                 }
                 self.0.insert((*id, delay), (progress, ticks));
             }
@@ -52,7 +61,7 @@ fn delays(site: &Site, id: LogId, log: &Log) -> Vec<(Delay, u64)> {
     let is_computing = phase == Phase::Computing && !log.members[0].is_gone() && log.pid != 0;
     let mut delays = Vec::new();
     for (place, cursor) in log.followers() {
-        let is_awaited = cursor.side.calls() < leader.calls() || leader.is_resting();
+        let is_awaited = cursor.side.calls() < leader.calls() || cursor.side.position() < leader.wanted().0;
         match cursor.status.phase() {
             Phase::AwaitingTurn => {}
             _ if is_awaited => {
@@ -66,6 +75,9 @@ fn delays(site: &Site, id: LogId, log: &Log) -> Vec<(Delay, u64)> {
     if is_computing && shared.into_iter().chain([&log.page.turn]).any(|turn| turn.is_slice_spent()) {
         delays.push((Delay::Spinning, leader.position()));
     }
+    if is_computing && log.has_signal_waiting() {
+        delays.push((Delay::Signal, leader.position()));
+    }
     if phase == Phase::Loading && !log.members[0].is_gone() {
         delays.push((Delay::Loading, leader.position()));
     }
@@ -77,8 +89,9 @@ fn is_stopped(pid: u32) -> bool {
     matches!(status.rsplit(|byte| *byte == b')').next(), Some([b' ', b'T' | b't', ..]))
 }
 
-fn verdict(log: &Log, delay: Delay, timeout: Duration) -> Stop {
-    match delay {
+fn verdict(log: &Log, delay: Delay, timeout: Duration) -> Option<Stop> {
+    Some(match delay {
+        Delay::Signal => return None,
         Delay::Follower(place) => diagnosis::late_follower(log, place, timeout).into(),
         Delay::Leader(place) => diagnosis::late_leader(log, place, timeout).into(),
         Delay::Spinning => diagnosis::spinning(log, timeout).into(),
@@ -87,5 +100,5 @@ fn verdict(log: &Log, delay: Delay, timeout: Duration) -> Stop {
             format_args!("the shim did not start in process {} within {timeout:?}", log.pid),
         )
         .into(),
-    }
+    })
 }

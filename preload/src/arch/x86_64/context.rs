@@ -70,7 +70,8 @@ impl Context {
         match core::mem::take(&mut self.entry) {
             0 => Entry::Call,
             1 => Entry::Fault,
-            _ => Entry::ForeignCall,
+            2 => Entry::ForeignCall,
+            _ => Entry::Interrupt,
         }
     }
 
@@ -135,10 +136,17 @@ impl Interrupted {
             Entry::Call => 0,
             Entry::Fault => 1,
             Entry::ForeignCall => 2,
+            Entry::Interrupt => 3,
         };
         self.registers.rip = entry::mvx_enter_diverted as *const () as u64;
         self.registers.rsp = entry::shim_stack();
         self.registers.flags = USUAL_FLAGS;
+    }
+
+    /// Whether the thread is on its way into or out of the shim, with the context half saved.
+    pub fn is_in_entry_code(&self) -> bool {
+        (entry::intercept_wrapper as *const () as u64..entry::mvx_allowed_end as *const () as u64)
+            .contains(&self.registers.rip)
     }
 
     /// If the fault came from a probe of the program's memory, makes the probe fail.

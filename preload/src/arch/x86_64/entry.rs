@@ -72,6 +72,7 @@ global_asm!(
         .endr
         mov %gs:{this}, %rdi
         call {enter}
+    symbol mvx_resume
     2:
         .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
         movaps %gs:{xmm} + 16 * \n, %xmm\n
@@ -172,7 +173,8 @@ unsafe extern "C" {
     pub(super) fn mvx_window_end();
     fn mvx_clone(number: u64, arguments: &Arguments, block: u64) -> i64;
     pub fn mvx_signal_return();
-    fn mvx_allowed_end();
+    pub(super) fn mvx_allowed_end();
+    fn mvx_resume() -> !;
 }
 
 /// # Safety
@@ -227,6 +229,15 @@ pub unsafe fn clone(flags: u64, block: &Block, parent_tid: u64, tls: u64) -> i64
     let arguments = [flags, block.stack_top, parent_tid, block.alive.as_ptr() as u64, tls, 0];
     // SAFETY: the child never returns into the parent's frames.
     unsafe { mvx_clone(__NR_clone.into(), &arguments, block.this) }
+}
+
+/// Goes back to the program at once.
+///
+/// # Safety
+/// No frame on the shim's stack holds a lock, or anything else that must be dropped.
+pub unsafe fn resume() -> ! {
+    // SAFETY: the exit code needs only the context.
+    unsafe { mvx_resume() }
 }
 
 /// Makes `block` the calling thread's.
