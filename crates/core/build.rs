@@ -15,7 +15,9 @@ fn main() {
     let target = variable("TARGET");
     let mut cargo = Command::new(variable("CARGO"));
     // Lints and flags are the outer build's business.
-    cargo.args(["build", "--profile", "shim", "--package", "mvx-preload", "--target", &target, "--target-dir"]).arg(&folder);
+    cargo
+        .args(["build", "--profile", "shim", "--package", "mvx-preload", "--target", &target, "--target-dir"])
+        .arg(&folder);
     for name in ["RUSTC_WORKSPACE_WRAPPER", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
         cargo.env_remove(name);
     }

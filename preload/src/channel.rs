@@ -23,7 +23,6 @@ pub struct Follower {
     pub trail: &'static mut Trail,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each process, and boxing would cost a page")]
 pub enum End {
     Leader(Leader),
     Follower(Follower),

@@ -1,6 +1,7 @@
 // test: mvx --timeout 4s
 // A loop that makes no call still gets its signal in the end.
 #include "check.h"
+#include <sys/time.h>
 
 static volatile sig_atomic_t rung;
 

@@ -184,12 +184,8 @@ fn call_once(block: &Block, [control, routine, ..]: Arguments, turn: Option<lock
         (once.routine)();
     }
     // SAFETY: the second argument of `pthread_once` is such a function.
-    let mut once = Once {
-        control,
-        routine: unsafe { core::mem::transmute::<usize, extern "C" fn()>(routine) },
-        has_run: false,
-        turn,
-    };
+    let routine = unsafe { core::mem::transmute::<usize, extern "C" fn()>(routine) };
+    let mut once = Once { control, routine, has_run: false, turn };
     block.once.store(&raw mut once as usize, Relaxed);
     real(Function::pthread_once, [control, win as *const () as usize, 0, 0]);
     once.has_run

@@ -58,8 +58,8 @@ fn try_names(name: &mut [u8], suffix: c_int, flags: u32, kind: c_int) -> Result<
 /// glibc's kinds are a file, a folder, and a name alone.
 fn claim(path: u64, flags: u32, kind: c_int) -> Result<u64, Errno> {
     let mut status = [0u64; 32];
-    // SAFETY: the path is a string, and `status` is larger than any `stat`.
     let call = |number, c: u64, d: u32| {
+        // SAFETY: the path is a string, and `status` is larger than any `stat`.
         sys::checked(unsafe { arch::program_call(number, [AT_FDCWD as u64, path, c, d.into()]) })
     };
     match kind {
