@@ -9,11 +9,12 @@ use linux_raw_sys::general::*;
 use mvx_abi::control::{Layout, MAX_VARIANTS};
 
 use crate::arch::{DATA_REGION, PAGE_SIZE};
+use crate::calls::FileId;
 use crate::lock::Lock;
 use crate::sys::{self, Errno};
 
 /// The one table that belongs to an address space rather than to a process.
-pub static SPACE: Lock<Space> = Lock::new(Space { band: 0..0, heap: 0..0, gaps: Vec::new(), shared: Vec::new() });
+pub static SPACE: Lock<Space> = Lock::new(Space { band: 0..0, heap: 0..0, gaps: Vec::new(), files: Vec::new() });
 
 const GIB: u64 = 1 << 30;
 /// A variant's band holds its heap at the bottom, its mappings from the top down, and a pinned stack above.
@@ -30,14 +31,29 @@ pub struct Space {
     heap: Range<u64>,
     /// The free parts of the band, in rising order.
     gaps: Vec<Range<u64>>,
-    pub shared: Vec<SharedRange>,
+    files: Vec<FileRange>,
 }
 
-/// A shared mapping of a file or a System V segment.
+/// A mapping of a file or a System V segment, for which a follower maps a copy.
 #[derive(Clone)]
-pub struct SharedRange {
+pub struct FileRange {
     pub range: Range<u64>,
+    pub id: FileId,
+    /// Where in the file the range starts.
+    pub offset: u64,
+    pub is_shared: bool,
     pub may_write: bool,
+}
+
+impl FileRange {
+    fn overlaps(&self, range: &Range<u64>) -> bool {
+        self.range.start.max(range.start) < self.range.end.min(range.end)
+    }
+
+    /// The part from `address` on, which is not below the range.
+    fn tail(&self, address: u64) -> Self {
+        Self { range: address..self.range.end, offset: self.offset.wrapping_add(address - self.range.start), ..*self }
+    }
 }
 
 pub fn choose_base() -> u64 {
@@ -53,7 +69,7 @@ pub fn whole_pages(length: u64) -> u64 {
     length.saturating_add(PAGE_SIZE as u64 - 1) & !(PAGE_SIZE as u64 - 1)
 }
 
-fn pages(address: u64, length: u64) -> Range<u64> {
+pub fn pages(address: u64, length: u64) -> Range<u64> {
     address..address.saturating_add(whole_pages(length))
 }
 
@@ -151,27 +167,39 @@ impl Space {
                 self.map([0, length, PROT_NONE.into(), flags.into(), u64::MAX, 0]).map_err(|_| Errno(ENOMEM))?;
             remap(may_move | fixed, place).or_else(|error| self.unmap(place, length).and(Err(error)))
         }?;
-        let shared = self.shared_at(old, 1).cloned();
+        let file = self.file_at(old);
         if flags & u64::from(MREMAP_DONTUNMAP) == 0 {
             self.vacate(old, old_length);
         }
         self.occupy(address, length);
-        self.shared.extend(shared.map(|shared| SharedRange { range: pages(address, length), ..shared }));
+        self.files.extend(file.map(|file| FileRange { range: pages(address, length), ..file }));
         Ok(address)
     }
 
-    pub fn shared_at(&self, address: u64, length: u64) -> Option<&SharedRange> {
-        let range = pages(address, length);
-        self.shared.iter().find(|shared| shared.range.start < range.end && range.start < shared.range.end)
+    pub fn shared_at(&self, address: u64, length: u64) -> Option<&FileRange> {
+        self.files.iter().find(|file| file.is_shared && file.overlaps(&pages(address, length)))
     }
 
-    pub fn mark_shared(&mut self, address: u64, length: u64, may_write: bool) {
-        self.shared.push(SharedRange { range: pages(address, length), may_write });
+    /// The mapping of a file from `address` on.
+    pub fn file_at(&self, address: u64) -> Option<FileRange> {
+        self.files.iter().find(|file| file.range.contains(&address)).map(|file| file.tail(address))
+    }
+
+    pub fn mark_file(&mut self, file: FileRange) {
+        self.files.push(file);
+    }
+
+    fn forget_files(&mut self, range: &Range<u64>) {
+        while let Some(index) = self.files.iter().position(|file| file.overlaps(range)) {
+            let file = self.files.swap_remove(index);
+            let rests = [file.tail(range.end), FileRange { range: file.range.start..range.start, ..file }];
+            self.files.extend(rests.into_iter().filter(|rest| !rest.range.is_empty()));
+        }
     }
 
     pub fn occupy(&mut self, address: u64, length: u64) {
         let range = pages(address, length);
-        self.shared.retain(|shared| shared.range.start < range.start || range.end < shared.range.end);
+        self.forget_files(&range);
         let first = self.gaps.partition_point(|gap| gap.end <= range.start);
         let end = self.gaps.partition_point(|gap| gap.start < range.end);
         if first < end {

@@ -1,5 +1,6 @@
 //! Mappings. The leader's are real; a follower maps a copy of what the leader's hold.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
@@ -15,7 +16,7 @@ use super::file_copies::{self, FileId};
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
 use crate::memory::ProgramMemory;
-use crate::space::{SPACE, whole_pages};
+use crate::space::{FileRange, SPACE, pages, whole_pages};
 use crate::sys::{self, Errno, raw};
 use crate::thread::Thread;
 
@@ -75,14 +76,12 @@ fn map_file(thread: &mut Thread, call: &Call) -> i64 {
         address =
             SPACE.lock().map([hint, length, protection, flags, copy.word(), offset]).or_fail("map a copy of a file");
     }
-    if is_shared {
-        note_shared(thread, address, length, mapped);
-    }
+    note_file(thread, pages(address, length), offset, is_shared, mapped);
     address as i64
 }
 
-fn note_shared(thread: &Thread, address: u64, length: u64, mapped: Mapped) {
-    SPACE.lock().mark_shared(address, length, mapped.may_write != 0);
+fn note_file(thread: &Thread, range: Range<u64>, offset: u64, is_shared: bool, mapped: Mapped) {
+    SPACE.lock().mark_file(FileRange { range, id: mapped.id, offset, is_shared, may_write: mapped.may_write != 0 });
     if mapped.is_written != 0 {
         thread.process.begin_sharing();
     }
@@ -178,7 +177,7 @@ pub fn attach_segment(thread: &mut Thread, call: &Call) -> i64 {
         ];
         address = SPACE.lock().map(arguments).or_fail("map a copy of a segment");
     }
-    note_shared(thread, address, mapped.size, mapped);
+    note_file(thread, pages(address, mapped.size), 0, true, mapped);
     address as i64
 }
 

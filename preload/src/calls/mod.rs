@@ -11,6 +11,7 @@ mod irregular;
 pub mod lock_order;
 mod mappings;
 mod own_files;
+mod remap;
 mod values;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -29,6 +30,7 @@ use crate::{arch, control};
 pub use clone::{Birth, become_process, begin_child};
 pub use descriptors::Descriptors;
 pub use exec::{Carried, resume_after_exec};
+pub use file_copies::FileId;
 pub use own_files::{Loading, note_loader};
 pub use values::{Key, Values};
 
@@ -88,7 +90,7 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::Protect => mappings::protect(thread, call),
         Handler::Advise => sys::forward(call),
         Handler::Unmap => raw(SPACE.lock().unmap(first, second)),
-        Handler::Remap => raw(SPACE.lock().remap(call.arguments)),
+        Handler::Remap => remap::remap(thread, call),
         Handler::Break => SPACE.lock().set_break(first) as i64,
         Handler::AttachSegment => mappings::attach_segment(thread, call),
         Handler::DetachSegment => agreed(thread, call, |thread, _| raw(mappings::detach_segment(thread, first))),
