@@ -184,6 +184,25 @@ pub fn memory_file(name: &CStr) -> Result<Fd, Errno> {
     Fd::from_result(unsafe { call(__NR_memfd_create, [address_of(name), MFD_CLOEXEC.into()]) })
 }
 
+/// The end to read, and the end to write.
+pub fn pipe() -> Result<[Fd; 2], Errno> {
+    let mut ends = [0; 2];
+    // SAFETY: the kernel fills the pair.
+    unsafe { call(__NR_pipe2, [address_of_mut(&mut ends), O_CLOEXEC.into()]) }?;
+    Ok(ends.map(Fd))
+}
+
+pub fn read(file: &Fd, buffer: &mut [u8]) -> Result<usize, Errno> {
+    // SAFETY: the buffer is as long as is said.
+    unsafe { call(__NR_read, [file.word(), address_of_mut(buffer), buffer.len() as u64]) }.map(|n| n as usize)
+}
+
+pub fn write(file: &Fd, data: &[u8]) -> Result<(), Errno> {
+    // SAFETY: the kernel only reads the data.
+    let written = unsafe { call(__NR_write, [file.word(), address_of(data), data.len() as u64]) }?;
+    if written == data.len() as u64 { Ok(()) } else { Err(Errno(EIO)) }
+}
+
 pub fn read_at(file: i32, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
     // SAFETY: the buffer is as long as is said.
     unsafe { call(__NR_pread64, [file as u64, address_of_mut(buffer), buffer.len() as u64, offset]) }

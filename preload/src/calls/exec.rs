@@ -43,8 +43,14 @@ pub struct Carried {
 impl Carried {
     pub fn read(file: &Fd) -> Result<Self, Errno> {
         let mut carried = Self::zeroed();
-        sys::read_at(file.number(), bytemuck::bytes_of_mut(&mut carried), 0)?;
+        sys::read(file, bytemuck::bytes_of_mut(&mut carried))?;
         Ok(carried)
+    }
+
+    /// Into a pipe, because the program's `RLIMIT_FSIZE` applies to any file.
+    fn write(&self) -> Result<Fd, Errno> {
+        let [reading, writing] = control::with_spare_descriptors(sys::pipe)?;
+        sys::write(&writing, bytemuck::bytes_of(self)).map(|()| reading)
     }
 }
 
@@ -194,8 +200,7 @@ fn replace_program(
         root: process.root.load(Relaxed),
         unused: 0,
     };
-    let file = control::with_spare_descriptors(|| sys::memory_file(c"mvx"))?;
-    sys::write_at(file.number(), bytemuck::bytes_of(&carried), 0)?;
+    let file = carried.write()?;
     [shim, &file].into_iter().chain(folder).try_for_each(Fd::pass_through_exec)?;
 
     if target.environment != 0 {

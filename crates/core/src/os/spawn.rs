@@ -22,6 +22,7 @@ use crate::job::Proxy;
 pub struct Inheritance {
     descriptors: Vec<OwnedFd>,
     descriptor_limit: (u64, u64),
+    file_size_limit: (u64, u64),
     ignores_children: bool,
 }
 
@@ -45,7 +46,10 @@ impl Inheritance {
             }
         }
         let descriptor_limit = raise_descriptor_limit()?;
-        Ok(Self { descriptors, descriptor_limit, ignores_children: hear_of_children()? })
+        // Logs are files in memory, to which this limit applies too.
+        let file_size_limit = getrlimit(Resource::RLIMIT_FSIZE)?;
+        setrlimit(Resource::RLIMIT_FSIZE, file_size_limit.1, file_size_limit.1)?;
+        Ok(Self { descriptors, descriptor_limit, file_size_limit, ignores_children: hear_of_children()? })
     }
 
     /// Lets go of everything that the program may close, so that whoever reads it sees the end.
@@ -130,7 +134,11 @@ pub fn spawn(start: Start<'_>, role: Role<'_>) -> io::Result<u32> {
         Role::Leader { inheritance, proxy } => {
             passed.extend(inheritance.descriptors.iter().map(AsRawFd::as_raw_fd));
             let (limit, ignores_children) = (inheritance.descriptor_limit, inheritance.ignores_children);
-            Box::new(move || prepare_leader(limit, ignores_children, proxy))
+            let (soft, hard) = inheritance.file_size_limit;
+            Box::new(move || {
+                setrlimit(Resource::RLIMIT_FSIZE, soft, hard)?;
+                prepare_leader(limit, ignores_children, proxy)
+            })
         }
         Role::Follower { folder, stack_limit } => {
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(start.errors.try_clone()?);
