@@ -35,7 +35,11 @@ super::calls! {
     ioctl(fd: Fd, request: Is(&[FS_IOC_GETFLAGS, FS_IOC_GETVERSION, FIGETBSZ, BLKSSZGET, BLKPBSZGET, BLKROGET, RNDGETENTCNT]), arg: Out(INT)) => Input;
     ioctl(fd: Fd, request: Is(&[FS_IOC_SETFLAGS]), arg: In(INT)) => Critical;
     ioctl(fd: Fd, request: Is(&[FS_IOC_FSGETXATTR]), arg: Out(plain(28))) => Input;
-    ioctl(fd: Fd, request: Is(&[BLKGETSIZE64, FIOQSIZE]), arg: Out(INT64)) => Input;
+    ioctl(fd: Fd, request: Is(&[FIBMAP]), block: InOut(INT)) => Input;
+    ioctl(fd: Fd, request: Is(&[BLKGETSIZE, BLKGETSIZE64, FIOQSIZE]), arg: Out(INT64)) => Input;
+    ioctl(fd: Fd, request: Is(&[BLKIOMIN, BLKIOOPT, BLKALIGNOFF, BLKDISCARDZEROES]), arg: Out(INT)) => Input;
+    ioctl(fd: Fd, request: Is(&[SIOCGPGRP]), owner: Out(INT)) => Input;
+    ioctl(fd: Fd, request: Is(&[SIOCSPGRP]), owner: In(INT)) => Critical;
     ioctl(fd: Fd, request: Is(&[SIOCGIFCONF]), list: OutThrough(IFCONF)) => Input;
     ioctl(fd: Fd, request: Is(&[SIOCGIFNAME]), ifreq: Update(one(IFREQ_INDEX), one(IFREQ))) => Input;
     ioctl(fd: Fd, request: Is(&[SIOCGIFINDEX, SIOCGIFFLAGS, SIOCGIFADDR, SIOCGIFDSTADDR, SIOCGIFBRDADDR, SIOCGIFNETMASK, SIOCGIFMETRIC, SIOCGIFMTU, SIOCGIFHWADDR, SIOCGIFTXQLEN]), ifreq: Update(one(IFREQ_NAME), one(IFREQ))) => Input;

@@ -25,6 +25,8 @@ super::calls! {
     set_mempolicy_home_node(address: Any, length: Size, node: Size, flags: Size) => Local;
     get_mempolicy(mode: Out(INT), nodes: Out(bytes(BitsFor(maxnode))), maxnode: Size, address: Any, flags: Size) => Input;
     mseal(address: Any, length: Size, flags: Size) => Local, by(Advise);
+    // Runtimes probe for protection keys and do without, so this is not worth a warning.
+    pkey_alloc() => Local, by(Absent);
 
     shmget(key: Int, size: Size, flags: Mode) => Critical;
     shmat(id: Int, address: Any, flags: Mode) => Critical, by(AttachSegment);

@@ -41,7 +41,6 @@ super::calls! {
     modify_ldt() => Refused, because(BLINDING);
     set_thread_area() => Refused, because(BLINDING);
     get_thread_area() => Refused, because(BLINDING);
-    pkey_alloc() => Refused, because(BLINDING);
     pkey_free() => Refused, because(BLINDING);
     pkey_mprotect() => Refused, because(BLINDING);
     map_shadow_stack() => Refused, because(BLINDING);
