@@ -72,10 +72,12 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
 
     #[inline]
     fn room(&mut self, address: u64, length: usize) -> Result<u64, Fault> {
-        if length > 0 && !self.memory.is_writable(address) {
+        let length = length.min(MAX_TRANSFER);
+        // Only the kernel can stop short at the end of a mapping; a copy would take input that has nowhere to go.
+        if length > 0 && ![0, length as u64 - 1].iter().all(|at| self.memory.is_writable(address.wrapping_add(*at))) {
             return Err(Fault);
         }
-        self.arena.allocate(length.min(MAX_TRANSFER)).ok_or(Fault)
+        self.arena.allocate(length).ok_or(Fault)
     }
 
     fn text(&mut self, address: u64, limit: usize) -> Result<u64, Fault> {
