@@ -13,6 +13,7 @@ use super::{file_copies, own_files};
 use crate::control::Line;
 use crate::lock::Lock;
 use crate::memory::ProgramMemory;
+use crate::quirks::libuv;
 use crate::signals::values;
 use crate::sys::{self, Errno, Fd, raw};
 use crate::thread::Thread;
@@ -22,6 +23,8 @@ pub enum Special {
     /// Each variant reads its own file, through this real descriptor.
     Own(i32),
     Signals,
+    /// A pipe that carries tokens for pointers.
+    Messages,
 }
 
 pub struct Descriptors {
@@ -164,10 +167,11 @@ pub fn duplicate_onto(thread: &mut Thread, call: &Call) -> i64 {
 
 pub fn make_pair(thread: &mut Thread, call: &Call) -> i64 {
     let result = thread.replicate(call);
-    if let (0, Ok([_, higher])) =
+    if let (0, Ok(pair)) =
         (result, ProgramMemory.get::<[i32; 2]>(call.arguments[call.spec.written.trailing_zeros() as usize]))
     {
-        keep_clear_of(thread, higher);
+        keep_clear_of(thread, pair[1]);
+        libuv::note_pipe(thread, call, pair);
     }
     result
 }
@@ -183,9 +187,12 @@ pub fn signal_descriptor(thread: &mut Thread, call: &Call) -> i64 {
 #[inline]
 pub fn read(thread: &mut Thread, call: &Call) -> i64 {
     let result = thread.replicate(call);
-    if result > 0 && thread.process.descriptors.special(call.arguments[0] as i32) == Some(Special::Signals) {
-        let _ = values::fix_records(thread, call.arguments[1], call.arguments[2].min(result as u64));
-    }
+    let (buffer, length) = (call.arguments[1], call.arguments[2].min(result.max(0) as u64));
+    let _ = match thread.process.descriptors.special(call.arguments[0] as i32) {
+        Some(Special::Signals) => values::fix_records(thread, buffer, length),
+        Some(Special::Messages) => libuv::fix_messages(thread, buffer, length),
+        _ => Ok(()),
+    };
     result
 }
 

@@ -16,6 +16,7 @@ use mvx_abi::table::kinds::Kind;
 use crate::control::{self, OrFail};
 use crate::exchange::{Note, corrupt};
 use crate::memory::ProgramMemory;
+use crate::quirks::libuv;
 use crate::sys::{self, Errno, Fd};
 use crate::thread::Thread;
 
@@ -115,6 +116,11 @@ struct Change {
 /// The calls that write to, or resize, what may be a file.
 #[inline]
 pub fn write(thread: &mut Thread, call: &Call) -> i64 {
+    if call.arguments[2] == libuv::MESSAGE_SIZE
+        && let Some(result) = libuv::write_message(thread, call)
+    {
+        return result;
+    }
     let result = thread.replicate(call);
     if result >= 0 && (!thread.leads || thread.process.variant.maps_files.load(Relaxed) != 0) {
         let is_copy = [numbers::splice, numbers::copy_file_range].contains(&call.spec.number);

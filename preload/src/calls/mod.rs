@@ -28,7 +28,7 @@ use crate::sys::{self, raw};
 use crate::thread::Thread;
 use crate::{arch, control};
 pub use clone::{Birth, become_process, begin_child};
-pub use descriptors::Descriptors;
+pub use descriptors::{Descriptors, Special};
 pub use exec::{Carried, resume_after_exec};
 pub use file_copies::FileId;
 pub use own_files::{Loading, note_loader};

@@ -8,6 +8,10 @@ pub enum Key {
     Queue(u32),
     /// The token that the kernel holds for an epoll registration.
     Epoll(u64),
+    /// The token for a pointer on its way through a pipe.
+    Message(u64),
+    /// The other end of the pipe that this descriptor was made to write.
+    PipeReader(i32),
 }
 
 #[derive(Clone, Default)]

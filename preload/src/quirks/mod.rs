@@ -1,8 +1,9 @@
-//! Named cures for libraries whose calls depend on an address. None of them changes what is compared.
+//! Named cures for libraries whose calls depend on an address. None of them lets anything out uncompared.
 //!
 //! The core knows one more: a program with gnulib's temporary names gets the same stack address in every variant.
 
 mod jemalloc;
+pub mod libuv;
 mod openssl;
 mod temporary_names;
 
