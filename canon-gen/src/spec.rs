@@ -179,6 +179,12 @@ pub const LIBC: Headers = Headers {
         ("IFREQ_NAME", "struct ifreq", "$ifr_ifrn.ifrn_name"),
         ("IFREQ_INDEX", "struct ifreq", "ifr_ifru.ifru_ivalue"),
         ("IFREQ_FLAGS", "struct ifreq", "$ifr_ifrn.ifrn_name ifr_ifru.ifru_flags"),
+        (
+            "IFREQ_MAP",
+            "struct ifreq",
+            "#ifr_ifrn.ifrn_name ifr_ifru.ifru_map.mem_start ifr_ifru.ifru_map.mem_end ifr_ifru.ifru_map.base_addr \
+            ifr_ifru.ifru_map.irq ifr_ifru.ifru_map.dma ifr_ifru.ifru_map.port",
+        ),
         ("IFREQ_INT", "struct ifreq", "$ifr_ifrn.ifrn_name ifr_ifru.ifru_ivalue"),
     ],
 };

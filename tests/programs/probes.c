@@ -3,6 +3,7 @@
 
 #include <linux/fs.h>
 #include <linux/sockios.h>
+#include <net/if.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -19,5 +20,9 @@ int main(void) {
     int *told = guarded(sizeof *told);
     CHECK(!ioctl(pair[0], SIOCGPGRP, told) && *told == owner);
     RECEIVED(told, sizeof *told);
+    struct ifreq *loopback = guarded(sizeof *loopback);
+    strcpy(loopback->ifr_name, "lo");
+    CHECK(!ioctl(pair[0], SIOCGIFMAP, loopback) && !loopback->ifr_map.mem_end && !loopback->ifr_map.port);
+    RECEIVED(loopback, sizeof *loopback);
     AGREE(pkey_alloc(0, 0));
 }

@@ -502,6 +502,19 @@ pub const IFREQ_FLAGS: &Struct = &Struct {
     ],
 };
 
+pub const IFREQ_MAP: &Struct = &Struct {
+    sizes: [40, 40],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name", kind: Bytes, places: [Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_map.mem_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8)] },
+        Field { name: "ifr_ifru.ifru_map.mem_end", kind: Unsigned, places: [Place(24, 8), Place(24, 8)] },
+        Field { name: "ifr_ifru.ifru_map.base_addr", kind: Unsigned, places: [Place(32, 2), Place(32, 2)] },
+        Field { name: "ifr_ifru.ifru_map.irq", kind: Unsigned, places: [Place(34, 1), Place(34, 1)] },
+        Field { name: "ifr_ifru.ifru_map.dma", kind: Unsigned, places: [Place(35, 1), Place(35, 1)] },
+        Field { name: "ifr_ifru.ifru_map.port", kind: Unsigned, places: [Place(36, 1), Place(36, 1)] },
+    ],
+};
+
 pub const IFREQ_INT: &Struct = &Struct {
     sizes: [40, 40],
     fields: &[

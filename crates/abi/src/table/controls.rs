@@ -43,6 +43,7 @@ super::calls! {
     ioctl(fd: Fd, request: Is(&[SIOCGIFCONF]), list: OutThrough(IFCONF)) => Input;
     ioctl(fd: Fd, request: Is(&[SIOCGIFNAME]), ifreq: Update(one(IFREQ_INDEX), one(IFREQ))) => Input;
     ioctl(fd: Fd, request: Is(&[SIOCGIFINDEX, SIOCGIFFLAGS, SIOCGIFADDR, SIOCGIFDSTADDR, SIOCGIFBRDADDR, SIOCGIFNETMASK, SIOCGIFMETRIC, SIOCGIFMTU, SIOCGIFHWADDR, SIOCGIFTXQLEN]), ifreq: Update(one(IFREQ_NAME), one(IFREQ))) => Input;
+    ioctl(fd: Fd, request: Is(&[SIOCGIFMAP]), ifreq: Update(one(IFREQ_NAME), one(IFREQ_MAP))) => Input;
     ioctl(fd: Fd, request: Is(&[SIOCSIFFLAGS]), ifreq: In(one(IFREQ_FLAGS))) => Critical;
     ioctl(fd: Fd, request: Is(&[SIOCSIFMTU, SIOCSIFTXQLEN]), ifreq: In(one(IFREQ_INT))) => Critical;
     ioctl(fd: Fd, request: Bits) => Refused, with(ENOTTY, "mvx does not know this request");
