@@ -130,6 +130,25 @@ pub fn write(thread: &mut Thread, call: &Call) -> i64 {
     result
 }
 
+/// `truncate`, which names its file by a path.
+pub fn truncate(thread: &mut Thread, call: &Call) -> i64 {
+    let result = thread.replicate(call);
+    if result == 0 {
+        let open = || sys::for_program(__NR_openat, [AT_FDCWD as u64, call.arguments[0], (O_PATH | O_CLOEXEC).into()]);
+        let file = thread.leads.then(|| Fd::from_result(control::with_spare_descriptors(open)).ok()).flatten();
+        update(thread, file.as_ref().map_or(-1, Fd::number), || (0, 0));
+    }
+    result
+}
+
+/// Whether Linux has ignored the offset that `call` gave.
+fn appends(call: &Call, file: i32) -> bool {
+    const RWF_NOAPPEND: u32 = 0x20;
+    let asked = if call.spec.number == numbers::pwritev2 { call.arguments[5] as u32 } else { 0 };
+    let flags = || sys::plain(__NR_fcntl, [file as u64, F_GETFL.into()]).unwrap_or(0) as u32;
+    asked & RWF_APPEND != 0 || asked & RWF_NOAPPEND == 0 && flags() & O_APPEND != 0
+}
+
 /// The start and length of what `call` has changed.
 fn changed_range(call: &Call, file: i32, written: u64) -> (u64, u64) {
     let end = match (call.spec.number, call.arguments) {
@@ -137,6 +156,9 @@ fn changed_range(call: &Call, file: i32, written: u64) -> (u64, u64) {
             return (start, if mode as u32 & !FALLOC_FL_KEEP_SIZE == 0 { 0 } else { length });
         }
         (numbers::ftruncate, _) => return (0, 0),
+        (numbers::pwrite64 | numbers::pwritev | numbers::pwritev2, _) if appends(call, file) => {
+            sys::status(file).map_or(0, |status| status.stx_size)
+        }
         (numbers::pwrite64 | numbers::pwritev | numbers::pwritev2, [_, _, _, start, ..]) if start as i64 >= 0 => {
             return (start, written);
         }

@@ -75,6 +75,7 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::SignalDescriptor => descriptors::signal_descriptor(thread, call),
         Handler::Limit => descriptors::set_limit(thread, call),
         Handler::WriteFile => file_copies::write(thread, call),
+        Handler::Truncate => file_copies::truncate(thread, call),
         Handler::ChangeDirectory => own_files::change_directory(thread, call),
         Handler::ChangeRoot => own_files::change_root(thread, call),
 

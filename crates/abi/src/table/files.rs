@@ -29,7 +29,7 @@ super::calls! {
     tee(in_fd: Fd, out_fd: Fd, count: Size, flags: Bits) => Output, blocks;
     lseek(fd: Fd, offset: Offset, whence: Named(WHENCE)) => Input;
     ftruncate(fd: Fd, length: Offset) => Critical, by(WriteFile);
-    truncate(path: Path, length: Offset) => Critical;
+    truncate(path: Path, length: Offset) => Critical, by(Truncate);
     fallocate(fd: Fd, mode: Bits, offset: Offset, length: Offset) => Critical, by(WriteFile);
     flock(fd: Fd, operation: Bits) => Output, blocks;
     fsync(fd: Fd) => Input, blocks;

@@ -45,6 +45,7 @@ pub enum Handler {
     MakePair,
     Read,
     WriteFile,
+    Truncate,
     AllSemaphores,
     SetTimes,
     TakeTerminal,
