@@ -112,10 +112,22 @@ fn open(thread: &Thread, path: u64, flags: u32) -> Result<Fd, Errno> {
     })
 }
 
+/// The `PROCESS` of `PROCESS` or `PROCESS/task/THREAD`.
+fn without_thread(folder: &[u8]) -> Option<&[u8]> {
+    let mut parts = folder.split(|byte| *byte == b'/');
+    match [(); 4].map(|()| parts.next()) {
+        [process, None, ..] => process,
+        [process, Some(b"task"), Some(thread), None] if thread.iter().all(u8::is_ascii_digit) => process,
+        _ => None,
+    }
+}
+
 /// Makes `fd`, which `call` has just opened to read, each variant's own if it is that kind of file.
 pub fn adopt_if_own(thread: &mut Thread, call: &Call, fd: i32) {
     let (path, flags) = (path_at(call.arguments[1]), call.arguments[2] as u32);
     let process = path.strip_prefix(b"/proc/").and_then(|rest| rest.strip_suffix(b"/maps"));
+    // All threads of a process have the same map.
+    let process = process.and_then(without_thread);
     let is_own_pid = |text| str::from_utf8(text).is_ok_and(|text| text.parse() == Ok(thread.process.pid.load(Relaxed)));
     let is_map = process.is_some_and(|process| process == b"self" || process == b"thread-self" || is_own_pid(process));
     // libc opens its data with just these flags; tools that copy or archive it use others.
