@@ -101,6 +101,7 @@ fn join(control: i32, carried: Option<&Carried>) -> Result<&'static mut Thread, 
 }
 
 fn intercept(vectors: &Vectors) -> Result<(), Errno> {
+    quirks::replace_shell_seed();
     let mut outcome = Ok(());
     libraries::each(|library| {
         if library.name().starts_with(b"libc.so") {

@@ -2,11 +2,13 @@
 //!
 //! The core knows one more: a program with gnulib's temporary names gets the same stack address in every variant.
 
+mod bash;
 mod jemalloc;
 pub mod libuv;
 mod openssl;
 mod temporary_names;
 
+pub use bash::replace_shell_seed;
 pub use openssl::{apply_to_library, concerns};
 pub use temporary_names::replace_temporary_names;
 
