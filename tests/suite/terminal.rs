@@ -52,6 +52,13 @@ impl Terminal {
         Ok(terminal)
     }
 
+    /// Waits until the shell sleeps in `pselect6`. Even bare, readline misses a Ctrl-C that comes before that.
+    fn await_reading(&mut self) -> Result<()> {
+        let call = format!("/proc/{}/syscall", nix::unistd::tcgetpgrp(&self.master)?);
+        let waiting = format!("{} ", nix::libc::SYS_pselect6);
+        self.job.wait_until("the shell to read", || Ok(std::fs::read_to_string(&call)?.starts_with(&waiting)))
+    }
+
     /// Types `keys`, and waits for each of `answers` in turn.
     fn press(&mut self, keys: &str, answers: &[&str]) -> Result<()> {
         self.master.write_all(keys.as_bytes())?;
@@ -108,6 +115,7 @@ fn ctrl_z_and_fg(sandbox: &Sandbox, place: Place) -> Result<()> {
 fn interactive_bash(sandbox: &Sandbox, place: Place) -> Result<()> {
     let mut terminal = Terminal::bash(sandbox, &place.mode())?;
     terminal.press("echo $((6 * 7)) | tr 4 x\n", &["x2", PROMPT])?;
+    terminal.await_reading()?;
     terminal.press(CTRL_C, &[PROMPT])?;
     terminal.press("sed -u s/i/o/\n", &["\n"])?;
     terminal.press("ping\n", &["pong"])?;

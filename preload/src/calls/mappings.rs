@@ -164,8 +164,9 @@ pub fn attach_segment(thread: &mut Thread, call: &Call) -> i64 {
     } else {
         let copy = file_copies::shared_copy(thread, mapped.id, true).or_fail("make a copy of a segment");
         file_copies::receive(thread, Some(&copy), whole_pages(mapped.size));
-        let protection =
-            PROT_READ | PROT_WRITE * u32::from(flags & SHM_RDONLY == 0) | PROT_EXEC * u32::from(flags & SHM_EXEC != 0);
+        let protection = PROT_READ
+            | if flags & SHM_RDONLY == 0 { PROT_WRITE } else { 0 }
+            | if flags & SHM_EXEC == 0 { 0 } else { PROT_EXEC };
         let placement = MAP_SHARED | if wanted == 0 { 0 } else { MAP_FIXED };
         let arguments = [
             whole_pages(wanted + 1) - whole_pages(1),

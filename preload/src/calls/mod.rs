@@ -17,7 +17,7 @@ mod values;
 use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::errno::{EINVAL, ENOSYS};
-use mvx_abi::canonical::{RESTART, translate_result};
+use mvx_abi::canonical::translate_result;
 use mvx_abi::control::Ask;
 use mvx_abi::table::Handler;
 use mvx_abi::{Arch, Call, Class};
@@ -89,7 +89,6 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
 
         Handler::Map => mappings::map(thread, call),
         Handler::Protect => mappings::protect(thread, call),
-        Handler::Advise => sys::forward(call),
         Handler::Unmap => raw(SPACE.lock().unmap(first, second)),
         Handler::Remap => remap::remap(thread, call),
         Handler::Break => SPACE.lock().set_break(first) as i64,
@@ -127,14 +126,9 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
     }
 }
 
-/// Compares the call, and then has every variant carry it out for itself. Like a regular call, it is a point at which
-/// threads switch. A waiting signal comes first, since the call may change what it does.
+/// Compares the call, and then has every variant carry it out for itself.
 fn agreed(thread: &mut Thread, call: &Call, work: impl FnOnce(&mut Thread, &Call) -> i64) -> i64 {
-    let admit = |thread: &Thread, _: &Call| if thread.block.inbox.is_full() { RESTART } else { 0 };
-    match thread.replicate_with(call, call.spec.class, admit) {
-        0 => work(thread, call),
-        result => result,
-    }
+    thread.agree(call).map_or_else(|result| result, |()| work(thread, call))
 }
 
 #[cold]

@@ -82,9 +82,11 @@ impl Thread {
     /// For a call that every variant carries out itself, and that would change what a waiting signal does: if one
     /// waits, the call starts again after its handler.
     pub fn agree(&mut self, call: &Call) -> Result<(), i64> {
-        self.check(call, call.spec.class);
-        let result = if self.block.inbox.is_full() { RESTART } else { 0 };
-        match self.leave(call, result) {
+        match self.replicate_with(
+            call,
+            call.spec.class,
+            |thread, _| if thread.block.inbox.is_full() { RESTART } else { 0 },
+        ) {
             0 => Ok(()),
             result => Err(result),
         }

@@ -60,7 +60,6 @@ pub enum Handler {
     Unmap,
     Remap,
     Protect,
-    Advise,
     Break,
     AttachSegment,
     DetachSegment,
