@@ -5,7 +5,7 @@
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 
-use crate::record::Brief;
+use crate::record::{Brief, MAX_PAYLOAD};
 
 /// The variable that gives a new program's shim its descriptors. The shim takes it out of the environment.
 pub const SHIM_VARIABLE: &str = "MVX_SHIM_DESCRIPTORS";
@@ -113,6 +113,8 @@ pub struct Settings {
     pub core_pid: u32,
     /// The parent that this process would have without mvx, while the core is its parent.
     pub bare_parent: u32,
+    /// The key of `Digest` frames. Zero, except in a follower behind a link.
+    pub digest_key: [u8; 32],
 }
 
 /// How many calls before a divergence are shown.
@@ -129,6 +131,16 @@ pub struct Trail {
     /// The follower's own last call that faulted or waits for the leader: its line + 1, and first argument.
     pub arrived: [u64; 2],
     pub evidence: Evidence,
+    /// Last, so that a peer can leave it out.
+    pub disputed: Disputed,
+}
+
+/// A `Digest` frame's hash, and the follower's payload that did not match it.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Disputed {
+    pub hash: [u8; 32],
+    pub payload: [u8; MAX_PAYLOAD],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

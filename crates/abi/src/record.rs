@@ -8,6 +8,8 @@ use core::fmt;
 /// The most that one frame carries.
 pub const MAX_PAYLOAD: usize = 32 * 1024;
 pub const HEAD_SIZE: usize = 8;
+/// How much of the data a `Digest` frame keeps, to show the call to a person.
+pub const DIGEST_START: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -35,6 +37,8 @@ pub enum Tag {
     Note,
     /// A signal to deliver as the call returns.
     Signal,
+    /// What a peer writes for a long `Bytes` frame of an `Enter` record: its start, its keyed hash, and zeros.
+    Digest,
     Invalid,
 }
 
@@ -57,11 +61,15 @@ impl Head {
         Self(self.0 & !(0xffff << LENGTH_SHIFT) | (length as u64 & 0xffff) << LENGTH_SHIFT)
     }
 
+    pub const fn with_tag(self, tag: Tag) -> Self {
+        Self(self.0 & !15 | tag as u64)
+    }
+
     #[inline]
     pub const fn tag(self) -> Tag {
         use Tag::*;
         const TAGS: [Tag; 16] = [
-            End, Enter, Leave, Bytes, Fields, Lengths, Text, Address, Control, Fault, Note, Signal, Invalid, Invalid,
+            End, Enter, Leave, Bytes, Fields, Lengths, Text, Address, Control, Fault, Note, Signal, Digest, Invalid,
             Invalid, Invalid,
         ];
         TAGS[(self.0 & 15) as usize]
@@ -196,8 +204,12 @@ impl<const WORDS: usize> Brief<WORDS> {
     pub fn push(&mut self, frame: Frame<'_>, limit: usize) {
         let head = frame.head;
         self.copy(match head.tag() {
-            Tag::Bytes | Tag::Fields | Tag::Lengths if head.offset() != 0 => return,
+            Tag::Bytes | Tag::Digest | Tag::Fields | Tag::Lengths if head.offset() != 0 => return,
             Tag::End => return,
+            Tag::Digest => {
+                let start = frame.payload.get(..DIGEST_START.min(limit)).unwrap_or_default();
+                Frame::new(Head::new(Tag::Bytes, head.argument(), head.index(), 1), start)
+            }
             _ if frame.payload.len() <= limit => frame,
             Tag::Bytes => Frame::new(Head::new(Tag::Bytes, head.argument(), head.index(), 1), &frame.payload[..limit]),
             _ => Frame::new(head, &frame.payload[..limit]),

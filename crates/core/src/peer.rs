@@ -5,6 +5,7 @@ mod daemon;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
+use std::mem::offset_of;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -13,7 +14,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mvx_abi::Arch;
-use mvx_abi::control::{HIDDEN_MARK, MAX_VARIANTS, Settings};
+use mvx_abi::control::{HIDDEN_MARK, MAX_VARIANTS, Settings, Trail};
+use mvx_compact::{Backlog, Copies, Malformed};
 use mvx_link::{Connection, Receiver};
 use mvx_ring::Urgency;
 use mvx_ring::pages::LOG_CAPACITY;
@@ -33,6 +35,9 @@ type Allowed = Option<Rc<[PathBuf]>>;
 /// A log as this host has it.
 struct Relayed {
     feed: Feed,
+    backlog: Backlog,
+    /// Set, to its last ticket, once the leader is gone. The log closes when the backlog is empty.
+    closing: Option<u32>,
     /// The position, calls and phase last sent.
     told: (u64, u64, u32),
     /// The position at the last tick, and whether the trail has been sent since the follower stood there.
@@ -44,6 +49,11 @@ struct Peer<'a> {
     outbox: &'a Outbox<FromPeer>,
     logs: HashMap<LogId, Relayed>,
     allowed: Allowed,
+    copies: Copies,
+}
+
+fn malformed(_: Malformed) -> String {
+    "the leader's host sent malformed records".into()
 }
 
 /// Serves one run to its end, and says why it ended if that was not in order.
@@ -71,9 +81,13 @@ async fn follow(
         return Err("it named no follower".into());
     }
     let program = Rc::new(find(&launch.program, &allowed)?);
-    let settings = Settings { hides_loader_variables: allowed.is_some().into(), ..launch.rules.settings() };
+    let settings = Settings {
+        hides_loader_variables: allowed.is_some().into(),
+        digest_key: launch.digest_key,
+        ..launch.rules.settings()
+    };
     let site = Site::new(settings, vec![(launch.index, Some(program.clone()))]).map_err(|error| error.to_string())?;
-    let mut peer = Peer { site, outbox, logs: HashMap::new(), allowed };
+    let mut peer = Peer { site, outbox, logs: HashMap::new(), allowed, copies: Copies::new(launch.digest_key) };
     let outcome = async {
         peer.launch(launch, &program).map_err(|error| format!("cannot run {}: {error}", program.path.display()))?;
         peer.run(receiver, launch.patience).await
@@ -118,6 +132,8 @@ impl Peer<'_> {
         {
             self.logs.entry(id).or_insert_with(|| Relayed {
                 feed: Feed::feed(log.page.clone(), cursor),
+                backlog: Backlog::default(),
+                closing: None,
                 told: (0, 0, 0),
                 stood: (0, false),
             });
@@ -145,16 +161,19 @@ impl Peer<'_> {
 
     fn obey(&mut self, message: ToPeer) -> Result<(), String> {
         match message {
-            ToPeer::Records { log, bytes, calls } => {
+            ToPeer::Records { log, pieces, calls } => {
                 if let Some(relayed) = self.logs.get_mut(&log) {
-                    relayed
-                        .feed
-                        .get()
-                        .append(&bytes, calls)
-                        .then_some(())
-                        .ok_or("the leader sent more than the window holds")?;
-                    relayed.feed.get().publish(Urgency::Waiting);
-                    self.acknowledge(log);
+                    for gap in relayed.backlog.expand(&pieces, calls, &self.copies).map_err(malformed)? {
+                        self.outbox.send(FromPeer::Wanted { log, gap });
+                    }
+                    self.feed(log)?;
+                }
+            }
+            ToPeer::File { number, path } => self.copies.name(number, path).map_err(malformed)?,
+            ToPeer::Payload { log, bytes } => {
+                if let Some(relayed) = self.logs.get_mut(&log) {
+                    relayed.backlog.fill(&bytes).map_err(malformed)?;
+                    self.feed(log)?;
                 }
             }
             ToPeer::Open { log, parent, is_thread } => {
@@ -170,12 +189,29 @@ impl Peer<'_> {
                 self.site.logs.entry(process).and_modify(|log| log.members[0].program = program.ok().flatten());
             }
             ToPeer::Close { log, ticket } => {
-                self.site.logs.entry(log).and_modify(|log| log.page.status.ticket.store(ticket, Release));
-                self.site.close(log);
+                self.logs.entry(log).and_modify(|relayed| relayed.closing = Some(ticket));
+                self.feed(log)?;
             }
             ToPeer::Heartbeat => {}
             ToPeer::Launch(_) => return Err("it asked for a second program".into()),
         }
+        Ok(())
+    }
+
+    /// Hands the follower all that is whole.
+    fn feed(&mut self, id: LogId) -> Result<(), String> {
+        let Some(relayed) = self.logs.get_mut(&id) else { return Ok(()) };
+        while let Some((bytes, calls)) = relayed.backlog.take() {
+            if !relayed.feed.get().append(&bytes, calls) {
+                return Err("the leader sent more than the window holds".into());
+            }
+            relayed.feed.get().publish(Urgency::Waiting);
+        }
+        if let Some(ticket) = relayed.closing.take_if(|_| relayed.backlog.is_empty()) {
+            self.site.logs.entry(id).and_modify(|log| log.page.status.ticket.store(ticket, Release));
+            self.site.close(id);
+        }
+        self.acknowledge(id);
         Ok(())
     }
 
@@ -220,10 +256,9 @@ impl Peer<'_> {
             }
             let stands = relayed.stood.0 == position && !has_changed;
             if stands && !relayed.stood.1 {
-                self.outbox.send(FromPeer::Trail {
-                    log: *id,
-                    bytes: Bytes::copy_from_slice(bytemuck::bytes_of(&*cursor.trail())),
-                });
+                let bytes =
+                    Bytes::copy_from_slice(&bytemuck::bytes_of(&*cursor.trail())[..offset_of!(Trail, disputed)]);
+                self.outbox.send(FromPeer::Trail { log: *id, bytes });
             }
             relayed.stood = (position, stands);
         }

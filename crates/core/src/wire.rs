@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use bytes::Bytes;
+use mvx_compact::{DigestKey, FileNumber, Gap, Piece};
 use mvx_link::{Connection, Receiver};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -25,8 +26,18 @@ pub enum ToPeer {
     /// More of a log, and how many calls it now holds.
     Records {
         log: LogId,
-        bytes: Bytes,
+        pieces: Vec<Piece>,
         calls: u64,
+    },
+    /// From now on this number stands for that static file.
+    File {
+        number: FileNumber,
+        path: PathBuf,
+    },
+    /// Answers the oldest `Wanted` of this log.
+    Payload {
+        log: LogId,
+        bytes: Bytes,
     },
     /// The leader is about to exec this, or its own first program again. Answered with `Prepared`.
     Prepare {
@@ -50,6 +61,7 @@ pub struct Launch {
     pub folder: PathBuf,
     pub stack_limit: u64,
     pub rules: Rules,
+    pub digest_key: DigestKey,
     /// How long either end may be silent.
     pub patience: std::time::Duration,
 }
@@ -70,6 +82,11 @@ pub enum FromPeer {
     Trail {
         log: LogId,
         bytes: Bytes,
+    },
+    /// This host's copy of a static file is missing or differs.
+    Wanted {
+        log: LogId,
+        gap: Gap,
     },
     Prepared {
         log: LogId,

@@ -123,6 +123,12 @@ impl Command {
         self
     }
 
+    /// Adds a folder or file that the followers' hosts may have too. Data that matches their copy is not sent.
+    pub fn static_path(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.options.static_paths.push(path.as_ref().into());
+        self
+    }
+
     /// Sets how records reach followers: shared memory, or TCP for a [`follower`](Self::follower).
     pub fn transport(&mut self, transport: Transport) -> &mut Self {
         self.options.transport = Some(transport);

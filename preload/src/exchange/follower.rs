@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::errno::EFAULT;
 use mvx_abi::canonical::{self, Replay, ReplayError};
 use mvx_abi::control::{Ask, Evidence, HISTORY, Testimony, WINDOW};
-use mvx_abi::record::{Frame, Head, Sink, Tag};
+use mvx_abi::record::{DIGEST_START, Frame, Head, Sink, Tag};
 use mvx_abi::{Arch, Call};
 use mvx_ring::pages::Phase;
 use mvx_ring::{Mirror, Reader, Stop};
@@ -49,6 +49,7 @@ fn is_interrupt(head: Head) -> bool {
 /// Compares frames with the log's until one differs, and from then on collects this follower's side of the story.
 struct Comparison<'a> {
     follower: &'a mut Follower,
+    digest_key: &'a [u8; 32],
     slot: usize,
     differs: bool,
 }
@@ -62,13 +63,29 @@ impl Sink for Comparison<'_> {
         }
         let head = peek(reader);
         let leaders = reader.take(head);
-        if leaders == own {
+        if leaders == own || head.tag() == Tag::Digest && matches_digest(self.digest_key, leaders, own) {
             trail.history[self.slot].record.push(own, PAST_BYTES);
         } else {
             self.differs = true;
             testify(&mut trail.evidence, trail.history[self.slot].record.as_bytes(), leaders, own);
+            if head.tag() == Tag::Digest {
+                trail.disputed.hash = hash_in(leaders).copied().unwrap_or_default();
+                trail.disputed.payload.iter_mut().zip(own.payload).for_each(|(place, byte)| *place = *byte);
+            }
         }
     }
+}
+
+fn hash_in(digest: Frame<'_>) -> Option<&[u8; 32]> {
+    digest.payload.get(DIGEST_START..)?.first_chunk()
+}
+
+/// A follower without a key reads the leader's own log, where no digest belongs.
+#[inline(never)]
+fn matches_digest(key: &[u8; 32], digest: Frame<'_>, own: Frame<'_>) -> bool {
+    *key != [0; 32]
+        && digest.head.with_tag(Tag::Bytes) == own.head
+        && hash_in(digest) == Some(blake3::keyed_hash(key, own.payload).as_bytes())
 }
 
 #[cold]
@@ -90,7 +107,7 @@ impl Thread {
     #[inline]
     pub(super) fn compare_enter(&mut self, call: &Call, lock_step: bool) {
         self.use_up_ticket();
-        let (tid, status) = (self.tid(), self.pages.status);
+        let (tid, status, digest_key) = (self.tid(), self.pages.status, &self.process.settings.digest_key);
         let End::Follower(follower) = self.end() else { return };
         if !follower.reader.is_ready() {
             follower.trail.arrived = [call.line as u64 + 1, call.arguments[0]];
@@ -104,7 +121,7 @@ impl Thread {
         let past = &mut follower.trail.history[slot];
         past.record.clear();
         past.returned = 0;
-        let mut comparison = Comparison { follower, slot, differs: false };
+        let mut comparison = Comparison { follower, digest_key, slot, differs: false };
         canonical::enter(&ProgramMemory, call, tid, &mut comparison);
         if comparison.differs {
             self.diverge();
@@ -127,7 +144,9 @@ impl Thread {
     fn diverge(&mut self) -> ! {
         if let End::Follower(Follower { reader, trail }) = self.end() {
             let mut head = Head(trail.evidence.leader.head);
-            while head.tag() != Tag::End && reader.is_ready() {
+            // Reading on would let the leader overwrite the bytes behind a digest, which its core still needs.
+            let is_digest = head.tag() == Tag::Digest;
+            while !is_digest && head.tag() != Tag::End && reader.is_ready() {
                 head = peek(reader);
                 trail.evidence.leader.record.push(reader.take(head), EVIDENCE_BYTES);
             }

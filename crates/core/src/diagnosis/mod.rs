@@ -1,6 +1,7 @@
 //! Turns what a follower left behind into a divergence that a person can read. None of it is trusted.
 
 mod difference;
+mod digest;
 mod text;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use mvx_abi::table::{Call, TABLE};
 
 use crate::report::{Divergence, DivergenceKind, Witness, variant_name};
 use crate::site::Log;
+pub use digest::complete_evidence;
 use text::Record;
 pub use text::printable;
 

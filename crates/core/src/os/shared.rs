@@ -94,6 +94,12 @@ impl Shared<LogPage> {
         if mirror == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(log) }
     }
 
+    /// A copy of at most `limit` bytes from `position` on, if the log still has them.
+    pub fn copy_from(&self, position: u64, limit: usize) -> Option<Vec<u8>> {
+        let length = self.side.position().checked_sub(position).filter(|length| *length <= LOG_CAPACITY as u64)?;
+        Some(self.storage().read(position, limit.min(length as usize)).to_vec())
+    }
+
     /// The start of the first call that is logged from `position` on.
     pub fn call_after(&self, position: u64) -> Option<Brief<512>> {
         let (storage, length) = (self.storage(), self.side.position().checked_sub(position)?);

@@ -26,7 +26,7 @@ pub fn unwritable(path: &Path, error: &std::io::Error) -> Error {
 pub fn prepare(job: &mut Job) -> Result<(), Error> {
     let options = &mut job.options;
     let builds = options.builds.iter_mut().filter(|_| job.folder.is_some());
-    for path in options.report.iter_mut().chain(&mut options.key).chain(builds) {
+    for path in options.report.iter_mut().chain(&mut options.key).chain(&mut options.static_paths).chain(builds) {
         *path = std::path::absolute(&*path).doing("resolve a path of the options")?;
     }
     if let Some(path) = options.report.take() {
@@ -83,7 +83,7 @@ pub async fn launch(job: &Job, inheritance: Inheritance, report: &mut Report) ->
     let key = key.map_err(|error| Error::new(ErrorKind::Options, error))?;
     let (folder, stack_limit) =
         (std::env::current_dir().unwrap_or_default(), getrlimit(Resource::RLIMIT_STACK).doing("read a limit")?.0);
-    let mut remotes = Remotes::new();
+    let mut remotes = Remotes::new(&options.static_paths);
     let mut variants = Vec::new();
     // The leader comes last, so that it does nothing if a follower cannot start.
     for (index, plan) in plans.iter().enumerate().rev() {
@@ -96,6 +96,7 @@ pub async fn launch(job: &Job, inheritance: Inheritance, report: &mut Report) ->
                 folder: folder.clone(),
                 stack_limit,
                 rules: options.rules,
+                digest_key: remote::new_digest_key()?,
                 patience: if plan.host.is_some() {
                     remote::LEADER_SILENCE.max(options.timeout)
                 } else {

@@ -2,10 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
 use bytes::Bytes;
+use mvx_abi::record::MAX_PAYLOAD;
+use mvx_compact::{Descriptors, DigestKey, Shrinker};
 use mvx_link::{Connection, Key, Transport};
 use mvx_ring::Rest;
 use mvx_ring::pages::Phase;
@@ -32,7 +35,8 @@ struct Remote {
     index: usize,
     name: String,
     outbox: Outbox<ToPeer>,
-    taps: HashMap<LogId, Tap>,
+    taps: HashMap<LogId, (Tap, Descriptors)>,
+    shrinker: Shrinker,
     silent_ticks: u32,
     _reader: Task,
     /// A peer that this core started, and its pid.
@@ -44,6 +48,14 @@ pub struct Remotes {
     heard: (mpsc::Sender<Heard>, mpsc::Receiver<Heard>),
     /// Logs that had records at the last look. They are looked at again soon, so their leaders need not ring.
     busy: HashSet<LogId>,
+    static_paths: Vec<PathBuf>,
+}
+
+pub fn new_digest_key() -> Result<DigestKey, Error> {
+    let mut key = DigestKey::default();
+    // So few bytes never come short.
+    rustix::rand::getrandom(&mut key, rustix::rand::GetRandomFlags::empty()).doing("make a key")?;
+    Ok(key)
 }
 
 fn lost(name: &str, reason: impl std::fmt::Display) -> Error {
@@ -65,8 +77,11 @@ async fn start_own_peer(transport: Transport) -> Result<(Connection, (Tether, u3
 }
 
 impl Remotes {
-    pub fn new() -> Self {
-        Self { remotes: Vec::new(), heard: mpsc::channel(64), busy: HashSet::new() }
+    pub fn new(static_paths: &[PathBuf]) -> Self {
+        // A program may name a file by either path.
+        let resolved = static_paths.iter().filter_map(|path| path.canonicalize().ok());
+        let static_paths = static_paths.iter().cloned().chain(resolved).collect();
+        Self { remotes: Vec::new(), heard: mpsc::channel(64), busy: HashSet::new(), static_paths }
     }
 
     /// Starts a follower at `daemon`, or else under a new peer, and returns its pid and architecture.
@@ -76,7 +91,7 @@ impl Remotes {
         daemon: Option<(&str, &Key)>,
         launch: Launch,
     ) -> Result<(u32, String), Error> {
-        let index = launch.index;
+        let (index, shrinker) = (launch.index, Shrinker::new(launch.digest_key, self.static_paths.clone()));
         let name = daemon.map_or(format!("follower {index}"), |(host, _)| format!("follower {index} at {host}"));
         let (connection, own_peer) = match daemon {
             Some((host, key)) => {
@@ -106,6 +121,7 @@ impl Remotes {
             name,
             outbox,
             taps: HashMap::new(),
+            shrinker,
             silent_ticks: 0,
             _reader: reader,
             own_peer,
@@ -131,8 +147,9 @@ impl Remotes {
     pub fn tap(&mut self, id: LogId, site: &Site) {
         let Some(log) = site.logs.get(&id) else { return };
         for remote in &mut self.remotes {
-            let tap = log.members[remote.index].cursor.clone().map(|cursor| (id, Tap::tap(log.page.clone(), cursor)));
-            remote.taps.extend(tap);
+            let Some(cursor) = log.members[remote.index].cursor.clone() else { continue };
+            let descriptors = remote.taps.get(&log.parent).map(|(_, parents)| parents.inherited()).unwrap_or_default();
+            remote.taps.insert(id, (Tap::tap(log.page.clone(), cursor), descriptors));
             self.busy.insert(id);
         }
     }
@@ -159,12 +176,19 @@ impl Remotes {
     fn send_records(&mut self, id: LogId, site: &Site, rest: Rest) -> Result<bool, Stop> {
         let (Some(log), mut any) = (site.logs.get(&id), false) else { return Ok(false) };
         for remote in &mut self.remotes {
-            let Some(reader) = remote.taps.get_mut(&id).map(Tap::get) else { continue };
+            let Some((tap, descriptors)) = remote.taps.get_mut(&id) else { continue };
+            let (reader, corrupt) = (tap.get(), || diagnosis::corruption(Some(log), remote.index));
             loop {
-                let (bytes, calls) = reader.take_all().map_err(|_| diagnosis::corruption(Some(log), remote.index))?;
+                let (bytes, calls) = reader.take_all().map_err(|_| corrupt())?;
                 if let Some(calls) = calls {
                     any = true;
-                    remote.outbox.send(ToPeer::Records { log: id, bytes: Bytes::copy_from_slice(bytes), calls });
+                    // A copy, since a hijacked leader could change the bytes while they are parsed.
+                    let bytes = Bytes::copy_from_slice(bytes);
+                    let pieces = remote.shrinker.shrink(&bytes, descriptors, log.pid).map_err(|_| corrupt())?;
+                    for (number, path) in remote.shrinker.new_files() {
+                        remote.outbox.send(ToPeer::File { number, path });
+                    }
+                    remote.outbox.send(ToPeer::Records { log: id, pieces, calls });
                 }
                 if reader.ask_for_more(rest) {
                     break;
@@ -218,12 +242,20 @@ impl Run<'_> {
         let cursor = |id: LogId| self.site.logs.get(&id).and_then(|log| log.members[place].cursor.as_ref());
         match message.map_err(|reason| lost(&format!("lost {}", remote.name), reason))? {
             FromPeer::Progress { log, position, calls, phase } => {
-                if let Some((tap, cursor)) = remote.taps.get_mut(&log).zip(cursor(log)) {
+                if let Some(((tap, _), cursor)) = remote.taps.get_mut(&log).zip(cursor(log)) {
                     cursor.status.set(Phase::from_number(phase));
                     tap.get().report(position, calls);
                 }
             }
             FromPeer::Trail { log, bytes } => cursor(log).into_iter().for_each(|cursor| cursor.set_trail(&bytes)),
+            FromPeer::Wanted { log: id, gap } => {
+                remote.shrinker.note_difference(gap.file);
+                let Some(log) = self.site.logs.get(&id) else { return Ok(()) };
+                // The follower has not got past the gap, so an honest leader has not overwritten it.
+                let bytes = log.page.copy_from(gap.position, gap.length.min(MAX_PAYLOAD));
+                let bytes = bytes.ok_or_else(|| diagnosis::corruption(Some(log), place))?.into();
+                remote.outbox.send(ToPeer::Payload { log: id, bytes });
+            }
             FromPeer::Prepared { log, refusal } => {
                 if let Some(reason) = &refusal {
                     let warning = format!("an exec is refused, since {} cannot follow: {reason}", remote.name);
@@ -232,7 +264,15 @@ impl Run<'_> {
                 self.count_exec_answer(log, refusal.is_none());
             }
             FromPeer::Gone { log, mishap } => self.site.set_gone(log, place, mishap, None),
-            FromPeer::Diverged { log, corrupt } => return Err(self.divergence(log, place, corrupt)),
+            FromPeer::Diverged { log, corrupt } => {
+                if let Some((page, cursor)) = self.site.logs.get(&log).map(|log| &log.page).zip(cursor(log)) {
+                    let unverified = page.copy_from(cursor.side.position(), usize::MAX).unwrap_or_default();
+                    let mut trail = cursor.trail();
+                    diagnosis::complete_evidence(&mut trail, &unverified, |payload| remote.shrinker.hash(payload));
+                    cursor.set_trail(bytemuck::bytes_of(&*trail));
+                }
+                return Err(self.divergence(log, place, corrupt));
+            }
             FromPeer::Warning(text) => self.warn(&text).await,
             FromPeer::Failed(reason) => return Err(lost(&remote.name, reason).into()),
             FromPeer::Launched { .. } | FromPeer::Heartbeat => {}

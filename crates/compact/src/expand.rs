@@ -1,0 +1,137 @@
+//! The follower's host's half: turns pieces back into frames.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use mvx_abi::record::{DIGEST_START, HEAD_SIZE, Head, MAX_PAYLOAD, Tag};
+use mvx_ring::pages::LOG_CAPACITY;
+
+use crate::{BLOCK, DigestKey, FileNumber, Gap, MAX_FILES, Piece, hash};
+
+/// What no honest leader or core writes.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+/// This host's copies of the static files.
+pub struct Copies {
+    key: DigestKey,
+    paths: HashMap<FileNumber, PathBuf>,
+}
+
+impl Copies {
+    pub fn new(key: DigestKey) -> Self {
+        Self { key, paths: HashMap::new() }
+    }
+
+    pub fn name(&mut self, file: FileNumber, path: PathBuf) -> Result<(), Malformed> {
+        if usize::from(file) >= MAX_FILES || path.as_os_str().len() > 2 * libc::PATH_MAX as usize {
+            return Err(Malformed);
+        }
+        self.paths.insert(file, path);
+        Ok(())
+    }
+
+    /// Fills `room` from the file, and succeeds if that gives the leader's bytes.
+    ///
+    /// The other host learns whether it did. So that it cannot find out a file byte by byte, only whole blocks are
+    /// compared, and only in files that every user may read.
+    fn read(&self, file: FileNumber, offset: u64, wanted: &[u8; 32], room: &mut [u8]) -> Option<()> {
+        // Really opening a device or a pipe could act or block.
+        let handle = File::options().read(true).custom_flags(libc::O_PATH).open(self.paths.get(&file)?).ok()?;
+        let status = handle.metadata().ok().filter(|status| status.is_file() && status.mode() & libc::S_IROTH != 0)?;
+        let end = offset.checked_add(room.len() as u64).filter(|end| *end <= status.len())?;
+        let is_edge = |at: u64| at.is_multiple_of(BLOCK as u64);
+        if !is_edge(offset) || !is_edge(end) && end != status.len() {
+            return None;
+        }
+        File::open(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok()?.read_exact_at(room, offset).ok()?;
+        (hash(&self.key, room) == *wanted).then_some(())
+    }
+}
+
+struct Batch {
+    position: u64,
+    bytes: Vec<u8>,
+    calls: u64,
+    gaps: VecDeque<Gap>,
+}
+
+/// The part of one log that has arrived, and waits for its gaps or those before it to be filled.
+#[derive(Default)]
+pub struct Backlog {
+    batches: VecDeque<Batch>,
+    end: u64,
+}
+
+impl Backlog {
+    /// Adds a batch, and returns the payloads to ask for.
+    pub fn expand(&mut self, pieces: &[Piece], calls: u64, copies: &Copies) -> Result<Vec<Gap>, Malformed> {
+        let waiting = self.batches.front().map_or(0, |first| (self.end - first.position) as usize);
+        let size = pieces
+            .iter()
+            .try_fold(0, |total, piece| Some(total + size(piece)?).filter(|total| waiting + total <= LOG_CAPACITY));
+        let (mut bytes, mut gaps) = (Vec::with_capacity(size.ok_or(Malformed)?), Vec::new());
+        for piece in pieces {
+            match piece {
+                Piece::Frames(frames) => bytes.extend_from_slice(frames),
+                Piece::Digest { head, start, hash } => {
+                    let room = add_frame(&mut bytes, Head(*head).with_tag(Tag::Digest));
+                    room.iter_mut().zip(start.iter().chain(hash)).for_each(|(place, byte)| *place = *byte);
+                }
+                &Piece::Range { head, file, offset, ref hash } => {
+                    let position = self.end + (bytes.len() + HEAD_SIZE) as u64;
+                    let room = add_frame(&mut bytes, Head(head));
+                    if copies.read(file, offset, hash, room).is_none() {
+                        gaps.push(Gap { position, length: room.len(), file });
+                    }
+                }
+            }
+        }
+        let position = self.end;
+        self.end += bytes.len() as u64;
+        match self.batches.back_mut() {
+            // Or empty batches could pile up without bound.
+            Some(last) if bytes.is_empty() => last.calls = calls,
+            _ => self.batches.push_back(Batch { position, bytes, calls, gaps: gaps.iter().copied().collect() }),
+        }
+        Ok(gaps)
+    }
+
+    /// Fills the oldest gap: answers come in the order of the questions.
+    pub fn fill(&mut self, payload: &[u8]) -> Result<(), Malformed> {
+        let batch = self.batches.iter_mut().find(|batch| !batch.gaps.is_empty()).ok_or(Malformed)?;
+        let gap = batch.gaps.pop_front_if(|gap| gap.length == payload.len()).ok_or(Malformed)?;
+        batch.bytes[(gap.position - batch.position) as usize..][..gap.length].copy_from_slice(payload);
+        Ok(())
+    }
+
+    /// The next batch if it is whole, with the number of calls that the log then holds.
+    pub fn take(&mut self) -> Option<(Vec<u8>, u64)> {
+        self.batches.pop_front_if(|batch| batch.gaps.is_empty()).map(|batch| (batch.bytes, batch.calls))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+}
+
+/// The room that a well-formed piece takes in the log.
+fn size(piece: &Piece) -> Option<usize> {
+    let head = match piece {
+        Piece::Frames(frames) => return Some(frames.len()),
+        Piece::Digest { head, start, .. } => (start.len() == DIGEST_START).then_some(Head(*head))?,
+        Piece::Range { head, .. } => Head(*head),
+    };
+    (BLOCK..=MAX_PAYLOAD).contains(&head.length()).then_some(head.size())
+}
+
+/// Returns the new frame's payload, which is zero.
+fn add_frame(bytes: &mut Vec<u8>, head: Head) -> &mut [u8] {
+    let start = bytes.len();
+    bytes.extend_from_slice(&head.0.to_le_bytes());
+    bytes.resize(start + head.size(), 0);
+    &mut bytes[start + HEAD_SIZE..][..head.length()]
+}

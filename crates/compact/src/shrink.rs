@@ -1,0 +1,94 @@
+//! The leader's host's half: turns frames into pieces.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use mvx_abi::record::{self, DIGEST_START, HEAD_SIZE, MAX_PAYLOAD, Tag};
+
+use crate::{BLOCK, Descriptors, DigestKey, FileNumber, MAX_FILES, Malformed, Piece, hash};
+
+/// How long a file is shipped after the other host's copy was found to differ.
+const SHIPPING_TIME: Duration = Duration::from_secs(10);
+
+/// What is known of one follower's host.
+pub struct Shrinker {
+    key: DigestKey,
+    roots: Vec<PathBuf>,
+    numbers: HashMap<Rc<Path>, FileNumber>,
+    /// By number: when the file last differed.
+    differed: Vec<Option<Instant>>,
+    unannounced: Vec<(FileNumber, PathBuf)>,
+}
+
+impl Shrinker {
+    /// `roots` are the static paths, and are absolute.
+    pub fn new(key: DigestKey, roots: Vec<PathBuf>) -> Self {
+        Self { key, roots, numbers: HashMap::new(), differed: Vec::new(), unannounced: Vec::new() }
+    }
+
+    /// Converts the next frames of the log of process `pid`.
+    pub fn shrink(&mut self, bytes: &Bytes, descriptors: &mut Descriptors, pid: u32) -> Result<Vec<Piece>, Malformed> {
+        // Only between batches, so that a number has one meaning in each.
+        if self.numbers.len() == MAX_FILES {
+            self.numbers.clear();
+            self.differed.clear();
+        }
+        let (mut pieces, mut taken, mut at) = (Vec::new(), 0, 0);
+        for frame in record::frames(bytes) {
+            let (head, start) = (frame.head, at);
+            if head.tag() == Tag::Digest || head.length() > MAX_PAYLOAD {
+                return Err(Malformed);
+            }
+            at += head.size();
+            let source = descriptors.see(frame, &self.roots, pid);
+            let piece = if head.length() < BLOCK {
+                continue;
+            } else if head.tag() == Tag::Bytes && descriptors.is_entering() {
+                let start = bytes.slice(start + HEAD_SIZE..).slice(..DIGEST_START);
+                Piece::Digest { head: head.0, start, hash: hash(&self.key, frame.payload) }
+            } else if let Some((path, offset)) = source.filter(|(_, offset)| offset.is_multiple_of(BLOCK as u64))
+                && let Some(file) = self.number(path)
+            {
+                Piece::Range { head: head.0, file, offset, hash: hash(&self.key, frame.payload) }
+            } else {
+                continue;
+            };
+            pieces.extend((taken < start).then(|| Piece::Frames(bytes.slice(taken..start))));
+            pieces.push(piece);
+            taken = at;
+        }
+        pieces.extend((taken < at).then(|| Piece::Frames(bytes.slice(taken..at))));
+        if at == bytes.len() { Ok(pieces) } else { Err(Malformed) }
+    }
+
+    /// None while the file is to be shipped.
+    fn number(&mut self, path: Rc<Path>) -> Option<FileNumber> {
+        if let Some(&number) = self.numbers.get(&path) {
+            let differed = self.differed.get(usize::from(number))?;
+            return differed.is_none_or(|time| time.elapsed() > SHIPPING_TIME).then_some(number);
+        }
+        let number = (self.numbers.len() < MAX_FILES).then_some(self.numbers.len() as FileNumber)?;
+        self.unannounced.push((number, path.to_path_buf()));
+        self.numbers.insert(path, number);
+        self.differed.push(None);
+        Some(number)
+    }
+
+    /// The numbers that the other host must hear of before it gets the pieces.
+    pub fn new_files(&mut self) -> Vec<(FileNumber, PathBuf)> {
+        std::mem::take(&mut self.unannounced)
+    }
+
+    pub fn note_difference(&mut self, file: FileNumber) {
+        if let Some(differed) = self.differed.get_mut(usize::from(file)) {
+            *differed = Some(Instant::now());
+        }
+    }
+
+    pub fn hash(&self, payload: &[u8]) -> [u8; 32] {
+        hash(&self.key, payload)
+    }
+}
