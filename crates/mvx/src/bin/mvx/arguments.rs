@@ -8,6 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use mvx::{Command, Error, Layout, Policy, Threads, Transport};
 
+use crate::config::Config;
+
 /// Runs variants of a program side by side, and stops them when their system calls diverge
 #[derive(Parser)]
 #[command(name = "mvx", version)]
@@ -72,6 +74,12 @@ pub struct Exec {
     /// Write a JSON report when the run ends
     #[arg(long, value_name = "FILE", env = "MVX_REPORT")]
     report: Option<PathBuf>,
+    /// A folder or file that followers' hosts may have too; data that matches their copy is not sent
+    #[arg(long = "static", value_name = "PATH", env = "MVX_STATIC")]
+    static_paths: Vec<PathBuf>,
+    /// A TOML file with these options under the same names; flags win
+    #[arg(long, value_name = "FILE", env = "MVX_CONFIG")]
+    config: Option<PathBuf>,
     /// The program, found on PATH, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -93,16 +101,16 @@ pub struct Follow {
     transport: Transport,
 }
 
-type Choices<T> = &'static [(&'static str, T)];
+pub type Choices<T> = &'static [(&'static str, T)];
 
-const TRANSPORTS: Choices<Transport> =
+pub const TRANSPORTS: Choices<Transport> =
     &[("shm", Transport::Shm), ("tcp", Transport::Tcp), ("quic", Transport::Quic), ("rdma", Transport::Rdma)];
-const POLICIES: Choices<Policy> = &[("strict", Policy::Strict), ("safe", Policy::Safe), ("fast", Policy::Fast)];
-const THREADS: Choices<Threads> = &[("serial", Threads::Serial), ("parallel", Threads::Parallel)];
-const LAYOUTS: Choices<Layout> =
+pub const POLICIES: Choices<Policy> = &[("strict", Policy::Strict), ("safe", Policy::Safe), ("fast", Policy::Fast)];
+pub const THREADS: Choices<Threads> = &[("serial", Threads::Serial), ("parallel", Threads::Parallel)];
+pub const LAYOUTS: Choices<Layout> =
     &[("shifted", Layout::Shifted), ("independent", Layout::Independent), ("same-data", Layout::SameData)];
 
-fn choose<T: Copy>(choices: Choices<T>, word: &str) -> Option<T> {
+pub fn choose<T: Copy>(choices: Choices<T>, word: &str) -> Option<T> {
     choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, value)| *value)
 }
 
@@ -111,21 +119,28 @@ fn one_of<T: Copy + Send + Sync + 'static>(choices: Choices<T>) -> impl TypedVal
         .try_map(move |word| choose(choices, &word).ok_or("no such value"))
 }
 
+/// A list on the command line takes the place of the file's.
+fn either<T>(flags: Vec<T>, file: Vec<T>) -> Vec<T> {
+    if flags.is_empty() { file } else { flags }
+}
+
 impl Exec {
     pub fn command(self) -> Result<Command, Error> {
+        let file = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         let mut words = self.command.into_iter();
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words);
-        self.variants.map(|copies| command.variants(copies));
-        self.variant.iter().for_each(|build| _ = command.variant(build));
-        self.follower.iter().for_each(|address| _ = command.follower(address));
-        self.key.map(|file| command.key(file));
-        self.transport.map(|transport| command.transport(transport));
-        self.policy.map(|policy| command.policy(policy));
-        self.timeout.map(|timeout| command.timeout(timeout));
-        self.threads.map(|threads| command.threads(threads));
-        self.layout.map(|layout| command.layout(layout));
-        self.report.map(|file| command.report(file));
+        self.variants.or(file.variants).map(|copies| command.variants(copies));
+        either(self.variant, file.variant).iter().for_each(|build| _ = command.variant(build));
+        either(self.follower, file.follower).iter().for_each(|address| _ = command.follower(address));
+        either(self.static_paths, file.r#static).iter().for_each(|path| _ = command.static_path(path));
+        self.key.or(file.key).map(|file| command.key(file));
+        self.transport.or(file.transport).map(|transport| command.transport(transport));
+        self.policy.or(file.policy).map(|policy| command.policy(policy));
+        self.timeout.or(file.timeout).map(|timeout| command.timeout(timeout));
+        self.threads.or(file.threads).map(|threads| command.threads(threads));
+        self.layout.or(file.layout).map(|layout| command.layout(layout));
+        self.report.or(file.report).map(|file| command.report(file));
         Ok(command)
     }
 }

@@ -4,6 +4,7 @@
 #![no_main]
 
 mod arguments;
+mod config;
 mod syscalls;
 
 use std::io::Write;
