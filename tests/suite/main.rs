@@ -9,6 +9,7 @@ mod example;
 mod harness;
 mod options;
 mod programs;
+mod remote;
 mod servers;
 mod service;
 mod terminal;
@@ -55,6 +56,7 @@ fn main() -> Result<ExitCode> {
     terminal::register(&mut suite);
     tools::register(&mut suite)?;
     servers::register(&mut suite);
+    remote::register(&mut suite);
     example::register(&mut suite);
     Ok(libtest_mimic::run(&Arguments::from_args(), suite.0).exit_code())
 }

@@ -175,7 +175,7 @@ impl Job {
     pub fn wait(&self) -> Result<Outcome> {
         wait_within(self.limit, "the command to end", || Ok(self.status()?.is_some()))?;
         let status = self.status()?.context("the status is gone")?;
-        Ok(Outcome { status, stdout: self.stdout(), stderr: read_text(&self.log.with_extension("stderr")) })
+        Ok(Outcome { status, stdout: self.stdout(), stderr: self.stderr() })
     }
 
     /// Leaves the child unreaped, so that no stranger can get its id while we may still kill by it.
@@ -190,6 +190,10 @@ impl Job {
     /// What the command has printed so far.
     pub fn stdout(&self) -> String {
         read_text(&self.log.with_extension("stdout"))
+    }
+
+    pub fn stderr(&self) -> String {
+        read_text(&self.log.with_extension("stderr"))
     }
 }
 
