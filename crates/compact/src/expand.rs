@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use mvx_abi::record::{DIGEST_START, HEAD_SIZE, Head, MAX_PAYLOAD, Tag};
 use mvx_ring::pages::LOG_CAPACITY;
 
-use crate::{BLOCK, DigestKey, FileNumber, Gap, MAX_FILES, Piece, hash};
+use crate::{BLOCK, DigestKey, FileNumber, Gap, MAX_FILES, Piece, hash, packing};
 
 /// What no honest leader or core writes.
 #[derive(Debug, PartialEq, Eq)]
@@ -70,25 +70,31 @@ impl Backlog {
     /// Adds a batch, and returns the payloads to ask for.
     pub fn expand(&mut self, pieces: &[Piece], calls: u64, copies: &Copies) -> Result<Vec<Gap>, Malformed> {
         let waiting = self.batches.front().map_or(0, |first| (self.end - first.position) as usize);
-        let size = pieces
-            .iter()
-            .try_fold(0, |total, piece| Some(total + size(piece)?).filter(|total| waiting + total <= LOG_CAPACITY));
-        let (mut bytes, mut gaps) = (Vec::with_capacity(size.ok_or(Malformed)?), Vec::new());
+        let (mut bytes, mut gaps) = (Vec::new(), Vec::new());
+        let fits = |bytes: &[u8]| (waiting + bytes.len() <= LOG_CAPACITY).then_some(()).ok_or(Malformed);
         for piece in pieces {
             match piece {
-                Piece::Frames(frames) => bytes.extend_from_slice(frames),
+                Piece::Frames(packed) => {
+                    let mut packed = &packed[..];
+                    while !packed.is_empty() {
+                        packing::unpack(&mut packed, &mut bytes).ok_or(Malformed)?;
+                        fits(&bytes)?;
+                    }
+                }
+                Piece::Digest { start, .. } if start.len() != DIGEST_START => return Err(Malformed),
                 Piece::Digest { head, start, hash } => {
-                    let room = add_frame(&mut bytes, Head(*head).with_tag(Tag::Digest));
+                    let room = add_frame(&mut bytes, Head(*head).with_tag(Tag::Digest))?;
                     room.iter_mut().zip(start.iter().chain(hash)).for_each(|(place, byte)| *place = *byte);
                 }
                 &Piece::Range { head, file, offset, ref hash } => {
                     let position = self.end + (bytes.len() + HEAD_SIZE) as u64;
-                    let room = add_frame(&mut bytes, Head(head));
+                    let room = add_frame(&mut bytes, Head(head))?;
                     if copies.read(file, offset, hash, room).is_none() {
                         gaps.push(Gap { position, length: room.len(), file });
                     }
                 }
             }
+            fits(&bytes)?;
         }
         let position = self.end;
         self.end += bytes.len() as u64;
@@ -118,20 +124,16 @@ impl Backlog {
     }
 }
 
-/// The room that a well-formed piece takes in the log.
-fn size(piece: &Piece) -> Option<usize> {
-    let head = match piece {
-        Piece::Frames(frames) => return Some(frames.len()),
-        Piece::Digest { head, start, .. } => (start.len() == DIGEST_START).then_some(Head(*head))?,
-        Piece::Range { head, .. } => Head(*head),
-    };
-    (BLOCK..=MAX_PAYLOAD).contains(&head.length()).then_some(head.size())
-}
-
-/// Returns the new frame's payload, which is zero.
-fn add_frame(bytes: &mut Vec<u8>, head: Head) -> &mut [u8] {
+/// Adds a long frame, and returns its payload, which is zero.
+fn add_frame(bytes: &mut Vec<u8>, head: Head) -> Result<&mut [u8], Malformed> {
+    if !(BLOCK..=MAX_PAYLOAD).contains(&head.length()) {
+        return Err(Malformed);
+    }
     let start = bytes.len();
     bytes.extend_from_slice(&head.0.to_le_bytes());
-    bytes.resize(start + head.size(), 0);
-    &mut bytes[start + HEAD_SIZE..][..head.length()]
+    // Appended whole, since an unoptimized `resize` goes byte by byte.
+    bytes.extend_from_slice(&ZEROS[..head.size() - HEAD_SIZE]);
+    Ok(&mut bytes[start + HEAD_SIZE..][..head.length()])
 }
+
+static ZEROS: [u8; MAX_PAYLOAD] = [0; MAX_PAYLOAD];

@@ -4,6 +4,7 @@
 
 mod descriptors;
 mod expand;
+mod packing;
 mod shrink;
 
 use bytes::Bytes;
@@ -24,7 +25,7 @@ pub type FileNumber = u16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Piece {
-    /// Whole frames, as the log has them.
+    /// Whole frames, packed.
     Frames(Bytes),
     /// A `Bytes` frame of an `Enter` record, which a follower only compares.
     Digest { head: u64, start: Bytes, hash: [u8; 32] },

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use mvx_abi::record::{self, DIGEST_START, HEAD_SIZE, MAX_PAYLOAD, Tag};
+use mvx_abi::record::{self, DIGEST_START, MAX_PAYLOAD, Tag};
 
-use crate::{BLOCK, Descriptors, DigestKey, FileNumber, MAX_FILES, Malformed, Piece, hash};
+use crate::{BLOCK, Descriptors, DigestKey, FileNumber, MAX_FILES, Malformed, Piece, hash, packing};
 
 /// How long a file is shipped after the other host's copy was found to differ.
 const SHIPPING_TIME: Duration = Duration::from_secs(10);
@@ -30,37 +30,35 @@ impl Shrinker {
     }
 
     /// Converts the next frames of the log of process `pid`.
-    pub fn shrink(&mut self, bytes: &Bytes, descriptors: &mut Descriptors, pid: u32) -> Result<Vec<Piece>, Malformed> {
+    pub fn shrink(&mut self, bytes: &[u8], descriptors: &mut Descriptors, pid: u32) -> Result<Vec<Piece>, Malformed> {
         // Only between batches, so that a number has one meaning in each.
         if self.numbers.len() == MAX_FILES {
             self.numbers.clear();
             self.differed.clear();
         }
-        let (mut pieces, mut taken, mut at) = (Vec::new(), 0, 0);
+        let (mut pieces, mut packed, mut at) = (Vec::new(), Vec::new(), 0);
         for frame in record::frames(bytes) {
-            let (head, start) = (frame.head, at);
+            let head = frame.head;
             if head.tag() == Tag::Digest || head.length() > MAX_PAYLOAD {
                 return Err(Malformed);
             }
             at += head.size();
-            let source = descriptors.see(frame, &self.roots, pid);
-            let piece = if head.length() < BLOCK {
-                continue;
-            } else if head.tag() == Tag::Bytes && descriptors.is_entering() {
-                let start = bytes.slice(start + HEAD_SIZE..).slice(..DIGEST_START);
-                Piece::Digest { head: head.0, start, hash: hash(&self.key, frame.payload) }
-            } else if let Some((path, offset)) = source.filter(|(_, offset)| offset.is_multiple_of(BLOCK as u64))
+            let (source, is_long) = (descriptors.see(frame, &self.roots, pid), head.length() >= BLOCK);
+            let piece = if is_long && head.tag() == Tag::Bytes && descriptors.is_entering() {
+                let start = Bytes::copy_from_slice(&frame.payload[..DIGEST_START]);
+                Piece::Digest { head: head.0, start, hash: self.hash(frame.payload) }
+            } else if let Some((path, offset)) = source.filter(|(_, at)| is_long && at.is_multiple_of(BLOCK as u64))
                 && let Some(file) = self.number(path)
             {
-                Piece::Range { head: head.0, file, offset, hash: hash(&self.key, frame.payload) }
+                Piece::Range { head: head.0, file, offset, hash: self.hash(frame.payload) }
             } else {
+                packing::pack(frame, &mut packed);
                 continue;
             };
-            pieces.extend((taken < start).then(|| Piece::Frames(bytes.slice(taken..start))));
+            pieces.extend(take_frames(&mut packed));
             pieces.push(piece);
-            taken = at;
         }
-        pieces.extend((taken < at).then(|| Piece::Frames(bytes.slice(taken..at))));
+        pieces.extend(take_frames(&mut packed));
         if at == bytes.len() { Ok(pieces) } else { Err(Malformed) }
     }
 
@@ -91,4 +89,8 @@ impl Shrinker {
     pub fn hash(&self, payload: &[u8]) -> [u8; 32] {
         hash(&self.key, payload)
     }
+}
+
+fn take_frames(packed: &mut Vec<u8>) -> Option<Piece> {
+    (!packed.is_empty()).then(|| Piece::Frames(std::mem::take(packed).into()))
 }

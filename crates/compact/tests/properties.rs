@@ -140,7 +140,7 @@ fn a_leader_cannot_log_a_digest_or_half_a_frame() {
     let mut log = Log::default();
     log.frame(Frame::new(Head::new(Tag::Digest, 1, 0, 0), &[0; 2048]));
     for bytes in [log.0.clone(), log.0[..100].to_vec()] {
-        let outcome = Shrinker::new(KEY, Vec::new()).shrink(&bytes.into(), &mut Descriptors::default(), 0);
+        let outcome = Shrinker::new(KEY, Vec::new()).shrink(&bytes, &mut Descriptors::default(), 0);
         assert_eq!(outcome.err(), Some(Malformed));
     }
 }

@@ -207,12 +207,21 @@ impl Peer<'_> {
             }
             relayed.feed.get().publish(Urgency::Waiting);
         }
-        if let Some(ticket) = relayed.closing.take_if(|_| relayed.backlog.is_empty()) {
+        self.acknowledge(id);
+        self.close_if_fed(id);
+        self.close_if_fed(self.site.process_of(id));
+        Ok(())
+    }
+
+    /// A closed log's follower may be ended, so it must first have all that is left to check, in every thread.
+    fn close_if_fed(&mut self, id: LogId) {
+        let Some(ticket) = self.logs.get(&id).and_then(|relayed| relayed.closing) else { return };
+        let mut waiting = self.logs.iter().filter(|(_, relayed)| !relayed.backlog.is_empty());
+        if !waiting.any(|(other, _)| *other == id || self.site.process_of(*other) == id) {
+            self.logs.entry(id).and_modify(|relayed| relayed.closing = None);
             self.site.logs.entry(id).and_modify(|log| log.page.status.ticket.store(ticket, Release));
             self.site.close(id);
         }
-        self.acknowledge(id);
-        Ok(())
     }
 
     /// Tells the supervisor how far the follower is, and asks the follower to ring when that next matters.

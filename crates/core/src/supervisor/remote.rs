@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use bytes::Bytes;
 use mvx_abi::record::MAX_PAYLOAD;
 use mvx_compact::{Descriptors, DigestKey, Shrinker};
 use mvx_link::{Connection, Key, Transport};
@@ -183,7 +182,7 @@ impl Remotes {
                 if let Some(calls) = calls {
                     any = true;
                     // A copy, since a hijacked leader could change the bytes while they are parsed.
-                    let bytes = Bytes::copy_from_slice(bytes);
+                    let bytes = bytes.to_vec();
                     let pieces = remote.shrinker.shrink(&bytes, descriptors, log.pid).map_err(|_| corrupt())?;
                     for (number, path) in remote.shrinker.new_files() {
                         remote.outbox.send(ToPeer::File { number, path });
