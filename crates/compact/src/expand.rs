@@ -131,7 +131,6 @@ fn add_frame(bytes: &mut Vec<u8>, head: Head) -> Result<&mut [u8], Malformed> {
     }
     let start = bytes.len();
     bytes.extend_from_slice(&head.0.to_le_bytes());
-    // Appended whole, since an unoptimized `resize` goes byte by byte.
     bytes.extend_from_slice(&ZEROS[..head.size() - HEAD_SIZE]);
     Ok(&mut bytes[start + HEAD_SIZE..][..head.length()])
 }

@@ -60,7 +60,7 @@ fn missing_program(sandbox: &Sandbox) -> Result<()> {
     expect_refusal(sandbox, &hosts.daemon.mode(), "./fresh", &["fresh", "missing"])
 }
 
-/// An address for documentation belongs to no device, so a build with the feature refuses too.
+/// The cable is no RDMA device, so a build with the feature refuses too.
 fn rdma_unavailable(sandbox: &Sandbox) -> Result<()> {
     let hosts = TwoHosts::new(sandbox, "tcp")?;
     let options = ["--follower", &hosts.daemon.address, "--key", &sandbox.aside("key"), "--transport", "rdma"];
@@ -128,7 +128,6 @@ fn partition(sandbox: &Sandbox, transport: &'static str) -> Result<()> {
     expect_stop(job, FAILED, &["lost follower 1"])
 }
 
-/// Over QUIC nothing tells the daemon, which waits out the leader's silence.
 fn leader_killed(sandbox: &Sandbox, transport: &'static str) -> Result<()> {
     let daemon = Daemon::start(sandbox, transport)?;
     let job = echoing(sandbox, &daemon, TIMEOUT)?;

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-const SIZE: u64 = 3_000_008;
+const SIZE: u64 = 2_000_200;
 
 pub fn register(suite: &mut Suite) {
     add(suite, "static_matches", matches);
@@ -20,7 +20,7 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn edition(name: char) -> String {
-    (0..SIZE / 8).map(|number| format!("{name}{number:06}\n")).collect()
+    (0..SIZE / 200).map(|number| format!("{name}{number:06}{}\n", " ".repeat(192))).collect()
 }
 
 /// Both hosts have the same `site/data`.
@@ -56,7 +56,7 @@ fn matches(sandbox: &Sandbox) -> Result<()> {
 fn differs(sandbox: &Sandbox) -> Result<()> {
     let setting = set_up(sandbox)?;
     let (hosts, same) = (&setting.0, edition('a'));
-    for copy in [edition('b'), same.replace("a300000", "b300000"), same[..100_000].into()] {
+    for copy in [edition('b'), same.replace("a007000", "b007000"), same[..100_000].into()] {
         hosts.give("site/data", copy)?;
         print(sandbox, &setting, READ)?;
     }
