@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use bytemuck::{Contiguous, Pod, Zeroable};
 use linux_raw_sys::errno::EPROTO;
 use linux_raw_sys::general::*;
-use linux_raw_sys::prctl::PR_GET_TID_ADDRESS;
+use linux_raw_sys::prctl::{PR_GET_TID_ADDRESS, PR_SET_NAME};
 use mvx_abi::canonical::Memory;
 use mvx_abi::control::{Ask, Layout, Settings};
 use mvx_abi::table::kinds::PATH_MAX;
@@ -154,7 +154,10 @@ fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u6
     let name = vectors.get(Auxiliary::ProgramName).and_then(|name| ProgramMemory.text(name, PATH_MAX).ok());
     thread.tell(Note::ProgramName, name.unwrap_or_default());
     if let Some(name) = thread.hear(Note::ProgramName) {
-        vectors.set(Auxiliary::ProgramName, sys::address_of([name, &[0]].concat().leak()));
+        let name = &*[name, &[0]].concat().leak();
+        vectors.set(Auxiliary::ProgramName, sys::address_of(name));
+        // Run from a descriptor, a follower would show in `ps` under that number.
+        let _ = sys::for_program(__NR_prctl, [PR_SET_NAME.into(), sys::address_of(libraries::file_name(name))]);
     }
     thread.end_record();
 

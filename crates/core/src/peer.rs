@@ -10,7 +10,6 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Release;
-use std::time::Duration;
 
 use bytes::Bytes;
 use mvx_abi::Arch;
@@ -42,6 +41,16 @@ struct Relayed {
     told: (u64, u64, u32),
     /// The position at the last tick, and whether the trail has been sent since the follower stood there.
     stood: (u64, bool),
+}
+
+impl Relayed {
+    fn append(&mut self, bytes: &[u8], calls: u64) -> Result<(), String> {
+        if !self.feed.get().append(bytes, calls) {
+            return Err("the leader sent more than the window holds".into());
+        }
+        self.feed.get().publish(Urgency::Waiting);
+        Ok(())
+    }
 }
 
 struct Peer<'a> {
@@ -90,7 +99,7 @@ async fn follow(
     let mut peer = Peer { site, outbox, logs: HashMap::new(), allowed, copies: Copies::new(launch.digest_key) };
     let outcome = async {
         peer.launch(launch, &program).map_err(|error| format!("cannot run {}: {error}", program.path.display()))?;
-        peer.run(receiver, launch.patience).await
+        peer.run(receiver, launch).await
     };
     let outcome = outcome.await;
     peer.site.shut_down().await;
@@ -140,8 +149,8 @@ impl Peer<'_> {
         }
     }
 
-    async fn run(&mut self, receiver: &mut Receiver, patience: Duration) -> Result<(), String> {
-        let (mut clock, mut silent_ticks) = (Clock::new(patience), 0);
+    async fn run(&mut self, receiver: &mut Receiver, launch: &Launch) -> Result<(), String> {
+        let (mut clock, mut silent_ticks) = (Clock::new(launch.timeout), 0);
         loop {
             let tidies = self.site.needs_tidying();
             tokio::select! {
@@ -151,7 +160,7 @@ impl Peer<'_> {
                 },
                 happening = self.site.next() => self.pass_on(happening)?,
                 tick = clock.next(tidies, false) => match tick {
-                    Tick::Watch if clock.is_overdue(silent_ticks) => return Err("the leader's host has gone silent".into()),
+                    Tick::Watch if clock.span(silent_ticks) >= launch.patience => return Err("the leader's host has gone silent".into()),
                     Tick::Watch => (silent_ticks, ()) = (silent_ticks + 1, self.send_news()),
                     _ => self.site.tidy(),
                 },
@@ -168,6 +177,10 @@ impl Peer<'_> {
                     }
                     self.feed(log)?;
                 }
+            }
+            ToPeer::Verbatim { log, bytes, calls } => {
+                self.logs.get_mut(&log).map_or(Ok(()), |relayed| relayed.append(&bytes, calls))?;
+                self.acknowledge(log);
             }
             ToPeer::File { number, path } => self.copies.name(number, path).map_err(malformed)?,
             ToPeer::Payload { log, bytes } => {
@@ -202,10 +215,7 @@ impl Peer<'_> {
     fn feed(&mut self, id: LogId) -> Result<(), String> {
         let Some(relayed) = self.logs.get_mut(&id) else { return Ok(()) };
         while let Some((bytes, calls)) = relayed.backlog.take() {
-            if !relayed.feed.get().append(&bytes, calls) {
-                return Err("the leader sent more than the window holds".into());
-            }
-            relayed.feed.get().publish(Urgency::Waiting);
+            relayed.append(&bytes, calls)?;
         }
         self.acknowledge(id);
         self.close_if_fed(id);

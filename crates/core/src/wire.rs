@@ -23,6 +23,12 @@ pub enum ToPeer {
         parent: LogId,
         is_thread: bool,
     },
+    /// More of a log as it is, for a peer that never gets `Records`.
+    Verbatim {
+        log: LogId,
+        bytes: Bytes,
+        calls: u64,
+    },
     /// More of a log, and how many calls it now holds.
     Records {
         log: LogId,
@@ -64,6 +70,8 @@ pub struct Launch {
     pub digest_key: DigestKey,
     /// How long either end may be silent.
     pub patience: std::time::Duration,
+    /// The run's `--timeout`, which sets how often the peer sends news.
+    pub timeout: std::time::Duration,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -46,6 +46,10 @@ impl Clock {
 
     /// Whether this many `Watch` ticks are as long as the timeout.
     pub fn is_overdue(&self, ticks: u32) -> bool {
-        self.watch.period().saturating_mul(ticks) >= self.timeout
+        self.span(ticks) >= self.timeout
+    }
+
+    pub fn span(&self, ticks: u32) -> Duration {
+        self.watch.period().saturating_mul(ticks)
     }
 }

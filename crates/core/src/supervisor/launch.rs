@@ -97,6 +97,7 @@ pub async fn launch(job: &Job, inheritance: Inheritance, report: &mut Report) ->
                 stack_limit,
                 rules: options.rules,
                 digest_key: remote::new_digest_key()?,
+                timeout: options.timeout,
                 patience: if plan.host.is_some() {
                     remote::LEADER_SILENCE.max(options.timeout)
                 } else {

@@ -177,20 +177,22 @@ impl Remotes {
         for remote in &mut self.remotes {
             let Some((tap, descriptors)) = remote.taps.get_mut(&id) else { continue };
             let (reader, corrupt) = (tap.get(), || diagnosis::corruption(Some(log), remote.index));
-            loop {
+            while !reader.ask_for_more(rest) {
                 let (bytes, calls) = reader.take_all().map_err(|_| corrupt())?;
                 if let Some(calls) = calls {
                     any = true;
                     // A copy, since a hijacked leader could change the bytes while they are parsed.
                     let bytes = bytes.to_vec();
+                    if remote.own_peer.is_some() && self.static_paths.is_empty() {
+                        // Within one host, hashing and packing cost more than the bytes that they save.
+                        remote.outbox.send(ToPeer::Verbatim { log: id, bytes: bytes.into(), calls });
+                        continue;
+                    }
                     let pieces = remote.shrinker.shrink(&bytes, descriptors, log.pid).map_err(|_| corrupt())?;
                     for (number, path) in remote.shrinker.new_files() {
                         remote.outbox.send(ToPeer::File { number, path });
                     }
                     remote.outbox.send(ToPeer::Records { log: id, pieces, calls });
-                }
-                if reader.ask_for_more(rest) {
-                    break;
                 }
             }
         }
