@@ -16,5 +16,6 @@ mod supervisor;
 mod wire;
 
 pub use error::{Error, ErrorKind};
+pub use os::children::is_stopped;
 pub use os::reexec::spawn_core;
 pub use peer::Daemon;

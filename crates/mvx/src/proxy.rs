@@ -72,16 +72,11 @@ fn relay(child: &mut Child, say: impl Fn(&dyn std::fmt::Display)) -> io::Result<
         match has_message.then(|| child.receive()) {
             Some(None) => return Ok(()),
             Some(Some(FromCore::Warning(text))) => say(&text),
-            Some(Some(FromCore::Stopped { signal })) if is_stopped(child.id()) => take_default_action(signal),
+            // The program may have been continued since the core saw it stop.
+            Some(Some(FromCore::Stopped { signal })) if mvx_core::is_stopped(child.id()) => take_default_action(signal),
             _ => {}
         }
     }
-}
-
-/// The program may have been continued since the core saw it stop.
-fn is_stopped(pid: u32) -> bool {
-    std::fs::read(format!("/proc/{pid}/stat"))
-        .is_ok_and(|stat| matches!(stat.rsplit(|byte| *byte == b')').next(), Some([b' ', b'T', ..])))
 }
 
 fn take_default_action(number: i32) {

@@ -87,11 +87,6 @@ impl<'a, S: Storage, H: Host> Writer<'a, S, H> {
         self.wait_for((self.position, self.calls));
     }
 
-    /// Whether every reader has agreed to the first `calls` calls.
-    pub fn is_agreed(&self, calls: u64) -> bool {
-        self.readers().all(|reader| reader.calls() >= calls)
-    }
-
     pub fn calls(&self) -> u64 {
         self.calls
     }

@@ -191,7 +191,7 @@ fn a_closed_reader_frees_the_writer() {
         (1..=3).for_each(|value| push(&mut writer, value));
         writer.count_call();
         writer.await_agreement();
-        assert!(log.readers[0].is_closed() && writer.is_agreed(1));
+        assert!(log.readers[0].is_closed() && log.readers[0].calls() == 0);
         core.join().unwrap();
     });
 }

@@ -94,6 +94,9 @@ pub fn mismatch(log: &Log, place: usize) -> Divergence {
             (DivergenceKind::Argument, Some(difference.argument), difference.offset);
         divergence.variants.iter_mut().zip(difference.values).for_each(|(witness, value)| witness.value = Some(value));
     }
+    if sides.iter().any(|(_, record)| record.line() == Call::LOCK) {
+        divergence.hint = Some("threads that share data outside pthread locks need --threads serial".into());
+    }
     divergence
 }
 

@@ -51,6 +51,12 @@ pub fn reap() {
     }
 }
 
+/// Whether any process is stopped at this moment, by a signal or a debugger.
+pub fn is_stopped(pid: u32) -> bool {
+    let status = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    matches!(status.rsplit(|byte| *byte == b')').next(), Some([b' ', b'T' | b't', ..]))
+}
+
 /// Blocks a set of signals, and gives them as they come.
 pub struct Signals(AsyncFd<OwnedFd>, SignalFd);
 

@@ -7,6 +7,7 @@ use mvx_ring::pages::Phase;
 
 use super::Stop;
 use super::clock::Clock;
+use crate::os::children::is_stopped;
 use crate::site::{Log, LogId, Site};
 use crate::{Error, ErrorKind, diagnosis};
 
@@ -82,11 +83,6 @@ fn delays(site: &Site, id: LogId, log: &Log) -> Vec<(Delay, u64)> {
         delays.push((Delay::Loading, leader.position()));
     }
     delays
-}
-
-fn is_stopped(pid: u32) -> bool {
-    let status = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    matches!(status.rsplit(|byte| *byte == b')').next(), Some([b' ', b'T' | b't', ..]))
 }
 
 fn verdict(log: &Log, delay: Delay, timeout: Duration) -> Option<Stop> {
