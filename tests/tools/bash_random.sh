@@ -1,3 +1,4 @@
+# shellcheck shell=bash disable=SC2016 # The monitored shell expands these.
 # The variants agree on $RANDOM, in subshells too; runs differ; and a seed of the script's own still decides.
 draw='echo $RANDOM $RANDOM $RANDOM "$(echo $RANDOM)"'
 first=$(monitored bash -c "$draw")

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # The driver sets `prefix`.
 # A signal for the program names its true sender, though it went through mvx.
 mkfifo ready
 (exec "${prefix[@]}" /usr/bin/python3 -c '

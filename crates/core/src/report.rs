@@ -1,9 +1,6 @@
 //! The report of a run. Its JSON is a fixed interface: fields are added, never changed.
 
 use std::fmt;
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -111,19 +108,6 @@ impl Report {
     pub(crate) fn new() -> Self {
         let (variants, divergences, notes) = Default::default();
         Self { format: 1, outcome: Outcome::Failed, variants, calls: Calls::default(), divergences, error: None, notes }
-    }
-
-    /// Only its owner may read it, since it holds some of the program's data.
-    pub(crate) fn open(path: &Path) -> io::Result<std::fs::File> {
-        std::fs::OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)
-    }
-
-    pub(crate) fn write(&self, path: &Path) -> io::Result<()> {
-        let mut file = Self::open(path)?;
-        if file.metadata()?.is_file() {
-            file.set_len(0)?;
-        }
-        file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())
     }
 }
 

@@ -18,20 +18,12 @@ use crate::site::{FIRST_LOG, Site};
 use crate::wire::Launch;
 use crate::{Error, ErrorKind};
 
-pub fn unwritable(path: &Path, error: &std::io::Error) -> Error {
-    Error::new(ErrorKind::Options, format_args!("cannot write the report {}: {error}", path.display()))
-}
-
 /// Fixes the meaning of the options' paths, and then moves to the program's folder.
 pub fn prepare(job: &mut Job) -> Result<(), Error> {
     let options = &mut job.options;
     let builds = options.builds.iter_mut().filter(|_| job.folder.is_some());
     for path in options.report.iter_mut().chain(&mut options.key).chain(&mut options.static_paths).chain(builds) {
         *path = std::path::absolute(&*path).doing("resolve a path of the options")?;
-    }
-    if let Some(path) = options.report.take() {
-        Report::open(&path).map_err(|error| unwritable(&path, &error))?;
-        options.report = Some(path);
     }
     options.check()?;
     let enter = |folder: &PathBuf| std::env::set_current_dir(folder).doing(&format!("enter {}", folder.display()));

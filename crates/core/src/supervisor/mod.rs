@@ -5,6 +5,7 @@ pub mod clock;
 mod launch;
 mod leader;
 mod remote;
+mod report_file;
 mod watchdog;
 
 use std::collections::HashSet;
@@ -24,6 +25,7 @@ use crate::{Error, ErrorKind};
 use caller::{Caller, Order};
 use clock::{Clock, Tick};
 use remote::Remotes;
+use report_file::ReportFile;
 use watchdog::Watchdog;
 
 /// The report keeps this many notes, however many a program provokes.
@@ -54,6 +56,7 @@ struct Run<'a> {
     caller: &'a mut Caller,
     options: &'a Options,
     report: &'a mut Report,
+    file: Option<&'a ReportFile>,
     next_log: LogId,
     execs: leader::Execs,
     /// The calls of the logs that are over.
@@ -67,21 +70,44 @@ pub(crate) async fn serve(mut pipe: Pipe, inheritance: Inheritance) -> io::Resul
     let Some(ToCore::Run(job)) = pipe.receive().await else { return Ok(()) };
     let mut job: Job = *job;
     let (mut caller, mut report) = (Caller::new(pipe, job.proxy.is_some())?, Report::new());
+    let file = match job.options.report.as_deref().map(ReportFile::open).transpose() {
+        Ok(file) => file,
+        Err(error) => {
+            caller.finish(Err(error), false).await;
+            return Ok(());
+        }
+    };
     let outcome = match launch::prepare(&mut job) {
-        Ok(()) => supervise(&job, inheritance, &mut caller, &mut report).await,
+        Ok(()) => supervise(&job, inheritance, &mut caller, (&mut report, file.as_ref())).await,
         Err(error) => Err(error.into()),
     };
-    let outcome = conclude(outcome, &mut report, &job.options);
+    let outcome = conclude(outcome, &mut report, file.as_ref());
     caller.finish(outcome, false).await;
     Ok(())
 }
 
-async fn supervise(job: &Job, inheritance: Inheritance, caller: &mut Caller, report: &mut Report) -> Result<i32, Stop> {
+async fn supervise(
+    job: &Job,
+    inheritance: Inheritance,
+    caller: &mut Caller,
+    (report, file): (&mut Report, Option<&ReportFile>),
+) -> Result<i32, Stop> {
     let (site, remotes) = launch::launch(job, inheritance, report).await?;
     caller.tell(FromCore::Started { pid: report.variants[0].pid }).await;
     let (options, execs, counted, noted) = (&job.options, Default::default(), Calls::default(), HashSet::new());
-    let mut run =
-        Run { site, remotes, caller, options, report, next_log: FIRST_LOG + 1, execs, counted, status: None, noted };
+    let mut run = Run {
+        site,
+        remotes,
+        caller,
+        options,
+        report,
+        file,
+        next_log: FIRST_LOG + 1,
+        execs,
+        counted,
+        status: None,
+        noted,
+    };
     let outcome = run.run().await;
     run.site.shut_down().await;
     run.count_calls();
@@ -90,7 +116,7 @@ async fn supervise(job: &Job, inheritance: Inheritance, caller: &mut Caller, rep
 }
 
 /// Completes the report, and writes it.
-fn conclude(outcome: Result<i32, Stop>, report: &mut Report, options: &Options) -> Result<Finish, Error> {
+fn conclude(outcome: Result<i32, Stop>, report: &mut Report, file: Option<&ReportFile>) -> Result<Finish, Error> {
     let status = match outcome {
         Ok(status) => Ok(status),
         Err(Stop::Killed) => Ok(libc::SIGKILL),
@@ -107,10 +133,7 @@ fn conclude(outcome: Result<i32, Stop>, report: &mut Report, options: &Options) 
         Ok(status) if libc::WIFSIGNALED(status) => Outcome::Signalled,
         Ok(_) => Outcome::Exited,
     };
-    let written = options
-        .report
-        .as_ref()
-        .map_or(Ok(()), |path| report.write(path).map_err(|error| launch::unwritable(path, &error)));
+    let written = file.map_or(Ok(()), |file| file.write(report));
     // A divergence matters more than its file.
     status.and_then(|status| {
         written
@@ -153,7 +176,7 @@ impl Run<'_> {
         };
         if self.site.logs.values().any(|log| !log.members[0].is_gone()) {
             self.count_calls();
-            self.caller.finish(conclude(Ok(status), self.report, self.options), true).await;
+            self.caller.finish(conclude(Ok(status), self.report, self.file), true).await;
         }
     }
 
