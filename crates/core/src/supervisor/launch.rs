@@ -22,7 +22,7 @@ use crate::{Error, ErrorKind};
 pub fn prepare(job: &mut Job) -> Result<(), Error> {
     let options = &mut job.options;
     let builds = options.builds.iter_mut().filter(|_| job.folder.is_some());
-    for path in options.report.iter_mut().chain(&mut options.key).chain(&mut options.static_paths).chain(builds) {
+    for path in options.key.iter_mut().chain(&mut options.static_paths).chain(builds) {
         *path = std::path::absolute(&*path).doing("resolve a path of the options")?;
     }
     options.check()?;
