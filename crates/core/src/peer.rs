@@ -17,7 +17,7 @@ use mvx_abi::control::{HIDDEN_MARK, MAX_VARIANTS, Settings, Trail};
 use mvx_compact::{Backlog, Copies, Malformed};
 use mvx_link::{Connection, Receiver};
 use mvx_ring::Urgency;
-use mvx_ring::pages::LOG_CAPACITY;
+use mvx_ring::pages::{CursorPage, LOG_CAPACITY};
 
 use crate::os::shared::Feed;
 use crate::os::spawn::Role;
@@ -41,6 +41,11 @@ struct Relayed {
     told: (u64, u64, u32),
     /// The position at the last tick, and whether the trail has been sent since the follower stood there.
     stood: (u64, bool),
+}
+
+/// A follower's position, calls and phase, as `FromPeer::Progress` carries them.
+fn progress(cursor: &CursorPage) -> (u64, u64, u32) {
+    (cursor.side.position(), cursor.side.calls(), cursor.status.phase() as u32)
 }
 
 impl Relayed {
@@ -241,9 +246,8 @@ impl Peer<'_> {
         else {
             return;
         };
-        let progress = || (cursor.side.position(), cursor.side.calls(), cursor.status.phase() as u32);
         loop {
-            let (writer, (position, calls, _)) = (relayed.feed.get(), progress());
+            let (writer, (position, calls, _)) = (relayed.feed.get(), progress(cursor));
             // The leader waits for agreement, for room, or for all that it wrote to be acted on.
             let room = position + LOG_CAPACITY as u64 / 4;
             writer.ask_for(match writer.position() {
@@ -255,7 +259,7 @@ impl Peer<'_> {
                 break;
             }
         }
-        let now @ (position, calls, phase) = progress();
+        let now @ (position, calls, phase) = progress(cursor);
         if (position, calls) != (relayed.told.0, relayed.told.1) {
             relayed.told = now;
             self.outbox.send(FromPeer::Progress { log: id, position, calls, phase });
@@ -267,8 +271,7 @@ impl Peer<'_> {
         self.site.interrupt_followers();
         for (id, relayed) in &mut self.logs {
             let Some((_, cursor)) = self.site.logs.get(id).and_then(|log| log.followers().next()) else { continue };
-            let now @ (position, calls, phase) =
-                (cursor.side.position(), cursor.side.calls(), cursor.status.phase() as u32);
+            let now @ (position, calls, phase) = progress(cursor);
             let has_changed = std::mem::replace(&mut relayed.told, now) != now;
             if has_changed {
                 self.outbox.send(FromPeer::Progress { log: *id, position, calls, phase });
@@ -286,7 +289,7 @@ impl Peer<'_> {
 
     fn send_trail(&self, id: LogId) {
         if let Some(cursor) = self.site.logs.get(&id).and_then(|log| log.members[0].cursor.as_ref()) {
-            let (position, calls, phase) = (cursor.side.position(), cursor.side.calls(), cursor.status.phase() as u32);
+            let (position, calls, phase) = progress(cursor);
             self.outbox
                 .send(FromPeer::Trail { log: id, bytes: Bytes::copy_from_slice(bytemuck::bytes_of(&*cursor.trail())) });
             self.outbox.send(FromPeer::Progress { log: id, position, calls, phase });
