@@ -6,9 +6,15 @@ mod bad_input;
 mod cli;
 mod divergence;
 mod example;
+mod foreign;
+mod front;
+mod guards;
 mod harness;
+mod held;
+mod insight;
 mod options;
 mod programs;
+mod recovery;
 mod remote;
 mod servers;
 mod service;
@@ -32,11 +38,15 @@ impl Suite {
     fn add(&mut self, family: &str, name: &str, test: impl Fn(&Sandbox, Place) -> Result<()> + Clone + Send + 'static) {
         for place in Place::ALL {
             let test = test.clone();
-            self.0.push(Trial::test(format!("{family}::{place}::{name}"), move || {
-                let sandbox = Sandbox::new()?;
-                test(&sandbox, place).map_err(|error| format!("{error:#}\n{}", sandbox.transcript()).into())
-            }));
+            self.add_once(&format!("{family}::{place}::{name}"), move |sandbox| test(sandbox, place));
         }
+    }
+
+    fn add_once(&mut self, name: &str, test: impl FnOnce(&Sandbox) -> Result<()> + Send + 'static) {
+        self.0.push(Trial::test(name, move || {
+            let sandbox = Sandbox::new()?;
+            test(&sandbox).map_err(|error| format!("{error:#}\n{}", sandbox.transcript()).into())
+        }));
     }
 
     fn add_all(&mut self, family: &str, tests: &[(&str, Test)]) {
@@ -57,6 +67,12 @@ fn main() -> Result<ExitCode> {
     tools::register(&mut suite)?;
     servers::register(&mut suite);
     remote::register(&mut suite);
+    foreign::register(&mut suite)?;
+    held::register(&mut suite)?;
+    recovery::register(&mut suite)?;
+    front::register(&mut suite)?;
+    insight::register(&mut suite)?;
+    guards::register(&mut suite)?;
     example::register(&mut suite);
     Ok(libtest_mimic::run(&Arguments::from_args(), suite.0).exit_code())
 }

@@ -112,6 +112,10 @@ pub struct Options {
     pub report: Option<PathBuf>,
     /// Folders whose files a follower's host may have too.
     pub static_paths: Vec<PathBuf>,
+    /// Roots for programs of other architectures, which run under qemu-user.
+    pub sysroots: Vec<PathBuf>,
+    /// The programs, and folders of programs, that the run may exec. `None` allows any.
+    pub exec_allow: Option<Vec<PathBuf>>,
 }
 
 impl Default for Options {
@@ -126,6 +130,8 @@ impl Default for Options {
             timeout: Duration::from_secs(10),
             report: None,
             static_paths: Vec::new(),
+            sysroots: Vec::new(),
+            exec_allow: None,
         }
     }
 }

@@ -41,6 +41,9 @@ pub struct Variant {
     /// Of its first process, on its own host.
     pub pid: u32,
     pub program: String,
+    /// The protections that this variant lacks, because of its host or its program.
+    #[serde(default)]
+    pub missing: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

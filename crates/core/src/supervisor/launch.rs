@@ -53,7 +53,7 @@ fn plan<'a>(job: &'a Job, path: &Path) -> Result<Vec<Plan<'a>>, Error> {
     Ok(plans)
 }
 
-pub async fn launch(job: &Job, inheritance: Inheritance, report: &mut Report) -> Result<(Site, Remotes), Error> {
+pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -> Result<(Site, Remotes), Error> {
     let options = &job.options;
     let path = program::find(&job.program, &job.environment)?;
     let plans = plan(job, &path)?;
@@ -102,7 +102,7 @@ pub async fn launch(job: &Job, inheritance: Inheritance, report: &mut Report) ->
                 0 => site.launch(
                     0,
                     (&path, &job.arguments, &job.environment),
-                    Role::Leader { inheritance: &inheritance, proxy: job.proxy },
+                    Role::Leader { inheritance, proxy: job.proxy },
                 ),
                 _ => {
                     let command = (&*program::descriptor_path(&plan.program.file), &*plan.arguments, &*job.environment);
@@ -113,10 +113,9 @@ pub async fn launch(job: &Job, inheritance: Inheritance, report: &mut Report) ->
         };
         let role = if index == 0 { report::Role::Leader } else { report::Role::Follower };
         let (host, program) = (plan.host.unwrap_or("local").into(), plan.program.path.display().to_string());
-        variants.insert(0, Variant { index, role, host, arch, pid, program });
+        variants.insert(0, Variant { index, role, host, arch, pid, program, missing: Vec::new() });
     }
     report.variants = variants;
     remotes.tap(FIRST_LOG, &site);
-    inheritance.release().doing("close the caller's descriptors")?;
     Ok((site, remotes))
 }

@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use mvx_ring::pages::Phase;
 
 use crate::diagnosis::{self, printable};
+use crate::error::Doing;
 use crate::job::{Finish, FromCore, Job, Options, ToCore};
 use crate::os::pipe::Pipe;
 use crate::os::shared::Waker;
@@ -92,7 +93,8 @@ async fn supervise(
     caller: &mut Caller,
     (report, file): (&mut Report, Option<&ReportFile>),
 ) -> Result<i32, Stop> {
-    let (site, remotes) = launch::launch(job, inheritance, report).await?;
+    let (site, remotes) = launch::launch(job, &inheritance, report).await?;
+    inheritance.release().doing("close the caller's descriptors")?;
     caller.tell(FromCore::Started { pid: report.variants[0].pid }).await;
     let (options, execs, counted, noted) = (&job.options, Default::default(), Calls::default(), HashSet::new());
     let mut run = Run {
