@@ -111,6 +111,24 @@ impl Command {
         self
     }
 
+    /// Adds the root of a [`variant`](Self::variant) of another architecture, which then runs under qemu-user.
+    pub fn sysroot(&mut self, root: impl AsRef<Path>) -> &mut Self {
+        self.options.sysroots.push(root.as_ref().into());
+        self
+    }
+
+    /// Lets the run exec only what [`exec_allow`](Self::exec_allow) names: nothing, if that is never called.
+    pub fn restrict_exec(&mut self) -> &mut Self {
+        self.options.exec_allow.get_or_insert_default();
+        self
+    }
+
+    /// Adds a program, or a folder of programs, that the run may exec, and forbids all that are not added.
+    pub fn exec_allow(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.options.exec_allow.get_or_insert_default().push(path.as_ref().into());
+        self
+    }
+
     /// Adds a follower on the host that runs `mvx follow` at `HOST:PORT`. Needs a [`key`](Self::key).
     pub fn follower(&mut self, address: impl Into<String>) -> &mut Self {
         self.options.followers.push(address.into());

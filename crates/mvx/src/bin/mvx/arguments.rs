@@ -50,6 +50,9 @@ pub struct Exec {
     /// Add a follower that runs another build of PROGRAM, with the same arguments
     #[arg(long, value_name = "PATH", env = "MVX_VARIANT")]
     variant: Vec<PathBuf>,
+    /// The root of a --variant of another architecture, which then runs under qemu-user
+    #[arg(long, value_name = "DIR", env = "MVX_SYSROOT")]
+    sysroot: Vec<PathBuf>,
     /// Add a follower on a host that runs `mvx follow`
     #[arg(long, value_name = "HOST:PORT", env = "MVX_FOLLOWER", value_delimiter = ',')]
     follower: Vec<String>,
@@ -77,6 +80,9 @@ pub struct Exec {
     /// A folder or file that followers' hosts may have too; data that matches their copy is not sent
     #[arg(long = "static", value_name = "PATH", env = "MVX_STATIC")]
     static_paths: Vec<PathBuf>,
+    /// A program, or a folder of programs, that PROGRAM may exec [default: any]
+    #[arg(long, value_name = "PATH", env = "MVX_EXEC_ALLOW")]
+    exec_allow: Vec<PathBuf>,
     /// A TOML file with these options under the same names; flags win
     #[arg(long, value_name = "FILE", env = "MVX_CONFIG")]
     config: Option<PathBuf>,
@@ -134,6 +140,11 @@ impl Exec {
         either(self.variant, file.variant).iter().for_each(|build| _ = command.variant(build));
         either(self.follower, file.follower).iter().for_each(|address| _ = command.follower(address));
         either(self.static_paths, file.r#static).iter().for_each(|path| _ = command.static_path(path));
+        either(self.sysroot, file.sysroot).iter().for_each(|root| _ = command.sysroot(root));
+        if let Some(allowed) = Some(self.exec_allow).filter(|flags| !flags.is_empty()).or(file.exec_allow) {
+            command.restrict_exec();
+            allowed.iter().for_each(|path| _ = command.exec_allow(path));
+        }
         self.key.or(file.key).map(|file| command.key(file));
         self.transport.or(file.transport).map(|transport| command.transport(transport));
         self.policy.or(file.policy).map(|policy| command.policy(policy));

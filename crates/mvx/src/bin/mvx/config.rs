@@ -36,6 +36,10 @@ pub struct Config {
     pub report: Option<PathBuf>,
     #[serde(deserialize_with = "list")]
     pub r#static: Vec<PathBuf>,
+    #[serde(deserialize_with = "list")]
+    pub sysroot: Vec<PathBuf>,
+    #[serde(deserialize_with = "some_list")]
+    pub exec_allow: Option<Vec<PathBuf>>,
 }
 
 impl Config {
@@ -106,4 +110,8 @@ fn list<'a, D: Deserializer<'a>, T: Deserialize<'a>>(value: D) -> Result<Vec<T>,
         List::One(one) => vec![one],
         List::Many(many) => many,
     })
+}
+
+fn some_list<'a, D: Deserializer<'a>, T: Deserialize<'a>>(value: D) -> Result<Option<Vec<T>>, D::Error> {
+    list(value).map(Some)
 }
