@@ -1,5 +1,8 @@
 //! What a caller asks of a core, and what it hears back.
 
+mod event;
+mod operation;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::report::Report;
 use crate::{Error, ErrorKind};
+pub use event::Event;
+pub use operation::{CallClass, LogFormat, LogLevel, Logging, OnDivergence, Override};
 
 /// Which calls wait until every follower has agreed to them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +121,20 @@ pub struct Options {
     pub sysroots: Vec<PathBuf>,
     /// The programs, and folders of programs, that the run may exec. `None` allows any.
     pub exec_allow: Option<Vec<PathBuf>>,
+    pub on_divergence: OnDivergence,
+    /// How many restarts may follow each other without a run that lasts.
+    pub restart_limit: u32,
+    /// The folder for a core file of each process that is stopped at a divergence.
+    pub core_files: Option<PathBuf>,
+    /// Lets the kernel merge equal pages of local variants.
+    pub share_pages: bool,
+    /// `HOST:PORT` at which Prometheus metrics are served.
+    pub metrics: Option<String>,
+    pub logging: Logging,
+    /// The file that gets a line for each of the leader's calls.
+    pub trace: Option<PathBuf>,
+    /// Calls whose class is not the table's. Of two for one call, the later holds.
+    pub overrides: Vec<Override>,
 }
 
 impl Default for Options {
@@ -132,6 +151,14 @@ impl Default for Options {
             static_paths: Vec::new(),
             sysroots: Vec::new(),
             exec_allow: None,
+            on_divergence: OnDivergence::default(),
+            restart_limit: 5,
+            core_files: None,
+            share_pages: false,
+            metrics: None,
+            logging: Logging::default(),
+            trace: None,
+            overrides: Vec::new(),
         }
     }
 }
@@ -145,10 +172,15 @@ impl Options {
         self.transport.unwrap_or(if self.followers.is_empty() { Transport::Shm } else { Transport::Tcp })
     }
 
+    /// Leader included.
+    pub(crate) fn variants(&self) -> usize {
+        self.copies().saturating_add(self.builds.len() + self.followers.len())
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         let problem = if self.copies() == 0 {
             "--variants must be at least 1, the leader".into()
-        } else if self.copies().saturating_add(self.builds.len() + self.followers.len()) > MAX_VARIANTS {
+        } else if self.variants() > MAX_VARIANTS {
             format!("--variants, --variant and --follower may add up to at most {MAX_VARIANTS}")
         } else if self.timeout.is_zero() {
             "--timeout must be longer than zero".into()
@@ -156,8 +188,10 @@ impl Options {
             "a follower on another host needs --key; make one with `mvx keygen`".into()
         } else if !self.followers.is_empty() && self.transport() == Transport::Shm {
             "shared memory does not reach another host; use --transport tcp, quic or rdma".into()
+        } else if self.on_divergence == OnDivergence::Vote && self.variants() < 3 {
+            format!("--on-divergence vote needs at least 3 variants, not {}; use --variants 3", self.variants())
         } else {
-            return Ok(());
+            return self.overrides.iter().try_for_each(Override::check);
         };
         Err(Error::new(ErrorKind::Options, problem))
     }
@@ -207,6 +241,8 @@ pub enum FromCore {
         pid: u32,
     },
     Warning(String),
+    /// A caller that does not read misses events, and never holds the run up.
+    Event(Event),
     Stopped {
         signal: i32,
     },

@@ -1,8 +1,10 @@
 //! The report of a run. Its JSON is a fixed interface: fields are added, never changed.
 
-use std::fmt;
+mod divergence;
 
 use serde::{Deserialize, Serialize};
+
+pub use divergence::*;
 
 /// The status with which `mvx exec` ends after a divergence.
 pub const DIVERGED: u8 = 123;
@@ -19,6 +21,15 @@ pub struct Report {
     pub error: Option<String>,
     /// Warnings, and whatever made the checking weaker.
     pub notes: Vec<String>,
+    /// Each option in force that checks less than the defaults do.
+    #[serde(default)]
+    pub relaxations: Vec<String>,
+    /// The leader has gone on with no follower left to check it.
+    #[serde(default)]
+    pub unprotected: bool,
+    /// How often all variants were started again. `variants` are those of the last start.
+    #[serde(default)]
+    pub restarts: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +55,9 @@ pub struct Variant {
     /// The protections that this variant lacks, because of its host or its program.
     #[serde(default)]
     pub missing: Vec<String>,
+    /// Why the run went on without this variant, if it did.
+    #[serde(default)]
+    pub dropped: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,85 +77,51 @@ pub struct Calls {
     pub local: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What mvx did about a divergence.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Response {
+    pub action: Action,
+    /// The indices of the variants that the run went on without.
+    pub dropped: Vec<usize>,
+    /// Why the run was aborted, although the options asked for more.
+    pub obstacle: Option<String>,
+    /// The paths of the core files that were written.
+    pub core_files: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum DivergenceKind {
-    /// The variants made different calls.
-    Call,
-    /// They made the same call with different arguments.
-    Argument,
-    /// One faulted or died, and the others did not.
-    Crash,
-    /// One stayed away from a call that another had reached.
-    Timeout,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Divergence {
-    pub kind: DivergenceKind,
-    /// What happened, in a sentence.
-    pub summary: String,
-    /// The leader's call, or else the only one that was made.
-    pub syscall: Option<String>,
-    pub argument: Option<String>,
-    /// The first byte of the argument that differs.
-    pub offset: Option<u64>,
-    /// The process and thread, by their ids in the leader.
-    pub pid: u32,
-    pub tid: Option<u32>,
-    pub variants: Vec<Witness>,
-    /// The calls that led up to it, oldest first.
-    pub history: Vec<String>,
-    pub hint: Option<String>,
-}
-
-/// What one variant did.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Witness {
-    pub index: usize,
-    pub call: String,
-    /// Of the argument that differs; of a buffer, a window around the difference.
-    pub value: Option<String>,
+pub enum Action {
+    /// Every variant was stopped, and the run ended.
+    #[default]
+    Aborted,
+    /// Every variant was stopped, and new ones were started.
+    Restarted,
+    /// The minority was stopped, and the majority went on.
+    Outvoted,
+    /// The followers were stopped, and the leader went on unprotected.
+    Logged,
 }
 
 impl Report {
     pub(crate) fn new() -> Self {
-        let (variants, divergences, notes) = Default::default();
-        Self { format: 1, outcome: Outcome::Failed, variants, calls: Calls::default(), divergences, error: None, notes }
+        Self {
+            format: 1,
+            outcome: Outcome::Failed,
+            variants: Vec::new(),
+            calls: Calls::default(),
+            divergences: Vec::new(),
+            error: None,
+            notes: Vec::new(),
+            relaxations: Vec::new(),
+            unprotected: false,
+            restarts: 0,
+        }
     }
 }
 
 pub(crate) fn variant_name(index: usize) -> String {
     if index == 0 { "the leader".into() } else { format!("follower {index}") }
-}
-
-impl fmt::Display for Divergence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "variants diverged in process {}", self.pid)?;
-        if let Some(tid) = self.tid.filter(|tid| *tid != self.pid) {
-            write!(f, ", thread {tid}")?;
-        }
-        write!(f, ": {}", self.summary)?;
-        let label = |witness: &Witness| variant_name(witness.index).replace("the ", "") + ":";
-        for witness in &self.variants {
-            write!(f, "\n  {:<12} {}", label(witness), witness.call)?;
-        }
-        if let Some(argument) = &self.argument {
-            write!(
-                f,
-                "\n  {argument}{}:",
-                self.offset.map_or(String::new(), |offset| format!(", around byte {offset}"))
-            )?;
-        }
-        for (witness, value) in self.variants.iter().filter_map(|witness| Some((witness, witness.value.as_ref()?))) {
-            write!(f, "\n    {:<12} {value}", label(witness))?;
-        }
-        if !self.history.is_empty() {
-            write!(f, "\n  the calls before it:\n    {}", self.history.join("\n    "))?;
-        }
-        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
-    }
 }

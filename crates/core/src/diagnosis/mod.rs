@@ -47,6 +47,7 @@ fn bare(kind: DivergenceKind, summary: String) -> Divergence {
         variants,
         history,
         hint: None,
+        response: Default::default(),
     }
 }
 

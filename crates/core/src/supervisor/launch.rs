@@ -113,7 +113,7 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
         };
         let role = if index == 0 { report::Role::Leader } else { report::Role::Follower };
         let (host, program) = (plan.host.unwrap_or("local").into(), plan.program.path.display().to_string());
-        variants.insert(0, Variant { index, role, host, arch, pid, program, missing: Vec::new() });
+        variants.insert(0, Variant { index, role, host, arch, pid, program, missing: Vec::new(), dropped: None });
     }
     report.variants = variants;
     remotes.tap(FIRST_LOG, &site);

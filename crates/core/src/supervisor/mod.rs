@@ -71,6 +71,7 @@ pub(crate) async fn serve(mut pipe: Pipe, inheritance: Inheritance) -> io::Resul
     let Some(ToCore::Run(job)) = pipe.receive().await else { return Ok(()) };
     let mut job: Job = *job;
     let (mut caller, mut report) = (Caller::new(pipe, job.proxy.is_some())?, Report::new());
+    report.relaxations = job.options.relaxations();
     let file = match job.options.report.as_deref().map(ReportFile::open).transpose() {
         Ok(file) => file,
         Err(error) => {
