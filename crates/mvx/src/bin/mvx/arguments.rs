@@ -31,6 +31,14 @@ pub enum Action {
         /// A file that does not exist yet
         file: PathBuf,
     },
+    /// Say what this host and a program allow, and how to fix what they do not
+    Doctor {
+        /// A program to examine too, found on PATH
+        program: Option<PathBuf>,
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// List every system call with its class
     Syscalls {
         /// As a JSON array

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod config;
+mod doctor;
 mod syscalls;
 
 use std::io::Write;
@@ -40,6 +41,11 @@ fn run(action: Action) -> Result<(), Error> {
         Action::Follow(follow) => follow.daemon().run(say),
         Action::Keygen { file } => {
             mvx_link::Key::create(&file).map(drop).map_err(|error| Error::new(ErrorKind::Options, error))
+        }
+        Action::Doctor { program, json } => {
+            let examination = doctor::Examination::of(program.as_deref())?;
+            let _ = anstream::stdout().write_all(if json { examination.json() } else { examination.text() }.as_bytes());
+            std::process::exit(if examination.has_errors() { FAILED } else { 0 })
         }
         Action::Syscalls { json, markdown } => {
             let text = if json { syscalls::json() } else { syscalls::table(markdown) };

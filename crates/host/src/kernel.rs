@@ -1,0 +1,71 @@
+//! Asks the kernel for its features, by calls that leave the process as it was.
+#![allow(unsafe_code)]
+
+use std::fs;
+
+use libc::{c_long, c_ulong};
+
+const PR_SET_SYSCALL_USER_DISPATCH: c_ulong = 59;
+const PR_GET_MEMORY_MERGE: c_ulong = 68;
+const LANDLOCK_CREATE_RULESET_VERSION: c_ulong = 1;
+
+fn ask(number: c_long, [first, second, third]: [c_ulong; 3]) -> Option<c_ulong> {
+    // SAFETY: none of this file's calls writes to memory.
+    unsafe { libc::syscall(number, first, second, third, 0 as c_ulong, 0 as c_ulong) }.try_into().ok()
+}
+
+fn setting(path: &str) -> Option<u32> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
+}
+
+/// Switches dispatch off for the calling thread, which is as it starts.
+pub fn has_user_dispatch() -> bool {
+    ask(libc::SYS_prctl, [PR_SET_SYSCALL_USER_DISPATCH, 0, 0]).is_some()
+}
+
+fn has_seccomp_action(action: u32) -> bool {
+    ask(libc::SYS_seccomp, [libc::SECCOMP_GET_ACTION_AVAIL.into(), 0, &raw const action as c_ulong]).is_some()
+}
+
+pub fn has_seccomp_filters() -> bool {
+    has_seccomp_action(libc::SECCOMP_RET_TRAP)
+}
+
+pub fn has_seccomp_notification() -> bool {
+    has_seccomp_action(libc::SECCOMP_RET_USER_NOTIF)
+}
+
+pub fn landlock_abi() -> Option<u32> {
+    ask(libc::SYS_landlock_create_ruleset, [0, 0, LANDLOCK_CREATE_RULESET_VERSION]).map(|abi| abi as u32)
+}
+
+pub fn has_protection_keys() -> bool {
+    // A freed key keeps its rights in the thread, so it is taken closed, as unused keys are.
+    const PKEY_DISABLE_ACCESS: c_ulong = 1;
+    ask(libc::SYS_pkey_alloc, [0, PKEY_DISABLE_ACCESS, 0])
+        .and_then(|key| ask(libc::SYS_pkey_free, [key, 0, 0]))
+        .is_some()
+}
+
+/// Whether a process may ask for all its pages to be merged.
+pub fn has_page_merging() -> bool {
+    ask(libc::SYS_prctl, [PR_GET_MEMORY_MERGE, 0, 0]).is_some()
+}
+
+pub fn is_merging_pages() -> bool {
+    setting("/sys/kernel/mm/ksm/run") == Some(1)
+}
+
+pub fn randomizes_addresses() -> Option<bool> {
+    setting("/proc/sys/kernel/randomize_va_space").map(|level| level > 0)
+}
+
+pub fn has_vsyscall_page() -> bool {
+    fs::read("/proc/self/maps").is_ok_and(|maps| memchr::memmem::find(&maps, b" [vsyscall]\n").is_some())
+}
+
+/// Whether this process runs under qemu-user, which disguises the first of these links but not the second.
+pub fn is_emulated() -> bool {
+    let [shown, real] = ["/proc/self/exe", "/proc/thread-self/exe"].map(fs::read_link);
+    matches!((shown, real), (Ok(shown), Ok(real)) if shown != real)
+}

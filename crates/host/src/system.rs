@@ -1,0 +1,124 @@
+//! The findings about a host.
+
+use std::env::{self, consts::ARCH};
+use std::path::PathBuf;
+
+use crate::Level::{Error, Note, Warning};
+use crate::{Finding, kernel};
+
+/// As qemu names them.
+const ARCHITECTURES: [&str; 4] = ["x86_64", "aarch64", "arm", "i386"];
+
+/// qemu-user on `PATH`, for an architecture as qemu names it.
+pub fn emulator(architecture: &str) -> Option<PathBuf> {
+    let names = ["", "-static"].map(|suffix| format!("qemu-{architecture}{suffix}"));
+    let search = env::var_os("PATH").unwrap_or("/usr/bin".into());
+    env::split_paths(&search).flat_map(|folder| names.clone().map(|name| folder.join(name))).find(|path| path.is_file())
+}
+
+fn feature(name: &str, is_there: bool, effect: &'static str, fix: &'static str) -> Finding {
+    Finding::ok(name, if is_there { "available" } else { "missing" }).unless(is_there, Warning, effect, fix)
+}
+
+/// Each feature of this host that mvx uses.
+pub fn examine_host() -> Vec<Finding> {
+    let gate = feature(
+        "seccomp notification",
+        kernel::has_seccomp_notification(),
+        "no gate: a hijacked leader can exec or change privileges without its followers; `strict` refuses to run",
+        "use a kernel with CONFIG_SECCOMP_FILTER, and let a container's profile allow the call seccomp",
+    );
+    let keys = feature(
+        "protection keys",
+        kernel::has_protection_keys(),
+        "the program can read and write the shim's state directly",
+        "use a processor with protection keys, and let the hypervisor show them (`pku` in /proc/cpuinfo)",
+    );
+    let protections = [processor(), backstop(), gate, landlock(), keys, randomization(), vsyscall(), page_merging()];
+    let foreign = ARCHITECTURES.into_iter().filter(|architecture| *architecture != ARCH);
+    protections.into_iter().chain(foreign.map(emulation)).collect()
+}
+
+fn processor() -> Finding {
+    if !std::path::Path::new("/proc/self/fd").is_dir() {
+        return Finding::ok("/proc", "not mounted").lacking(Error, "mvx cannot start", "mount -t proc proc /proc");
+    }
+    let is_native = !kernel::is_emulated();
+    Finding::ok("architecture", format!("{ARCH}{}", if is_native { "" } else { ", under qemu-user" })).unless(
+        is_native,
+        Warning,
+        "no backstop, gate or sandbox: qemu-user passes none of them on to the kernel",
+        "run mvx on a kernel of its own architecture",
+    )
+}
+
+fn backstop() -> Finding {
+    let has_dispatch = kernel::has_user_dispatch();
+    if !has_dispatch && ARCH != "x86_64" && kernel::has_seccomp_filters() {
+        return Finding::ok("Syscall User Dispatch", "missing; seccomp is the backstop");
+    }
+    feature(
+        "Syscall User Dispatch",
+        has_dispatch,
+        "no backstop: nothing catches a call from code that the shim has not patched",
+        "use Linux 5.11 or later, outside qemu-user",
+    )
+}
+
+fn landlock() -> Finding {
+    const SCOPES_SIGNALS: u32 = 6;
+    match kernel::landlock_abi() {
+        Some(abi @ SCOPES_SIGNALS..) => Finding::ok("Landlock", format!("ABI {abi}")),
+        Some(abi) => Finding::ok("Landlock", format!("ABI {abi}")).lacking(
+            Note,
+            "Landlock confines followers' files, but not their signals",
+            "use Linux 6.12 or later",
+        ),
+        None => feature(
+            "Landlock",
+            false,
+            "the kernel does not confine followers' files, or enforce the paths of the exec allow-list",
+            "use Linux 5.13 or later, and add landlock to lsm= on the kernel's command line",
+        ),
+    }
+}
+
+fn randomization() -> Finding {
+    let is_on = kernel::randomizes_addresses();
+    Finding::ok("ASLR", is_on.map_or("unknown", |is_on| if is_on { "on" } else { "off" })).unless(
+        is_on == Some(true),
+        Warning,
+        "addresses are easier to guess, and `--layout independent` gives every variant the same data addresses",
+        "sysctl kernel.randomize_va_space=2",
+    )
+}
+
+fn vsyscall() -> Finding {
+    let is_mapped = kernel::has_vsyscall_page();
+    Finding::ok("vsyscall page", if is_mapped { "mapped" } else { "absent" }).unless(
+        !is_mapped,
+        Note,
+        "its three entries, for the time and the processor's number, have the same address in every variant",
+        "boot with vsyscall=none",
+    )
+}
+
+fn page_merging() -> Finding {
+    let (name, effect) = ("page merging", "--share-pages saves no memory");
+    match (kernel::has_page_merging(), kernel::is_merging_pages()) {
+        (true, true) => Finding::ok(name, "on"),
+        (true, false) => Finding::ok(name, "off").lacking(Note, effect, "as root: echo 1 >/sys/kernel/mm/ksm/run"),
+        (false, _) => Finding::ok(name, "missing").lacking(Note, effect, "use Linux 6.4 or later, with CONFIG_KSM"),
+    }
+}
+
+fn emulation(architecture: &str) -> Finding {
+    let path = emulator(architecture);
+    let state = path.as_ref().map_or("missing".into(), |path| path.display().to_string());
+    Finding::ok(format!("qemu-{architecture}"), state).unless(
+        path.is_some(),
+        Note,
+        "a --variant of this architecture cannot be emulated here",
+        "apt install qemu-user",
+    )
+}
