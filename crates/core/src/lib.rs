@@ -17,5 +17,5 @@ mod wire;
 
 pub use error::{Error, ErrorKind};
 pub use os::children::is_stopped;
-pub use os::reexec::spawn_core;
+pub use os::reexec::*;
 pub use peer::Daemon;
