@@ -12,7 +12,9 @@ int main(void) {
     FAILS(write(fd, bad, 4), EFAULT);
     FAILS(writev(fd, (struct iovec *)bad, 1), EFAULT);
     FAILS(writev(fd, &(struct iovec){bad, 4}, 1), EFAULT);
-    FAILS(fstat(fd, (struct stat *)"read-only"), EFAULT);
+    // A 32-bit libc has the kernel fill a struct of its own, and copies that.
+    if (NARROWEST == 64) FAILS(fstat(fd, (struct stat *)"read-only"), EFAULT);
+    FAILS(statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, (struct statx *)"read-only"), EFAULT);
     FAILS(syscall(SYS_openat, AT_FDCWD, NULL, O_RDONLY), EFAULT);
     FAILS(syscall(SYS_clock_gettime, CLOCK_REALTIME, bad), EFAULT);
     FAILS(syscall(SYS_rt_sigaction, SIGUSR1, bad, NULL, 8), EFAULT);

@@ -17,6 +17,14 @@
 #include <time.h>
 #include <unistd.h>
 
+// Variants on different architectures are all built with NARROWEST as the least width of their pointers, in bits.
+#ifdef NARROWEST
+#define SAME_LAYOUT 0
+#else
+#define SAME_LAYOUT 1
+#define NARROWEST (8 * __SIZEOF_POINTER__)
+#endif
+
 #define PAGE 4096L
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
@@ -39,7 +47,11 @@ static inline void agree(const void *bytes, size_t size) {
     errno = saved;
 }
 
-#define AGREE(value) ({ __auto_type value_ = (value); agree(&value_, sizeof value_); })
+// Agrees on integers, at a width that is the same on every architecture.
+#define AGREE(...) ({ int64_t values_[] = {__VA_ARGS__}; agree(values_, sizeof values_); })
+
+// Agrees on all the bytes of a value, padding too, if the variants lay it out alike.
+#define AGREE_WHOLE(value) ({ if (SAME_LAYOUT) agree(&(value), sizeof(value)); })
 
 enum { GUARD_SIZE = 64, GUARD_BYTE = 0xa5 };
 
@@ -56,14 +68,16 @@ static inline void *guarded(size_t size) {
     return (char *)memset(block, GUARD_BYTE, size + 2 * GUARD_SIZE) + GUARD_SIZE;
 }
 
+static inline int within_guards(const void *buffer, size_t size) {
+    return untouched((char *)buffer - GUARD_SIZE, GUARD_SIZE) && untouched((char *)buffer + size, GUARD_SIZE);
+}
+
 // Checks that a call filled at most `size` bytes of a guarded buffer, and the same ones in every variant.
-#define RECEIVED(buffer, size)                                                                                        \
-    ({                                                                                                                \
-        size_t size_ = (size);                                                                                        \
-        CHECK(untouched((char *)(buffer) - GUARD_SIZE, GUARD_SIZE));                                                  \
-        CHECK(untouched((char *)(buffer) + size_, GUARD_SIZE));                                                       \
-        agree(buffer, size_);                                                                                         \
-    })
+#define RECEIVED(buffer, size) ({ size_t size_ = (size); CHECK(within_guards(buffer, size_)); agree(buffer, size_); })
+
+// The same for a guarded struct. The further arguments are its fields, which mean the same in any layout.
+#define RECEIVED_STRUCT(pointer, ...)                                                                                 \
+    ({ CHECK(within_guards(pointer, sizeof *(pointer))); AGREE_WHOLE(*(pointer)); AGREE(__VA_ARGS__); })
 
 static inline void put(int fd, const char *text) { CHECK(write(fd, text, strlen(text)) == (ssize_t)strlen(text)); }
 
@@ -143,5 +157,14 @@ static inline __attribute__((always_inline)) long raw_call(long number, long fir
     register long x1 __asm__("x1") = second, x2 __asm__("x2") = third;
     __asm__ volatile("svc #0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
     return x0;
+#elif defined(__i386__)
+    __asm__ volatile("int $0x80" : "+a"(number) : "b"(first), "c"(second), "d"(third) : "memory");
+    return number;
+#elif defined(__arm__)
+    // r7 may be the frame pointer, so the compiler is not asked for it.
+    register long r0 __asm__("r0") = first, r1 __asm__("r1") = second, r2 __asm__("r2") = third;
+    __asm__ volatile("mov ip, r7; mov r7, %3; svc #0; mov r7, ip"
+                     : "+r"(r0) : "r"(r1), "r"(r2), "r"(number) : "ip", "memory");
+    return r0;
 #endif
 }

@@ -11,13 +11,17 @@ int main(void) {
     for (clockid_t clock = CLOCK_REALTIME; clock <= CLOCK_BOOTTIME; clock++) {
         struct timespec *now = guarded(sizeof *now);
         OK(clock_gettime(clock, now));
-        RECEIVED(now, sizeof *now);
+        RECEIVED_STRUCT(now, now->tv_sec, now->tv_nsec);
     }
     struct timeval day;
     struct tms spent;
     OK(gettimeofday(&day, NULL));
     CHECK(labs(time(NULL) - day.tv_sec) < 100);
-    AGREE(day), AGREE(times(&spent)), AGREE(spent), AGREE(sched_getcpu()), AGREE(arc4random());
+    // The count of ticks wraps where it is narrow.
+    clock_t ticks = times(&spent);
+    AGREE_WHOLE(ticks);
+    AGREE((uint32_t)ticks, spent.tms_utime, spent.tms_stime, spent.tms_cutime, spent.tms_cstime);
+    AGREE(day.tv_sec, day.tv_usec), AGREE(sched_getcpu()), AGREE(arc4random());
     agree((void *)getauxval(AT_RANDOM), 16);
     char *bytes = guarded(32);
     CHECK(getrandom(bytes, 32, 0) == 32 && !untouched(bytes, 32));

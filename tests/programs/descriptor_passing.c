@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 static void litter(void *bytes, size_t size) {
-    for (size_t i = 0; i < size; i++) ((char *)bytes)[i] = (uintptr_t)litter >> (i % 4 * 8 + 12);
+    for (size_t i = 0; i < size; i++) ((char *)bytes)[i] = (uint64_t)(uintptr_t)litter >> (i % 4 * 8 + 12);
 }
 
 int main(void) {

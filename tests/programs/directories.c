@@ -27,7 +27,8 @@ int main(void) {
     struct stat *status = guarded(sizeof *status);
     OK(stat("soft", status));
     CHECK(status->st_nlink == 2 && status->st_size == 4 && status->st_mtim.tv_nsec == 4);
-    RECEIVED(status, sizeof *status);
+    RECEIVED_STRUCT(status, status->st_dev, status->st_ino, status->st_mode, status->st_uid, status->st_gid,
+                    status->st_blksize, status->st_blocks, status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
     struct statx extended;
     OK(statx(AT_FDCWD, "soft", AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &extended));
     CHECK(S_ISLNK(extended.stx_mode));

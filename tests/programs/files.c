@@ -14,8 +14,10 @@ int main(void) {
     CHECK(preadv(fd, (struct iovec[]){{head, 4}, {tail, 64}}, 2, 0) == 10 && !memcmp(head, "0abc", 4));
     RECEIVED(head, 4);
     RECEIVED(tail, 6);
-    off_t offset = 1;
-    CHECK(sendfile(copy, fd, &offset, 3) == 3 && copy_file_range(fd, &offset, copy, NULL, 2, 0) == 2);
+    off_t sent = 1;
+    CHECK(sendfile(copy, fd, &sent, 3) == 3);
+    off64_t offset = sent;
+    CHECK(copy_file_range(fd, &offset, copy, NULL, 2, 0) == 2);
     OK(pipe2(ends, O_NONBLOCK));
     CHECK(splice(fd, &offset, ends[1], NULL, 4, 0) == 4 && offset == 10);
     READS(ends[0], "6789");

@@ -13,15 +13,16 @@ int main(void) {
     struct sysinfo load;
     struct rusage usage;
     CHECK(!uname(&system) && !sysinfo(&load) && !getrusage(RUSAGE_SELF, &usage));
-    AGREE(system), AGREE(load.freeram), AGREE(usage.ru_minflt);
+    agree(&system, sizeof system);
+    AGREE((int64_t)load.freeram * load.mem_unit, usage.ru_minflt);
     for (char **variable = environ; *variable; variable++) puts(*variable);
     puts(realpath("/proc/self/exe", NULL));
     DIR *table = opendir("/proc/self/fd");
     for (struct dirent *entry; (entry = readdir(table));) puts(entry->d_name);
-    struct rlimit limit;
+    struct rlimit64 limit;
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
-        OK(getrlimit(resource, &limit));
-        printf("%lu %lu\n", limit.rlim_cur, limit.rlim_max);
+        OK(getrlimit64(resource, &limit));
+        printf("%ju %ju\n", (uintmax_t)limit.rlim_cur, (uintmax_t)limit.rlim_max);
     }
     OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32}));
     for (int fd; (fd = dup(0)) >= 0;) printf("%d\n", fd);

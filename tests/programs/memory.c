@@ -3,7 +3,7 @@
 
 int main(void) {
     int fd = create("sparse", "start");
-    size_t size = 4L << 30;
+    size_t size = (NARROWEST == 64 ? 4096ULL : 512) << 20;
     OK(pwrite(fd, "end", 3, size - 3));
     char *file = map(size, MAP_PRIVATE | MAP_NORESERVE, fd);
     CHECK(!memcmp(file, "start", 5) && !file[size / 2] && !memcmp(file + size - 3, "end", 3));

@@ -4,7 +4,7 @@
 static void find_stack(const char *path) {
     FILE *file = fopen(path, "r");
     CHECK(file);
-    uintptr_t start = 0, end = 0, here = (uintptr_t)&start;
+    unsigned long start = 0, end = 0, here = (unsigned long)&start;
     while (here < start || end <= here) CHECK(fscanf(file, "%lx-%lx%*[^\n]", &start, &end) == 2);
     fclose(file);
 }

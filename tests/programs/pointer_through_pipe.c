@@ -1,3 +1,4 @@
+// test: not armhf i386: the message holds a pointer, so its length differs
 // A signal handler sends a pointer to its own process through a pipe, as libuv's does.
 #include "check.h"
 

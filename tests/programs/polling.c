@@ -16,7 +16,7 @@ int main(void) {
     FD_SET(timer, &set);
     struct timeval left = {50, 0};
     CHECK(select(timer + 1, &set, NULL, NULL, &left) == 1 && FD_ISSET(timer, &set) && !FD_ISSET(idle, &set));
-    AGREE(left);
+    AGREE(left.tv_sec, left.tv_usec);
     void *pointers[] = {&set, malloc(1), main};
     for (int i = 0; i < 3; i++) {
         OK(epoll_ctl(epoll, i ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, timer, &(struct epoll_event){EPOLLIN, {pointers[i]}}));

@@ -4,11 +4,16 @@
 
 #include <grp.h>
 
+// Where there are two calls, the plain one has 16-bit ids.
+#ifndef SYS_geteuid32
+#define SYS_geteuid32 SYS_geteuid
+#endif
+
 static pthread_barrier_t dropped;
 
 static void *observe(void *unused) {
     pthread_barrier_wait(&dropped);
-    return (void *)syscall(SYS_geteuid);
+    return (void *)syscall(SYS_geteuid32);
 }
 
 static void drop(void) { CHECK(!setgroups(0, NULL) && !setgid(65534) && !setuid(65534) && setuid(0) == -1); }

@@ -23,6 +23,7 @@ int main(void) {
     struct ifreq *loopback = guarded(sizeof *loopback);
     strcpy(loopback->ifr_name, "lo");
     CHECK(!ioctl(pair[0], SIOCGIFMAP, loopback) && !loopback->ifr_map.mem_end && !loopback->ifr_map.port);
-    RECEIVED(loopback, sizeof *loopback);
+    struct ifmap *device = &loopback->ifr_map;
+    RECEIVED_STRUCT(loopback, device->mem_start, device->base_addr, device->irq, device->dma);
     AGREE(pkey_alloc(0, 0));
 }

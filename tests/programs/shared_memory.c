@@ -6,7 +6,7 @@
 #include <sys/sem.h>
 #include <sys/shm.h>
 
-static void race(atomic_long *words) {
+static void race(_Atomic int64_t *words) {
     pid_t child = OK(fork());
     // The order in which the two take turns ends up in the second word.
     for (int i = 0; i < 100; i++, sched_yield()) words[1] += words[0]++ * !child;
@@ -22,7 +22,7 @@ int main(void) {
     int fd = create("file", "");
     OK(ftruncate(fd, PAGE));
     char *file = map(PAGE, MAP_SHARED, fd);
-    race((atomic_long *)file);
+    race((_Atomic int64_t *)file);
     EXITS(CHILD(OK(pwrite(fd, "written", 7, 100)); strcpy((char *)map(PAGE, MAP_SHARED, fd) + 107, ", stored")), 0);
     CHECK(!strcmp(file + 100, "written, stored") && !msync(file, PAGE, MS_SYNC));
 

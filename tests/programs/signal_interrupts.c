@@ -21,7 +21,7 @@ int main(void) {
     READS(ends[0], "restarted");
     struct timespec left;
     FAILS(nanosleep(&(struct timespec){50, 0}, &left), EINTR);
-    AGREE(left);
+    AGREE(left.tv_sec, left.tv_nsec);
     handle(SIGALRM, tick, 0);
     FAILS(read(ends[0], &left, 1), EINTR);
     handle(SIGALRM, tick, SA_RESTART);

@@ -12,7 +12,7 @@ static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_spinlock_t spin;
 static pthread_barrier_t barrier;
 static sem_t token, woken;
-static unsigned long by_mutex, by_rwlock, by_spin, by_token;
+static uint64_t by_mutex, by_rwlock, by_spin, by_token;
 
 static void initialize(void) { AGREE(gettid()); }
 static void wake(int signal) { sem_post(&woken); }
@@ -32,7 +32,7 @@ static void *work(void *argument) {
         AGREE(by_rwlock);
         pthread_rwlock_unlock(&rwlock);
         pthread_spin_lock(&spin);
-        unsigned long seen = by_spin = by_spin * 31 + id;
+        uint64_t seen = by_spin = by_spin * 31 + id;
         pthread_spin_unlock(&spin);
         AGREE(seen);
         CHECK(sem_wait(&token) == 0);

@@ -4,7 +4,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t arrived = PTHREAD_COND_INITIALIZER;
-static unsigned long order, present;
+static uint64_t order, present;
 
 static void *work(void *id) {
     pthread_mutex_lock(&lock);

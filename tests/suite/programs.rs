@@ -34,6 +34,7 @@ impl Directives {
                 Some("plugin") => directives.plugin = true,
                 Some("root") => directives.root = true,
                 Some("warns") => directives.warns = true,
+                Some("not") => {}
                 Some(other) => bail!("{source}: unknown directive {other:?}"),
                 None => {}
             }

@@ -1,0 +1,41 @@
+// test: cc -funwind-tables -lm
+// An unwinder gets through the frame of either kind of handler, and the frame gives the floating-point state back.
+#include "check.h"
+
+#include <fenv.h>
+#include <unwind.h>
+
+static uintptr_t wanted;
+static volatile int found;
+
+static _Unwind_Reason_Code look(struct _Unwind_Context *frame, void *unused) {
+    // The lowest bit of an address can name the instruction set.
+    found += (_Unwind_GetIP(frame) | 1) == (wanted | 1);
+    return _URC_NO_REASON;
+}
+
+static void plain(int signal) {
+    _Unwind_Backtrace(look, NULL);
+    CHECK(signal == SIGUSR1 && !fesetround(FE_DOWNWARD));
+}
+
+static void informed(int signal, siginfo_t *info, void *context) {
+    plain(info->si_signo);
+    sigaddset(&((ucontext_t *)context)->uc_sigmask, SIGHUP);
+}
+
+static __attribute__((noinline)) void interrupted(void) {
+    wanted = (uintptr_t)__builtin_return_address(0);
+    CHECK(!fesetround(FE_UPWARD) && !raise(SIGUSR1) && fegetround() == FE_UPWARD);
+}
+
+int main(void) {
+    // A real-time signal is in the upper half of the mask, which some frames keep apart.
+    mask(SIG_BLOCK, SIGRTMAX - 8);
+    handle(SIGUSR1, plain, 0);
+    interrupted();
+    CHECK(found == 1 && is_blocked(SIGRTMAX - 8) && !is_blocked(SIGUSR1));
+    handle_info(SIGUSR1, informed, 0);
+    interrupted();
+    CHECK(found == 2 && is_blocked(SIGRTMAX - 8) && is_blocked(SIGHUP));
+}
