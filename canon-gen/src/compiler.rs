@@ -49,7 +49,7 @@ impl Unit {
         for header in self.headers.includes.split_whitespace() {
             writeln!(source, "#include <{header}>")?;
         }
-        source.write_all(body.as_bytes())?;
+        write!(source, "{}\n{body}", self.headers.additions)?;
         let output = Command::new(format!("{triplet}-gcc"))
             // Debian's cross headers do not change within a release, unlike the host's own.
             .args(["-isystem", &format!("/usr/{triplet}/include"), "-o", "-"])

@@ -34,19 +34,33 @@ fn numbers() -> Result<String> {
         let newest = values.iter().copied().filter(|number| *number < 1024).max().unwrap_or(0);
         let known = macros.iter().map(|name| name["__NR_".len()..].to_owned()).zip(values);
         let newer = (target.calls)().into_iter().filter(|(name, number)| *number > newest || spec::is_probe(name));
-        for (name, number) in known.chain(newer.map(|(name, number)| (name.to_owned(), number))) {
+        let mut own: BTreeMap<_, _> = known.chain(newer.map(|(name, number)| (name.to_owned(), number))).collect();
+        if index > 0 {
+            name_as_canonical(&mut own, |name| calls.get(name).is_some_and(|numbers| numbers[0].is_some()));
+        }
+        for (name, number) in own {
             calls.entry(name).or_insert_with(|| vec![None; TARGETS.len()])[index] = Some(number);
         }
     }
     let mut text = format!("{BANNER}use crate::arch::Number;\n\n");
     for (name, numbers) in &calls {
-        writeln!(text, "pub const {name}: Number = Number({numbers:?});")?;
+        writeln!(text, "pub const {name}: Number = Number::new({numbers:?});")?;
     }
     writeln!(text, "\npub const ALL: &[(&str, Number)] = &[")?;
     for name in calls.keys() {
         writeln!(text, "    ({name:?}, {name}),")?;
     }
     Ok(text + "];\n")
+}
+
+/// Gives each wider form of a call the name that the call has on the first architecture.
+fn name_as_canonical(calls: &mut BTreeMap<String, i64>, is_canonical: impl Fn(&str) -> bool) {
+    let wide: Vec<_> = calls.extract_if(.., |name, _| !is_canonical(name) && spec::widened(name).is_some()).collect();
+    for (name, number) in wide {
+        let name = spec::widened(&name).unwrap_or(&name);
+        let narrow = calls.insert(name.into(), number);
+        calls.extend(narrow.map(|number| (format!("{name}_narrow"), number)));
+    }
 }
 
 fn constants() -> Result<String> {
@@ -66,8 +80,11 @@ fn constants() -> Result<String> {
             let values: Vec<_> = values.iter().map(|target| target[index]).collect();
             writeln!(text, "pub const {name}: Constant = Constant {{ name: {name:?}, values: {values:?} }};")?;
         }
-        for (set, names) in sets.iter().filter(|(set, _)| !set.is_empty()) {
-            writeln!(text, "pub const {set}: &Names = &Names::new(&[{}]);", names.join(", "))?;
+        for ((set, names), (_, patterns)) in sets.iter().zip(headers.constants).filter(|((set, _), _)| !set.is_empty())
+        {
+            let ignored = patterns.split_whitespace().filter_map(|pattern| pattern.strip_prefix('~'));
+            let ignored: String = ignored.map(|flag| format!(".ignoring({flag})")).collect();
+            writeln!(text, "pub const {set}: &Names = &Names::new(&[{}]){ignored};", names.join(", "))?;
         }
     }
     Ok(text)
@@ -78,7 +95,7 @@ fn expand(patterns: &str, macros: &BTreeSet<String>) -> Result<Vec<String>> {
     let matches =
         |pattern: &str, name: &str| pattern.strip_suffix('*').map_or(name == pattern, |p| name.starts_with(p));
     let mut names = Vec::new();
-    for pattern in patterns.split_whitespace() {
+    for pattern in patterns.split_whitespace().map(|pattern| pattern.trim_start_matches('~')) {
         if let Some(except) = pattern.strip_prefix('!') {
             names.retain(|name: &String| !matches(except, name));
         } else {
@@ -117,7 +134,7 @@ fn write_structs(text: &mut String, headers: &'static Headers) -> Result<()> {
         writeln!(text, "\npub const {name}: &Struct = &Struct {{\n    sizes: {:?},\n    fields: &[", next())?;
         for (field, kind) in fields.split_whitespace().map(spec::field) {
             let (offsets, sizes, signed) = (next(), next(), next());
-            let kind = kind.unwrap_or(if signed[0] == 1 { "Signed" } else { "Unsigned" });
+            let kind = kind.unwrap_or(if !signed.contains(&0) { "Signed" } else { "Unsigned" });
             let places: Vec<_> =
                 offsets.iter().zip(sizes).map(|(offset, size)| format!("Place({offset}, {size})")).collect();
             writeln!(text, "        Field {{ name: {field:?}, kind: {kind}, places: [{}] }},", places.join(", "))?;

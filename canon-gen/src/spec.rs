@@ -16,9 +16,36 @@ macro_rules! target {
 }
 
 /// In the order of `abi::Arch`.
-pub const TARGETS: &[Target] = &[target!("x86_64-linux-gnu", x86_64), target!("aarch64-linux-gnu", aarch64)];
+pub const TARGETS: &[Target] = &[
+    target!("x86_64-linux-gnu", x86_64),
+    target!("aarch64-linux-gnu", aarch64),
+    target!("arm-linux-gnueabihf", arm),
+    target!("i686-linux-gnu", x86),
+];
 
-pub const NOT_CALLS: &[&str] = &["__NR_syscalls", "__NR_arch_specific_syscall"];
+pub const NOT_CALLS: &[&str] = &[
+    "__NR_syscalls",
+    "__NR_arch_specific_syscall",
+    "__NR_SYSCALL_BASE",
+    "__NR_SYSCALL_MASK",
+    "__NR_OABI_SYSCALL_BASE",
+    "__NR_break",
+];
+
+/// The 64-bit architectures' name for what a 32-bit one calls `call`, if that is a wider form of an older call. The
+/// older one then gets the suffix `_narrow`.
+pub fn widened(call: &str) -> Option<&str> {
+    match call {
+        "mmap2" => Some("mmap"),
+        "_llseek" => Some("lseek"),
+        "_newselect" => Some("select"),
+        "ugetrlimit" => Some("getrlimit"),
+        "fstatat64" => Some("newfstatat"),
+        "fadvise64_64" => Some("fadvise64"),
+        "arm_fadvise64_64" => None,
+        _ => ["_time64", "64", "32"].iter().find_map(|suffix| call.strip_suffix(suffix)),
+    }
+}
 
 /// The only new calls that were numbered below older ones.
 pub fn is_probe(call: &str) -> bool {
@@ -27,7 +54,9 @@ pub fn is_probe(call: &str) -> bool {
 
 pub struct Headers {
     pub includes: &'static str,
-    /// A set's name, or none for constants that are used one by one, and its patterns.
+    /// C that follows the includes.
+    pub additions: &'static str,
+    /// A set's name, or none for constants that are used one by one, and its patterns. `~FLAG` is never compared.
     pub constants: &'static [(&'static str, &'static str)],
     /// The name in Rust, the type in C and the fields that count. Padding and unused fields are left out.
     pub structs: &'static [(&'static str, &'static str, &'static str)],
@@ -43,17 +72,23 @@ pub fn field(text: &str) -> (&str, Option<&'static str>) {
     }
 }
 
+const STATFS: &str = "f_type f_bsize f_blocks f_bfree f_bavail f_files f_ffree #f_fsid f_namelen f_frsize f_flags";
+const ITIMERSPEC: &str = "it_interval.tv_sec it_interval.tv_nsec it_value.tv_sec it_value.tv_nsec";
+const SYSINFO: &str = "uptime loads[0] loads[1] loads[2] totalram freeram sharedram bufferram totalswap freeswap procs \
+    totalhigh freehigh mem_unit";
+
 pub const KERNEL: Headers = Headers {
     includes: "asm/unistd.h linux/errno.h linux/fcntl.h linux/mman.h linux/sched.h linux/signal.h asm/stat.h \
         asm/statfs.h asm/termios.h linux/time.h linux/times.h linux/timex.h linux/utime.h linux/resource.h \
         linux/sysinfo.h linux/poll.h linux/eventpoll.h linux/uio.h linux/futex.h linux/prctl.h linux/fs.h \
         linux/sockios.h linux/filter.h linux/ipc.h linux/shm.h linux/sem.h linux/msg.h linux/mqueue.h \
-        linux/random.h linux/openat2.h linux/capability.h linux/wait.h",
+        linux/random.h linux/openat2.h linux/capability.h linux/wait.h linux/stat.h linux/net.h",
+    additions: include_str!("kernel.h"),
     constants: &[
         ("ERRORS", "E* !EPOLL* !EP_* !ECHO* !EXTA !EXTB !EXTPROC !EXEC_* !EMT_* !EWOULDBLOCK !EDEADLOCK"),
         (
             "OPEN_FLAGS",
-            "O_WRONLY O_RDWR O_CREAT O_EXCL O_NOCTTY O_TRUNC O_APPEND O_NONBLOCK O_DSYNC FASYNC O_DIRECT O_LARGEFILE \
+            "O_WRONLY O_RDWR O_CREAT O_EXCL O_NOCTTY O_TRUNC O_APPEND O_NONBLOCK O_DSYNC FASYNC O_DIRECT ~O_LARGEFILE \
             O_DIRECTORY O_NOFOLLOW O_NOATIME O_CLOEXEC __O_SYNC O_PATH __O_TMPFILE",
         ),
         ("AT_FLAGS", "AT_SYMLINK_NOFOLLOW AT_REMOVEDIR AT_SYMLINK_FOLLOW AT_NO_AUTOMOUNT AT_EMPTY_PATH"),
@@ -76,58 +111,69 @@ pub const KERNEL: Headers = Headers {
         ("", "BLKGETSIZE64 BLKSSZGET BLKPBSZGET BLKROGET SIOCGIF* SIOCSIF* SIOCATMARK SIOCOUTQNSD"),
         ("", "BLKGETSIZE BLKIOMIN BLKIOOPT BLKALIGNOFF BLKDISCARDZEROES FIBMAP SIOCGPGRP SIOCSPGRP"),
         ("", "IPC_RMID IPC_SET IPC_STAT SHM_LOCK SHM_UNLOCK GETPID GETVAL GETNCNT GETZCNT SETVAL GETALL SETALL"),
-        ("", "MADV_REMOVE"),
+        ("", "MADV_REMOVE MADV_FREE STATX_BASIC_STATS ITIMER_REAL SYS_* !SYS_SECCOMP !SYS_USER_DISPATCH"),
+        ("", "IPC_64 SEMOP SEMGET SEMCTL SEMTIMEDOP MSGSND MSGRCV MSGGET MSGCTL SHMAT SHMDT SHMGET SHMCTL"),
     ],
     structs: &[
         (
             "STAT",
-            "struct stat",
-            "st_dev st_ino st_mode st_nlink st_uid st_gid st_rdev st_size st_blksize st_blocks st_atime st_atime_nsec \
+            "struct wide_stat",
+            "st_dev st_rdev st_ino st_mode st_nlink st_uid st_gid st_size st_blksize st_blocks st_atime st_atime_nsec \
             st_mtime st_mtime_nsec st_ctime st_ctime_nsec",
         ),
         (
-            "STATFS",
-            "struct statfs",
-            "f_type f_bsize f_blocks f_bfree f_bavail f_files f_ffree #f_fsid f_namelen f_frsize f_flags",
+            "STATX",
+            "struct statx",
+            "stx_dev_major stx_rdev_major stx_ino stx_mode stx_nlink stx_uid stx_gid stx_size stx_blksize stx_blocks \
+            stx_atime.tv_sec stx_atime.tv_nsec stx_mtime.tv_sec stx_mtime.tv_nsec stx_ctime.tv_sec stx_ctime.tv_nsec \
+            stx_dev_minor stx_rdev_minor",
         ),
-        ("TIMESPEC", "struct timespec", "tv_sec tv_nsec"),
+        ("STATFS", "struct wide_statfs", STATFS),
+        ("OLD_STATFS", "struct statfs", STATFS),
+        ("LONG", "struct one_long", "value"),
+        ("LONG_LONG", "struct one_long_long", "value"),
+        ("TIMESPEC", "struct wide_timespec", "tv_sec tv_nsec"),
+        ("OLD_TIMESPEC", "struct timespec", "tv_sec tv_nsec"),
         ("TIMEVAL", "struct timeval", "tv_sec tv_usec"),
-        ("ITIMERSPEC", "struct itimerspec", "it_interval.tv_sec it_interval.tv_nsec it_value.tv_sec it_value.tv_nsec"),
+        ("ITIMERSPEC", "struct wide_itimerspec", ITIMERSPEC),
+        ("OLD_ITIMERSPEC", "struct itimerspec", ITIMERSPEC),
         ("ITIMERVAL", "struct itimerval", "it_interval.tv_sec it_interval.tv_usec it_value.tv_sec it_value.tv_usec"),
-        ("UTIMBUF", "struct utimbuf", "actime modtime"),
         ("TMS", "struct tms", "tms_utime tms_stime tms_cutime tms_cstime"),
         (
             "TIMEX",
-            "struct timex",
+            "struct __kernel_timex",
             "modes offset freq maxerror esterror status constant precision tolerance time.tv_sec time.tv_usec tick \
             ppsfreq jitter shift stabil jitcnt calcnt errcnt stbcnt tai",
         ),
         (
             "TIMEX_REQUEST",
-            "struct timex",
+            "struct __kernel_timex",
             "modes offset freq maxerror esterror status constant time.tv_sec time.tv_usec tick",
         ),
         ("RLIMIT", "struct rlimit64", "rlim_cur rlim_max"),
+        ("OLD_RLIMIT", "struct rlimit", "rlim_cur rlim_max"),
         (
             "RUSAGE",
             "struct rusage",
             "ru_utime.tv_sec ru_utime.tv_usec ru_stime.tv_sec ru_stime.tv_usec ru_maxrss ru_minflt ru_majflt ru_nswap \
             ru_inblock ru_oublock ru_msgsnd ru_msgrcv ru_nsignals ru_nvcsw ru_nivcsw",
         ),
-        (
-            "SYSINFO",
-            "struct sysinfo",
-            "uptime loads[0] loads[1] loads[2] totalram freeram sharedram bufferram totalswap freeswap procs totalhigh \
-            freehigh mem_unit",
-        ),
-        ("FLOCK", "struct flock", "l_type l_whence l_start l_len l_pid"),
-        ("FLOCK_REQUEST", "struct flock", "l_type l_whence l_start l_len"),
+        ("SYSINFO", "struct wide_sysinfo", SYSINFO),
+        ("OLD_SYSINFO", "struct sysinfo", SYSINFO),
+        ("FLOCK", "struct wide_flock", "l_type l_whence l_start l_len l_pid"),
+        ("OLD_FLOCK", "struct flock", "l_type l_whence l_start l_len l_pid"),
+        ("FLOCK_REQUEST", "struct wide_flock", "l_type l_whence l_start l_len"),
         ("POLL_REQUEST", "struct pollfd", "fd events"),
         ("POLL_ANSWER", "struct pollfd", "revents"),
         ("EPOLL_EVENT", "struct epoll_event", "events data"),
         ("EPOLL_REQUEST", "struct epoll_event", "events"),
         ("IOVEC", "struct iovec", "*iov_base iov_len"),
-        ("SIGACTION", "struct sigaction", "*sa_handler sa_flags #sa_mask"),
+        ("SIGACTION", "struct rt_sigaction", "*handler flags #mask"),
+        ("SIGEVENT_VALUE", "struct sigevent", "*sigev_value.sival_ptr"),
+        ("SIGINFO_SENT", "siginfo_t", "si_signo si_errno si_code si_pid si_uid *si_ptr"),
+        ("SIGINFO_CHILD", "siginfo_t", "si_signo si_errno si_code si_pid si_uid si_status si_utime si_stime"),
+        ("SIGINFO_FAULT", "siginfo_t", "si_signo si_errno si_code *si_addr"),
+        ("SIGINFO_POLL", "siginfo_t", "si_signo si_errno si_code si_band si_fd"),
         ("SIGEVENT", "struct sigevent", "sigev_notify sigev_signo _sigev_un._tid"),
         ("WINDOW_SIZE", "struct winsize", "ws_row ws_col ws_xpixel ws_ypixel"),
         ("TERMIOS", "struct termios", "c_iflag c_oflag c_cflag c_lflag c_line #c_cc"),
@@ -165,10 +211,11 @@ pub const KERNEL: Headers = Headers {
 /// The kernel leaves the socket interface to libc's headers.
 pub const LIBC: Headers = Headers {
     includes: "sys/socket.h net/if.h",
+    additions: "",
     constants: &[
         ("FAMILIES", "AF_UNSPEC AF_UNIX AF_INET AF_INET6 AF_NETLINK AF_PACKET"),
         ("MESSAGE_FLAGS", "MSG_* !MSG_TRYHARD"),
-        ("", "SOL_SOCKET SO_ATTACH_FILTER SO_ATTACH_REUSEPORT_CBPF SO_DETACH_FILTER"),
+        ("", "SOL_SOCKET SO_ATTACH_FILTER SO_ATTACH_REUSEPORT_CBPF SO_DETACH_FILTER SO_RCVTIMEO SO_SNDTIMEO"),
     ],
     structs: &[
         ("MSGHDR", "struct msghdr", "*msg_name msg_namelen *msg_iov msg_iovlen *msg_control msg_controllen msg_flags"),

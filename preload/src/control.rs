@@ -8,7 +8,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::errno::{EINTR, EMFILE};
 use linux_raw_sys::general::*;
 use linux_raw_sys::net::*;
+use mvx_abi::arch::Number;
 use mvx_abi::control::{Ask, MAX_TEXT, MAX_VARIANTS, Reply, Request};
+use mvx_abi::generated::numbers;
 
 use crate::sys::{self, Errno, Fd, address_of, address_of_mut};
 use crate::{start, thread};
@@ -46,14 +48,15 @@ fn socket() -> i32 {
     thread::current_process().map_or_else(|| start::FIRST_SOCKET.load(Relaxed), |process| process.control.load(Relaxed))
 }
 
-fn transfer(number: u32, socket: i32, parts: &mut [[u64; 2]; 2], rights: &mut Rights) -> Result<(u64, u32), Errno> {
+fn transfer(number: Number, socket: i32, parts: &[[u64; 2]; 2], rights: &mut Rights) -> Result<(u64, u32), Errno> {
+    let mut parts = parts.map(|part| part.map(|word| word as usize));
     // SAFETY: all zeros are a valid header.
     let mut message: msghdr = unsafe { zeroed() };
     (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr().cast(), 2);
     if rights.header.cmsg_len > size_of::<cmsghdr>() {
         (message.msg_controllen, message.msg_control) = (rights.header.cmsg_len, core::ptr::from_mut(rights).cast());
     }
-    let flags = if number == __NR_sendmsg { MSG_NOSIGNAL } else { MSG_CMSG_CLOEXEC };
+    let flags = if number == numbers::sendmsg { MSG_NOSIGNAL } else { MSG_CMSG_CLOEXEC };
     loop {
         // SAFETY: the header points to buffers of the lengths that it gives.
         match unsafe { sys::call(number, [socket as u64, address_of_mut(&mut message), flags.into()]) } {
@@ -71,8 +74,8 @@ fn rights(count: usize, descriptors: &[i32]) -> Rights {
 
 pub fn send(ask: Ask, log: u32, values: [u64; 3], text: &[u8], descriptors: &[i32]) -> Result<(), Errno> {
     let request = Request { ask: ask as u32, log, values };
-    let mut parts = [[address_of(&request), size_of::<Request>() as u64], [address_of(text), text.len() as u64]];
-    transfer(__NR_sendmsg, socket(), &mut parts, &mut rights(descriptors.len(), descriptors)).map(drop)
+    let parts = [[address_of(&request), size_of::<Request>() as u64], [address_of(text), text.len() as u64]];
+    transfer(numbers::sendmsg, socket(), &parts, &mut rights(descriptors.len(), descriptors)).map(drop)
 }
 
 /// Says something that needs no answer.
@@ -88,7 +91,7 @@ pub fn ask(ask: Ask, log: u32, values: [u64; 3], attached: Option<&Fd>) -> Resul
         let mut pair = [0i32; 2];
         let kind = SOCK_SEQPACKET | O_CLOEXEC;
         // SAFETY: the kernel fills the pair.
-        unsafe { sys::call(__NR_socketpair, [AF_UNIX.into(), kind.into(), 0, address_of_mut(&mut pair)]) }?;
+        unsafe { sys::call(numbers::socketpair, [AF_UNIX.into(), kind.into(), 0, address_of_mut(&mut pair)]) }?;
         let [line, far_end] = pair.map(Fd);
         let descriptors = [far_end.number(), attached.map_or(-1, Fd::number)];
         send(ask, log, values, &[], &descriptors[..1 + usize::from(attached.is_some())])?;
@@ -99,9 +102,8 @@ pub fn ask(ask: Ask, log: u32, values: [u64; 3], attached: Option<&Fd>) -> Resul
 
 fn receive(line: Fd) -> Result<Answer, Errno> {
     let (mut reply, mut text, mut rights) = (Reply::default(), [0; MAX_TEXT + 1], rights(MAX_DESCRIPTORS, &[]));
-    let mut parts =
-        [[address_of_mut(&mut reply), size_of::<Reply>() as u64], [address_of_mut(&mut text), MAX_TEXT as u64]];
-    let (length, flags) = transfer(__NR_recvmsg, line.number(), &mut parts, &mut rights)?;
+    let parts = [[address_of_mut(&mut reply), size_of::<Reply>() as u64], [address_of_mut(&mut text), MAX_TEXT as u64]];
+    let (length, flags) = transfer(numbers::recvmsg, line.number(), &parts, &mut rights)?;
     let descriptors = rights.descriptors.map(|number| (number >= 0).then(|| Fd(number)));
     // No answer: the core is ending the run.
     let Some(text_length) = (length as usize).checked_sub(size_of::<Reply>()) else { sys::exit(FAILED) };
@@ -161,7 +163,7 @@ pub fn warn(text: fmt::Arguments<'_>) {
 pub fn fail(text: fmt::Arguments<'_>) -> ! {
     if send(Ask::Failure, 0, [0; 3], Line::new(text).as_bytes(), &[]).is_err() {
         let line = Line::new(format_args!("mvx: {text}\n"));
-        let _ = sys::for_program(__NR_write, [2, address_of(line.as_bytes()), line.length as u64]);
+        let _ = sys::for_program(numbers::write, [2, address_of(line.as_bytes()), line.length as u64]);
         sys::exit(FAILED);
     }
     await_end()
@@ -171,7 +173,7 @@ pub fn fail(text: fmt::Arguments<'_>) -> ! {
 pub fn await_end() -> ! {
     let mut poll = [socket() as u32, 0];
     // SAFETY: the two words are a `pollfd`, which asks only for the hang-up.
-    while unsafe { sys::call(__NR_ppoll, [address_of_mut(&mut poll), 1]) } == Err(Errno(EINTR)) {}
+    while unsafe { sys::call(numbers::ppoll, [address_of_mut(&mut poll), 1]) } == Err(Errno(EINTR)) {}
     sys::exit(FAILED)
 }
 

@@ -1,23 +1,24 @@
 //! The call path: classifies what the program asked for, and hands it to its handler.
 
-use mvx_abi::table::legacy::Spare;
-use mvx_abi::{Arch, Call, Class};
+use mvx_abi::table::Spare;
+use mvx_abi::{Call, Class};
 use mvx_ring::pages::Checking;
 
 use crate::arch::Entry;
 use crate::calls::lock_order;
+use crate::memory::ProgramMemory;
 use crate::thread::Thread;
 use crate::{calls, signals};
 
 #[inline]
 pub fn handle(thread: &mut Thread) {
     let (number, arguments) = thread.context().call();
-    let mut spare = Spare::default();
+    let mut spare = Spare::at(thread.scratch.spare());
     let mut call = match thread.context().entry() {
         Entry::Call if number == lock_order::NUMBER && !thread.process.is_serial() => {
             return lock_order::exchange(thread, arguments);
         }
-        Entry::Call => Call::classify(Arch::NATIVE, number, arguments, &mut spare),
+        Entry::Call => Call::classify(&ProgramMemory, number, arguments, &mut spare),
         Entry::ForeignCall => Call::event(Call::UNKNOWN, number.into()),
         Entry::Interrupt => return signals::interrupt(thread),
         Entry::Fault => return signals::fault(thread),
@@ -28,7 +29,7 @@ pub fn handle(thread: &mut Thread) {
             *argument = if position < call.spec.arguments.len() { *argument } else { 0 };
         }
     }
-    match calls::run(thread, &mut call) {
+    match calls::run(thread, &mut call).map(|result| spare.complete(&ProgramMemory, result)) {
         None => {}
         Some(result) if thread.is_checked => thread.finish(Some(result)),
         Some(result) => {

@@ -4,7 +4,7 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use linux_raw_sys::general::*;
+use mvx_abi::generated::numbers;
 
 use crate::sys;
 
@@ -50,7 +50,7 @@ unsafe impl GlobalAlloc for Pages {
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         if !is_in_pool(pointer) {
             // SAFETY: `alloc` mapped just this range.
-            let _ = unsafe { sys::call(__NR_munmap, [pointer as u64, layout.size() as u64]) };
+            let _ = unsafe { sys::call(numbers::munmap, [pointer as u64, layout.size() as u64]) };
         }
     }
 }

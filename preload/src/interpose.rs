@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::Memory;
+use mvx_abi::generated::numbers;
 
 use crate::control::{self, OrFail};
 use crate::memory::ProgramMemory;
@@ -16,8 +17,8 @@ use crate::start::environment::{pointers, text};
 use crate::{arch, libraries, sys};
 
 unsafe extern "C" {
-    static mut environ: u64;
-    static mut __libc_stack_end: u64;
+    static mut environ: usize;
+    static mut __libc_stack_end: usize;
 }
 
 /// libc's own definition of a function.
@@ -41,7 +42,7 @@ impl Real {
     /// The function takes no more than these arguments, all integers or pointers, and they are valid for it.
     #[inline]
     pub unsafe fn call(&self, [a, b, c, d]: [usize; 4]) -> c_int {
-        // SAFETY: the caller's promise; `prepare` has found the function before any of the program's code ran.
+        // SAFETY: the caller's promise; start-up has found the function before any of the program's code ran.
         unsafe {
             core::mem::transmute::<usize, extern "C" fn(usize, usize, usize, usize) -> c_int>(
                 self.1.load(Relaxed) as usize
@@ -54,10 +55,13 @@ static START_MAIN: Real = Real::named("__libc_start_main\0");
 /// Where the main thread's stack is to end, or 0 to leave it alone.
 static STACK_TOP: AtomicU64 = AtomicU64::new(0);
 
-pub fn prepare(stack_top: Option<u64>) {
+pub fn find_real_functions() {
     START_MAIN.find();
     locks::prepare();
-    STACK_TOP.store(stack_top.unwrap_or(0), Relaxed);
+}
+
+pub fn move_stack_to(top: Option<u64>) {
+    STACK_TOP.store(top.unwrap_or(0), Relaxed);
 }
 
 #[derive(Clone, Copy)]
@@ -90,17 +94,17 @@ extern "C" fn __libc_start_main(
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED_NOREPLACE;
     // SAFETY: the mapping replaces nothing, and no other thread uses libc's two variables before `main`.
     unsafe {
-        sys::call(__NR_mmap, [top - size, size, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0])
+        sys::call(numbers::mmap, [top - size, size, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0])
             .or_fail("map the stack");
-        (main.arguments, environ) = copy_vectors(&mut top, [arguments as u64, environ]);
+        (main.arguments, environ) = copy_vectors(&mut top, [arguments as u64, environ as u64]);
         main.stack_end = top as usize;
         // The loader has made this one read-only.
-        let page = &raw const __libc_stack_end as u64 & !(arch::PAGE_SIZE as u64 - 1);
+        let page = &raw const __libc_stack_end as u64 & !(sys::page_size() - 1);
         let protect =
-            |protection: u32| sys::call(__NR_mprotect, [page, 1, protection.into()]).or_fail("move the stack");
+            |protection: u32| sys::call(numbers::mprotect, [page, 1, protection.into()]).or_fail("move the stack");
         let was_writable = ProgramMemory.is_writable(page);
         protect(PROT_READ | PROT_WRITE);
-        __libc_stack_end = top;
+        __libc_stack_end = top as usize;
         if !was_writable {
             protect(PROT_READ);
         }
@@ -109,7 +113,7 @@ extern "C" fn __libc_start_main(
 }
 
 /// Lays `argv`, `envp` and their strings out below `top` as the kernel does, and lowers it.
-fn copy_vectors(top: &mut u64, lists: [u64; 2]) -> (usize, u64) {
+fn copy_vectors(top: &mut u64, lists: [u64; 2]) -> (usize, usize) {
     const WORD: u64 = size_of::<usize>() as u64;
     let mut strings =
         *top - lists.into_iter().flat_map(pointers).map(|string| text(string).len() as u64 + 1).sum::<u64>();
@@ -128,7 +132,7 @@ fn copy_vectors(top: &mut u64, lists: [u64; 2]) -> (usize, u64) {
         entry += WORD;
         start
     });
-    (arguments as usize, environment)
+    (arguments as usize, environment as usize)
 }
 
 extern "C" fn run_main(main: usize) -> ! {

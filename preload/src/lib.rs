@@ -13,6 +13,7 @@ mod control;
 mod dispatch;
 mod exchange;
 mod heap;
+mod intercept;
 mod interpose;
 mod libraries;
 mod lock;

@@ -7,38 +7,94 @@ use core::ops::Range;
 use elf::ElfBytes;
 use elf::abi::{PF_X, PT_GNU_EH_FRAME, PT_LOAD};
 use elf::endian::NativeEndian;
-use elf::segment::Elf64_Phdr;
+use elf::file::{Class, FileHeader, parse_ident};
+use elf::segment::{ProgramHeader, SegmentTable};
+use linux_raw_sys::general::{AT_FDCWD, O_RDONLY};
+use mvx_abi::canonical::Memory;
+
+use crate::memory::ProgramMemory;
+use crate::sys::{self, Errno, Fd, Mapping};
+
+const CLASS: Class = if usize::BITS == 64 { Class::ELF64 } else { Class::ELF32 };
+const SEGMENT_SIZE: usize = if usize::BITS == 64 { 56 } else { 32 };
 
 #[repr(C)]
 struct Loaded {
-    base: u64,
+    base: usize,
     path: *const c_char,
-    headers: *const Elf64_Phdr,
+    headers: usize,
     header_count: u16,
 }
 
 unsafe extern "C" {
     fn dl_iterate_phdr(
-        visit: extern "C" fn(&Loaded, usize, &mut &mut dyn FnMut(&Library)) -> c_int,
+        visit: extern "C" fn(&Loaded, usize, &mut &mut dyn FnMut(Library)) -> c_int,
         data: *mut c_void,
     ) -> c_int;
-    fn dlsym(handle: isize, name: *const c_char) -> u64;
-    fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> u64;
+    fn dlsym(handle: isize, name: *const c_char) -> usize;
+    fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
     static __ehdr_start: u8;
 }
 
 pub struct Library {
+    /// Empty for the program, and for a library that is loaded later.
     pub path: &'static CStr,
+    /// The loader's descriptor, for a library that is loaded later.
+    file: Option<i32>,
     pub base: u64,
+    pub extent: Range<u64>,
     pub code: Range<u64>,
     /// Its `.eh_frame_hdr`, which lists every function.
     pub function_index: &'static [u8],
 }
 
 impl Library {
+    fn new(path: &'static CStr, base: u64, (headers, count): (u64, u16)) -> Self {
+        let headers = ProgramMemory.view(headers, usize::from(count) * SEGMENT_SIZE);
+        let segments =
+            |kind| SegmentTable::new(NativeEndian, CLASS, headers).into_iter().filter(move |it| it.p_type == kind);
+        let range = |segment: ProgramHeader| {
+            let start = base.wrapping_add(segment.p_vaddr);
+            start..start.saturating_add(segment.p_memsz)
+        };
+        let extent = segments(PT_LOAD).map(range).reduce(|first, next| first.start..next.end).unwrap_or(0..0);
+        let code = segments(PT_LOAD).find(|segment| segment.p_flags & PF_X != 0).map_or(0..0, range);
+        let index = segments(PT_GNU_EH_FRAME).next().map_or(0..0, range);
+        let function_index = ProgramMemory.view(index.start, (index.end - index.start) as usize);
+        Self { path, file: None, base, extent, code, function_index }
+    }
+
+    /// `None` for any other file that the loader maps, such as its cache.
+    pub fn loaded_at(start: u64, file: &Fd) -> Option<Self> {
+        let header = file_header(start)?;
+        let headers = (start.checked_add(header.e_phoff)?, header.e_phnum);
+        let base = start.wrapping_sub(Self::new(c"", 0, headers).extent.start & !(sys::page_size() - 1));
+        Some(Self { file: Some(file.number()), ..Self::new(c"", base, headers) })
+    }
+
     pub fn name(&self) -> &[u8] {
         file_name(self.path.to_bytes())
     }
+
+    pub fn is_libc(&self) -> bool {
+        self.name().starts_with(b"libc.so")
+    }
+
+    /// The whole file, with the sections that are not loaded.
+    #[allow(dead_code, reason = "only some architectures need more than the segments")]
+    pub fn image(&self) -> Result<Mapping, Errno> {
+        let path = if self.path.is_empty() { c"/proc/self/exe" } else { self.path };
+        let file = match self.file {
+            Some(file) => Fd::from_result(sys::plain(mvx_abi::generated::numbers::dup, [file as u64]))?,
+            None => sys::open(AT_FDCWD, path, O_RDONLY)?,
+        };
+        Mapping::of_file(&file, sys::status(file.number())?.stx_size as usize, false)
+    }
+}
+
+fn file_header(address: u64) -> Option<FileHeader<NativeEndian>> {
+    let (identity, rest) = ProgramMemory.view(address, 64).split_at_checked(elf::abi::EI_NIDENT)?;
+    FileHeader::parse_tail(parse_ident(identity).ok()?, rest).ok()
 }
 
 pub fn file_name(path: &[u8]) -> &[u8] {
@@ -46,23 +102,14 @@ pub fn file_name(path: &[u8]) -> &[u8] {
 }
 
 /// Uses libc, so only for start-up.
-pub fn each(mut visit: impl FnMut(&Library)) {
-    extern "C" fn one(loaded: &Loaded, _: usize, visit: &mut &mut dyn FnMut(&Library)) -> c_int {
-        // SAFETY: the loader describes a library that it has mapped, and never unmaps one of start-up.
-        let (path, headers) = unsafe {
-            (CStr::from_ptr(loaded.path), core::slice::from_raw_parts(loaded.headers, loaded.header_count.into()))
-        };
-        let range = |header: &Elf64_Phdr| loaded.base + header.p_vaddr..loaded.base + header.p_vaddr + header.p_memsz;
-        let code =
-            headers.iter().find(|header| header.p_type == PT_LOAD && header.p_flags & PF_X != 0).map_or(0..0, range);
-        let function_index = headers.iter().find(|header| header.p_type == PT_GNU_EH_FRAME).map_or(&[][..], |header| {
-            // SAFETY: the segment is mapped and read-only.
-            unsafe { core::slice::from_raw_parts(range(header).start as *const u8, header.p_memsz as usize) }
-        });
-        visit(&Library { path, base: loaded.base, code, function_index });
+pub fn each(mut visit: impl FnMut(Library)) {
+    extern "C" fn one(loaded: &Loaded, _: usize, visit: &mut &mut dyn FnMut(Library)) -> c_int {
+        // SAFETY: the loader names a library that it has mapped, and never unmaps one of start-up.
+        let path = unsafe { CStr::from_ptr(loaded.path) };
+        visit(Library::new(path, loaded.base as u64, (loaded.headers as u64, loaded.header_count)));
         0
     }
-    let mut visit: &mut dyn FnMut(&Library) = &mut visit;
+    let mut visit: &mut dyn FnMut(Library) = &mut visit;
     // SAFETY: `one` takes the pointer as what it is.
     unsafe { dl_iterate_phdr(one, (&raw mut visit).cast()) };
 }
@@ -71,8 +118,8 @@ pub fn each(mut visit: impl FnMut(&Library)) {
 pub fn next_definition(name: &CStr) -> Option<u64> {
     const RTLD_NEXT: isize = -1;
     // Before 2.36, glibc would answer with the obsolete version of these.
-    let is_versioned =
-        cfg!(target_arch = "x86_64") && [c"pthread_cond_wait", c"pthread_cond_timedwait"].contains(&name);
+    let is_versioned = cfg!(any(target_arch = "x86_64", target_arch = "x86"))
+        && [c"pthread_cond_wait", c"pthread_cond_timedwait"].contains(&name);
     // SAFETY: the name and version are C strings.
     let address = unsafe {
         if is_versioned {
@@ -81,7 +128,7 @@ pub fn next_definition(name: &CStr) -> Option<u64> {
             dlsym(RTLD_NEXT, name.as_ptr())
         }
     };
-    (address != 0).then_some(address)
+    (address != 0).then_some(address as u64)
 }
 
 /// Where the ELF file `image` defines `name`, from its base.
@@ -93,12 +140,9 @@ pub fn symbol(image: &[u8], name: &str) -> Option<u64> {
 
 /// The whole vDSO, whose section headers come last.
 pub fn vdso_image(address: u64) -> &'static [u8] {
-    // SAFETY: the kernel maps a whole ELF file at the address that it gives.
-    unsafe {
-        let header = &*(address as *const elf::file::Elf64_Ehdr);
-        let length = header.e_shoff as usize + usize::from(header.e_shnum) * usize::from(header.e_shentsize);
-        core::slice::from_raw_parts(address as *const u8, length)
-    }
+    let end =
+        |header: FileHeader<_>| header.e_shoff as usize + usize::from(header.e_shnum) * usize::from(header.e_shentsize);
+    ProgramMemory.view(address, file_header(address).map_or(0, end))
 }
 
 pub fn shim_base() -> u64 {

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use bytemuck::Pod;
 use mvx_abi::canonical::{Arena, Fault, Memory};
+use mvx_abi::table::SPARE_SIZE;
 
 use crate::arch::PAGE_SIZE;
 use crate::memory::ProgramMemory;
@@ -21,13 +22,23 @@ pub struct Scratch {
 impl Scratch {
     /// Over `SCRATCH_SIZE` bytes at `address`.
     pub fn new(address: u64) -> Self {
-        Self { own: address, next: address, end: address + SCRATCH_SIZE as u64, overflow: Vec::new() }
+        Self {
+            own: address,
+            next: address + SPARE_SIZE as u64,
+            end: address + SCRATCH_SIZE as u64,
+            overflow: Vec::new(),
+        }
     }
 
     #[inline]
     pub fn reset(&mut self) {
-        (self.next, self.end) = (self.own, self.own + SCRATCH_SIZE as u64);
+        (self.next, self.end) = (self.own + SPARE_SIZE as u64, self.own + SCRATCH_SIZE as u64);
         self.overflow.clear();
+    }
+
+    /// The room that is kept for rewriting a legacy call.
+    pub fn spare(&self) -> u64 {
+        self.own
     }
 
     pub fn bytes(&mut self, data: &[u8]) -> Result<u64, Fault> {

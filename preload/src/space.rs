@@ -7,8 +7,9 @@ use core::ops::Range;
 use linux_raw_sys::errno::{EEXIST, ENOMEM};
 use linux_raw_sys::general::*;
 use mvx_abi::control::{Layout, MAX_VARIANTS};
+use mvx_abi::generated::numbers;
 
-use crate::arch::{DATA_REGION, PAGE_SIZE};
+use crate::arch::DATA_REGION;
 use crate::calls::FileId;
 use crate::lock::Lock;
 use crate::sys::{self, Errno};
@@ -23,7 +24,7 @@ const HEAP_ROOM: u64 = 256 * GIB;
 pub const STACK_ROOM: u64 = GIB;
 /// Between the bands of two variants, beside a random part.
 const STRIDE: u64 = 3072 * GIB;
-const BASE_RANGE: u64 = DATA_REGION.end - DATA_REGION.start - STRIDE * MAX_VARIANTS as u64;
+const BASE_RANGE: u64 = (DATA_REGION.end - DATA_REGION.start).saturating_sub(STRIDE * MAX_VARIANTS as u64);
 
 pub struct Space {
     /// Empty if the kernel chooses all addresses.
@@ -56,17 +57,19 @@ impl FileRange {
     }
 }
 
-pub fn choose_base() -> u64 {
-    DATA_REGION.start + whole_pages(sys::random() % BASE_RANGE)
+/// 0 if the address space, whose top is near `stack`, has no room for the bands.
+pub fn choose_base(stack: u64) -> u64 {
+    let offset = sys::random().checked_rem(BASE_RANGE).filter(|_| stack > DATA_REGION.end);
+    offset.map_or(0, |offset| DATA_REGION.start + whole_pages(offset))
 }
 
 /// The top of a stack that has the same address in every variant.
-pub fn common_stack_top(leaders_base: u64) -> u64 {
-    leaders_base + BAND_SIZE + STACK_ROOM
+pub fn common_stack_top(leaders_base: u64) -> Option<u64> {
+    (leaders_base != 0).then_some(leaders_base + BAND_SIZE + STACK_ROOM)
 }
 
 pub fn whole_pages(length: u64) -> u64 {
-    length.saturating_add(PAGE_SIZE as u64 - 1) & !(PAGE_SIZE as u64 - 1)
+    length.saturating_add(sys::page_size() - 1) & !(sys::page_size() - 1)
 }
 
 pub fn pages(address: u64, length: u64) -> Range<u64> {
@@ -76,6 +79,7 @@ pub fn pages(address: u64, length: u64) -> Range<u64> {
 impl Space {
     pub fn arrange(&mut self, layout: Layout, variant: u32, leaders_base: u64) {
         let base = match layout {
+            _ if leaders_base == 0 => return,
             Layout::Independent => return,
             Layout::Shifted if variant != 0 => {
                 leaders_base + STRIDE * u64::from(variant) + sys::random() % 256 * 4 * GIB
@@ -89,17 +93,17 @@ impl Space {
     /// `brk`.
     pub fn set_break(&mut self, wanted: u64) -> u64 {
         if self.band.is_empty() {
-            return sys::for_program(__NR_brk, [wanted]).unwrap_or(0);
+            return sys::for_program(numbers::brk, [wanted]).unwrap_or(0);
         }
         if (self.heap.start..self.heap.start + HEAP_ROOM).contains(&wanted) {
             let (old, new) = (whole_pages(self.heap.end), whole_pages(wanted));
             let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
             let moved = match new.cmp(&old) {
                 core::cmp::Ordering::Greater => sys::for_program(
-                    __NR_mmap,
+                    numbers::mmap,
                     [old, new - old, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0],
                 ),
-                core::cmp::Ordering::Less => sys::for_program(__NR_munmap, [new, old - new]),
+                core::cmp::Ordering::Less => sys::for_program(numbers::munmap, [new, old - new]),
                 core::cmp::Ordering::Equal => Ok(0),
             };
             self.heap.end = if moved.is_ok() { wanted } else { self.heap.end };
@@ -128,7 +132,7 @@ impl Space {
     /// `mmap`.
     pub fn map(&mut self, [hint, length, protection, flags, file, offset]: [u64; 6]) -> Result<u64, Errno> {
         let map = |address, extra: u32| {
-            sys::for_program(__NR_mmap, [address, length, protection, flags | u64::from(extra), file, offset])
+            sys::for_program(numbers::mmap, [address, length, protection, flags | u64::from(extra), file, offset])
         };
         // Code stays where the kernel puts it, which is apart in every layout. So does what must be low or aligned.
         let is_kernels = flags as u32 & (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_HUGETLB | crate::arch::MAP_LOW) != 0
@@ -145,14 +149,14 @@ impl Space {
 
     /// `munmap`.
     pub fn unmap(&mut self, address: u64, length: u64) -> Result<u64, Errno> {
-        sys::for_program(__NR_munmap, [address, length])?;
+        sys::for_program(numbers::munmap, [address, length])?;
         self.vacate(address, length);
         Ok(0)
     }
 
     /// `mremap`.
     pub fn remap(&mut self, [old, old_length, length, flags, wanted, _]: [u64; 6]) -> Result<u64, Errno> {
-        let remap = |flags: u64, to| sys::for_program(__NR_mremap, [old, old_length, length, flags, to]);
+        let remap = |flags: u64, to| sys::for_program(numbers::mremap, [old, old_length, length, flags, to]);
         let (may_move, fixed) = (u64::from(MREMAP_MAYMOVE), u64::from(MREMAP_FIXED));
         let is_ours = self.band.contains(&old) && flags == may_move && old_length != 0;
         let grown = pages(old, old_length).end..pages(old, length).end;

@@ -8,10 +8,10 @@ use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 use linux_raw_sys::errno::EPROTO;
-use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_GET_TID_ADDRESS, PR_SET_NAME};
 use mvx_abi::canonical::Memory;
 use mvx_abi::control::{Ask, Layout, Settings};
+use mvx_abi::generated::numbers;
 use mvx_abi::table::kinds::PATH_MAX;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::VariantPage;
@@ -26,7 +26,7 @@ use crate::signals::{self, Action, IGNORE, RESERVED};
 use crate::space::{self, SPACE};
 use crate::sys::{self, Errno, Mapping, address_of_mut};
 use crate::thread::{self, Home, OwnedChannel, Thread};
-use crate::{arch, heap, interpose, libraries, quirks};
+use crate::{arch, heap, intercept, interpose, libraries};
 use environment::{Auxiliary, Inherited, Vectors};
 
 /// The socket to the core, until there is a process to keep it.
@@ -34,7 +34,7 @@ pub static FIRST_SOCKET: AtomicI32 = AtomicI32::new(-1);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn(i32, u64, u64) = start;
+static CONSTRUCTOR: extern "C" fn(i32, usize, usize) = start;
 
 /// What a follower takes over from its leader at the start of a program.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -50,9 +50,10 @@ struct Identity {
 
 const IDS: [Auxiliary; 4] = [Auxiliary::Uid, Auxiliary::EffectiveUid, Auxiliary::Gid, Auxiliary::EffectiveGid];
 
-extern "C" fn start(_: i32, arguments: u64, environment: u64) {
+extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     let first_mask = sys::set_mask(!RESERVED);
-    let vectors = Vectors::new(arguments, environment);
+    let vectors = Vectors::new(arguments as u64, environment as u64);
+    vectors.get(Auxiliary::PageSize).inspect(|size| sys::PAGE_SIZE.store(*size as u32, Relaxed));
     let Some(inherited) = Inherited::take(&vectors) else {
         control::fail(format_args!("the shim was loaded without a core; start the program with `mvx exec`"))
     };
@@ -66,8 +67,9 @@ extern "C" fn start(_: i32, arguments: u64, environment: u64) {
     }
     let (mask, ignored) = carried.map_or((first_mask, ignored), |carried| (carried.mask, ignored | carried.ignored));
 
-    intercept(&vectors).or_fail("patch libc and the vDSO");
     take_over_from_libc(thread).or_fail("find libc's thread");
+    interpose::find_real_functions();
+    intercept::at_start(&vectors).or_fail("patch the program's calls");
     let identity = share_identity(thread, &vectors, mask, ignored);
     let settings = thread.process.settings;
     if settings.hides_loader_variables != 0 {
@@ -76,9 +78,10 @@ extern "C" fn start(_: i32, arguments: u64, environment: u64) {
     let layout = Layout::from_integer(settings.layout).unwrap_or(Layout::Shifted);
     SPACE.lock().arrange(layout, settings.variant, identity.data_base);
     let same_stack = layout == Layout::SameData || settings.same_stack != 0;
-    interpose::prepare(same_stack.then(|| space::common_stack_top(identity.data_base)));
+    interpose::move_stack_to(space::common_stack_top(identity.data_base).filter(|_| same_stack));
     heap::end_start_up();
-    arch::arm_backstop().or_fail("arm Syscall User Dispatch, which needs Linux 5.11");
+    let has_backstop = arch::arm_backstop().or_fail("arm Syscall User Dispatch, which needs Linux 5.11");
+    intercept::HAS_BACKSTOP.store(has_backstop, Relaxed);
     if thread.leads {
         sys::set_mask(mask & !RESERVED);
     }
@@ -100,37 +103,23 @@ fn join(control: i32, carried: Option<&Carried>) -> Result<&'static mut Thread, 
     Ok(unsafe { thread::thread_of(block) })
 }
 
-fn intercept(vectors: &Vectors) -> Result<(), Errno> {
-    quirks::replace_shell_seed();
-    let mut outcome = Ok(());
-    libraries::each(|library| {
-        if library.name().starts_with(b"libc.so") {
-            quirks::replace_temporary_names();
-            outcome = outcome.and(arch::patch_libc(library));
-        } else if Some(library.base) == vectors.get(Auxiliary::Loader) {
-            calls::note_loader(library.code.clone());
-        } else if quirks::concerns(library.name()) {
-            let file = sys::open(AT_FDCWD, library.path, O_RDONLY);
-            outcome = outcome.and(file.and_then(|file| quirks::apply_to_library(&file, library.base)));
-        }
-    });
-    outcome?;
-    vectors.get(Auxiliary::Vdso).map_or(Ok(()), |address| arch::redirect_vdso(libraries::vdso_image(address)))
-}
-
 /// libc has told the kernel about its thread before the shim could see it.
 fn take_over_from_libc(thread: &mut Thread) -> Result<(), Errno> {
     let mut size = 0usize;
     // SAFETY: the kernel fills one word for each pointer, and the block outlives the thread.
     unsafe {
-        sys::call(__NR_prctl, [PR_GET_TID_ADDRESS.into(), address_of_mut(&mut thread.clear_tid)])?;
-        sys::call(__NR_set_tid_address, [thread.block.alive.as_ptr() as u64])?;
-        sys::call(__NR_get_robust_list, [0, address_of_mut(&mut thread.robust_list), address_of_mut(&mut size)])?;
+        sys::call(numbers::prctl, [PR_GET_TID_ADDRESS.into(), address_of_mut(&mut thread.clear_tid)])?;
+        sys::call(numbers::set_tid_address, [thread.block.alive.as_ptr() as u64])?;
+        // An emulator has no such list.
+        let _ = sys::call(
+            numbers::get_robust_list,
+            [0, address_of_mut(&mut thread.robust_list), address_of_mut(&mut size)],
+        );
     }
     // Through this area the kernel would tell each variant its own processor, without a call.
     if let Some(offset) = libraries::next_definition(c"__rseq_offset") {
-        let area = arch::thread_pointer().wrapping_add(ProgramMemory.get(offset)?);
-        let unregister = |size| sys::for_program(__NR_rseq, [area, size, 1, arch::RSEQ_SIGNATURE]);
+        let area = arch::thread_pointer().wrapping_add_signed(ProgramMemory.get::<isize>(offset)? as i64);
+        let unregister = |size| sys::for_program(numbers::rseq, [area, size, 1, arch::RSEQ_SIGNATURE]);
         let _ = (32..=256).step_by(32).find(|size| unregister(*size).is_ok());
     }
     Ok(())
@@ -142,7 +131,7 @@ fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u6
         pid: sys::real_pid().into(),
         mask,
         ignored,
-        data_base: space::choose_base(),
+        data_base: space::choose_base(vectors.arguments()),
         random: ProgramMemory.get(random).unwrap_or_default(),
         ids: IDS.map(|id| vectors.get(id).unwrap_or(0)),
     };
@@ -157,7 +146,7 @@ fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u6
         let name = &*[name, &[0]].concat().leak();
         vectors.set(Auxiliary::ProgramName, sys::address_of(name));
         // Run from a descriptor, a follower would show in `ps` under that number.
-        let _ = sys::for_program(__NR_prctl, [PR_SET_NAME.into(), sys::address_of(libraries::file_name(name))]);
+        let _ = sys::for_program(numbers::prctl, [PR_SET_NAME.into(), sys::address_of(libraries::file_name(name))]);
     }
     thread.end_record();
 

@@ -2,13 +2,14 @@
 #![allow(unsafe_code)]
 
 use core::ffi::CStr;
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
 use linux_raw_sys::errno::{EFAULT, EINTR, EIO, ETIMEDOUT};
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{Fault, is_error};
-use mvx_abi::table::Arguments;
+use mvx_abi::generated::numbers;
+use mvx_abi::table::{Arguments, to_registers};
 use mvx_abi::{Arch, Call};
 
 use crate::arch::{self, Attempt};
@@ -38,39 +39,36 @@ pub const fn error(number: u32) -> i64 {
 /// # Safety
 /// Pointer arguments are valid for the call, and it leaves the shim's memory as the shim expects it.
 #[inline]
-pub unsafe fn call<const N: usize>(number: u32, given: [u64; N]) -> Result<u64, Errno> {
+pub unsafe fn call<const N: usize>(number: impl Into<u32>, given: [u64; N]) -> Result<u64, Errno> {
     let arguments = core::array::from_fn(|position| given.get(position).copied().unwrap_or(0));
+    let (number, arguments) = to_registers(Arch::NATIVE, number.into(), arguments);
     // SAFETY: the caller's promise.
     checked(unsafe { arch::syscall(number, &arguments) })
 }
 
 /// A call that follows no pointer and maps nothing.
 #[inline]
-pub fn plain<const N: usize>(number: u32, arguments: [u64; N]) -> Result<u64, Errno> {
+pub fn plain<const N: usize>(number: impl Into<u32>, arguments: [u64; N]) -> Result<u64, Errno> {
     // SAFETY: such a call cannot touch memory.
     unsafe { call(number, arguments) }
 }
 
 /// A call whose pointers are the program's, or into the call's scratch memory: no worse than the program making it.
 #[inline]
-pub fn for_program<const N: usize>(number: u32, arguments: [u64; N]) -> Result<u64, Errno> {
+pub fn for_program<const N: usize>(number: impl Into<u32>, arguments: [u64; N]) -> Result<u64, Errno> {
     // SAFETY: the kernel checks the pointers, and Rust holds no reference into that memory across the call.
     unsafe { call(number, arguments) }
 }
 
-fn number_of(call: &Call) -> u32 {
-    call.spec.number.on(Arch::NATIVE).unwrap_or(u32::MAX)
-}
-
 #[inline]
 pub fn forward(call: &Call) -> i64 {
-    raw(for_program(number_of(call), call.arguments))
+    raw(for_program(call.spec.number, call.arguments))
 }
 
 #[inline]
 pub fn attempt(call: &Call, arguments: &Arguments) -> Attempt {
     // SAFETY: as in `for_program`.
-    unsafe { arch::interruptible(number_of(call), arguments) }
+    unsafe { arch::interruptible(call.spec.number.native(), arguments) }
 }
 
 pub fn address_of<T: ?Sized>(value: &T) -> u64 {
@@ -81,11 +79,18 @@ pub fn address_of_mut<T: ?Sized>(value: &mut T) -> u64 {
     core::ptr::from_mut(value).cast::<u8>() as u64
 }
 
+/// The kernel's, which may be larger than `arch::PAGE_SIZE`.
+pub static PAGE_SIZE: AtomicU32 = AtomicU32::new(arch::PAGE_SIZE as u32);
+
+pub fn page_size() -> u64 {
+    PAGE_SIZE.load(Relaxed).into()
+}
+
 /// Zeroed memory that costs nothing until it is touched.
 pub fn allocate(length: usize) -> Result<u64, Errno> {
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     // SAFETY: the kernel chooses a free place.
-    unsafe { call(__NR_mmap, [0, length as u64, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0]) }
+    unsafe { call(numbers::mmap, [0, length as u64, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0]) }
 }
 
 /// A range of the shim's memory, unmapped on drop.
@@ -131,14 +136,17 @@ unsafe fn map_shared(
     let protection = if writable { PROT_READ | PROT_WRITE } else { PROT_READ };
     // SAFETY: the caller vouches for the place.
     unsafe {
-        call(__NR_mmap, [at, length as u64, protection.into(), (MAP_SHARED | flags).into(), file.word(), offset as u64])
+        call(
+            numbers::mmap,
+            [at, length as u64, protection.into(), (MAP_SHARED | flags).into(), file.word(), offset as u64],
+        )
     }
 }
 
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: the range is ours, and its users are dropped first.
-        let _ = unsafe { call(__NR_munmap, [self.address, self.length as u64]) };
+        let _ = unsafe { call(numbers::munmap, [self.address, self.length as u64]) };
     }
 }
 
@@ -164,54 +172,56 @@ impl Fd {
     }
 
     pub fn pass_through_exec(&self) -> Result<(), Errno> {
-        plain(__NR_fcntl, [self.word(), F_SETFD.into(), 0]).map(drop)
+        plain(numbers::fcntl, [self.word(), F_SETFD.into(), 0]).map(drop)
     }
 }
 
 impl Drop for Fd {
     fn drop(&mut self) {
-        let _ = plain(__NR_close, [self.word()]);
+        let _ = plain(numbers::close, [self.word()]);
     }
 }
 
 pub fn open(folder: i32, path: &CStr, flags: u32) -> Result<Fd, Errno> {
     // SAFETY: the kernel only reads the path.
-    Fd::from_result(unsafe { call(__NR_openat, [folder as u64, address_of(path), (flags | O_CLOEXEC).into()]) })
+    Fd::from_result(unsafe {
+        call(numbers::openat, [folder as u64, address_of(path), (flags | O_CLOEXEC | O_LARGEFILE).into()])
+    })
 }
 
 pub fn memory_file(name: &CStr) -> Result<Fd, Errno> {
     // SAFETY: the kernel only reads the name.
-    Fd::from_result(unsafe { call(__NR_memfd_create, [address_of(name), MFD_CLOEXEC.into()]) })
+    Fd::from_result(unsafe { call(numbers::memfd_create, [address_of(name), MFD_CLOEXEC.into()]) })
 }
 
 /// The end to read, and the end to write.
 pub fn pipe() -> Result<[Fd; 2], Errno> {
     let mut ends = [0; 2];
     // SAFETY: the kernel fills the pair.
-    unsafe { call(__NR_pipe2, [address_of_mut(&mut ends), O_CLOEXEC.into()]) }?;
+    unsafe { call(numbers::pipe2, [address_of_mut(&mut ends), O_CLOEXEC.into()]) }?;
     Ok(ends.map(Fd))
 }
 
 pub fn read(file: &Fd, buffer: &mut [u8]) -> Result<usize, Errno> {
     // SAFETY: the buffer is as long as is said.
-    unsafe { call(__NR_read, [file.word(), address_of_mut(buffer), buffer.len() as u64]) }.map(|n| n as usize)
+    unsafe { call(numbers::read, [file.word(), address_of_mut(buffer), buffer.len() as u64]) }.map(|n| n as usize)
 }
 
 pub fn write(file: &Fd, data: &[u8]) -> Result<(), Errno> {
     // SAFETY: the kernel only reads the data.
-    let written = unsafe { call(__NR_write, [file.word(), address_of(data), data.len() as u64]) }?;
+    let written = unsafe { call(numbers::write, [file.word(), address_of(data), data.len() as u64]) }?;
     if written == data.len() as u64 { Ok(()) } else { Err(Errno(EIO)) }
 }
 
 pub fn read_at(file: i32, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
     // SAFETY: the buffer is as long as is said.
-    unsafe { call(__NR_pread64, [file as u64, address_of_mut(buffer), buffer.len() as u64, offset]) }
+    unsafe { call(numbers::pread64, [file as u64, address_of_mut(buffer), buffer.len() as u64, offset]) }
         .map(|n| n as usize)
 }
 
 pub fn write_at(file: i32, data: &[u8], offset: u64) -> Result<(), Errno> {
     // SAFETY: the kernel only reads the data.
-    let written = unsafe { call(__NR_pwrite64, [file as u64, address_of(data), data.len() as u64, offset]) }?;
+    let written = unsafe { call(numbers::pwrite64, [file as u64, address_of(data), data.len() as u64, offset]) }?;
     if written == data.len() as u64 { Ok(()) } else { Err(Errno(EIO)) }
 }
 
@@ -221,7 +231,7 @@ pub fn status(file: i32) -> Result<statx, Errno> {
         let mut status: statx = core::mem::zeroed();
         let flags = AT_EMPTY_PATH.into();
         call(
-            __NR_statx,
+            numbers::statx,
             [
                 file as u64,
                 address_of(c""),
@@ -237,41 +247,73 @@ pub fn status(file: i32) -> Result<statx, Errno> {
 pub fn limit(resource: u32) -> [u64; 2] {
     let mut limit = [0; 2];
     // SAFETY: the kernel fills the two words.
-    let _ = unsafe { call(__NR_prlimit64, [0, resource.into(), 0, address_of_mut(&mut limit)]) };
+    let _ = unsafe { call(numbers::prlimit64, [0, resource.into(), 0, address_of_mut(&mut limit)]) };
     limit
 }
 
 pub fn set_limit(resource: u32, limit: [u64; 2]) -> Result<(), Errno> {
     // SAFETY: the kernel only reads the two words.
-    unsafe { call(__NR_prlimit64, [0, resource.into(), address_of(&limit), 0]) }.map(drop)
+    unsafe { call(numbers::prlimit64, [0, resource.into(), address_of(&limit), 0]) }.map(drop)
 }
 
 /// Sets the real signal mask, and returns the one before.
 pub fn set_mask(mask: u64) -> u64 {
     let mut old = 0;
     // SAFETY: the kernel reads one word and fills the other.
-    let _ = unsafe { call(__NR_rt_sigprocmask, [SIG_SETMASK.into(), address_of(&mask), address_of_mut(&mut old), 8]) };
+    let _ =
+        unsafe { call(numbers::rt_sigprocmask, [SIG_SETMASK.into(), address_of(&mask), address_of_mut(&mut old), 8]) };
     old
 }
 
 pub fn random() -> u64 {
     let mut value = 0;
     // SAFETY: the kernel fills the word.
-    while unsafe { call(__NR_getrandom, [address_of_mut(&mut value), 8, GRND_INSECURE.into()]) } == Err(Errno(EINTR)) {}
+    while unsafe { call(numbers::getrandom, [address_of_mut(&mut value), 8, GRND_INSECURE.into()]) }
+        == Err(Errno(EINTR))
+    {}
     value
 }
 
 pub fn real_pid() -> u32 {
-    plain(__NR_getpid, []).unwrap_or(0) as u32
+    plain(numbers::getpid, []).unwrap_or(0) as u32
 }
 
 pub fn real_tid() -> u32 {
-    plain(__NR_gettid, []).unwrap_or(0) as u32
+    plain(numbers::gettid, []).unwrap_or(0) as u32
 }
 
 pub fn exit(status: u64) -> ! {
     loop {
-        let _ = plain(__NR_exit_group, [status]);
+        let _ = plain(numbers::exit_group, [status]);
+    }
+}
+
+/// Sends the thread that made it a signal with a value, until it is dropped.
+pub struct Timer(i32);
+
+impl Timer {
+    pub fn new(signal: u32, value: u64) -> Result<Self, Errno> {
+        #[repr(C)]
+        struct Event(usize, [u32; 3], [u32; 12]);
+        let (event, mut timer) = (Event(value as usize, [signal, SIGEV_THREAD_ID, real_tid()], [0; 12]), 0);
+        // SAFETY: the kernel reads the event, and fills in the id.
+        unsafe {
+            call(numbers::timer_create, [CLOCK_MONOTONIC.into(), address_of(&event), address_of_mut(&mut timer)])
+        }?;
+        Ok(Self(timer))
+    }
+
+    /// A period of zero stops it.
+    pub fn repeat(&self, period: Duration) -> Result<(), Errno> {
+        let times = [[period.as_secs(), period.subsec_nanos().into()]; 2];
+        // SAFETY: the kernel only reads the times.
+        unsafe { call(numbers::timer_settime, [self.0 as u64, 0, address_of(&times)]) }.map(drop)
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        let _ = plain(numbers::timer_delete, [self.0 as u64]);
     }
 }
 
@@ -283,11 +325,12 @@ impl mvx_ring::turn::Futex for Futex {
         let limit = limit.map(|limit| [limit.as_secs(), limit.subsec_nanos().into()]);
         let arguments = [address_of(word), FUTEX_WAIT.into(), seen.into(), limit.as_ref().map_or(0, address_of)];
         // SAFETY: the kernel only reads the word and the limit.
-        unsafe { call(__NR_futex, arguments) == Err(Errno(ETIMEDOUT)) }
+        unsafe { call(numbers::futex, arguments) == Err(Errno(ETIMEDOUT)) }
     }
 
     fn wake(word: &AtomicU32, count: u32) -> bool {
         // SAFETY: the kernel uses only the address.
-        unsafe { call(__NR_futex, [address_of(word), FUTEX_WAKE.into(), count.into()]) }.is_ok_and(|woken| woken > 0)
+        unsafe { call(numbers::futex, [address_of(word), FUTEX_WAKE.into(), count.into()]) }
+            .is_ok_and(|woken| woken > 0)
     }
 }

@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::*};
 use bytemuck::Zeroable;
 use linux_raw_sys::general::*;
 use mvx_abi::control::MAX_VARIANTS;
+use mvx_abi::generated::numbers;
 use mvx_ring::Side;
 use mvx_ring::pages::Status;
 
@@ -126,7 +127,7 @@ impl Home {
         let channel = own_channel.as_ref().unwrap_or(&process.channel);
         // SAFETY: the mapping is new, the block's place in it is aligned, and nothing else refers to either.
         let (block, thread) = unsafe {
-            sys::call(__NR_mprotect, [mapping.address, GUARD_SIZE as u64, PROT_NONE.into()])?;
+            sys::call(numbers::mprotect, [mapping.address, GUARD_SIZE as u64, PROT_NONE.into()])?;
             let block = (*(address as *mut MaybeUninit<Block>)).write(Block {
                 context: UnsafeCell::new(Context::zeroed()),
                 stack_top: address,
@@ -196,9 +197,9 @@ impl Thread {
     pub fn adopt(&mut self) {
         self.real_tid = sys::real_tid();
         arch::adopt(self.block).or_fail("set up a thread");
-        let stack = [self.block.this - (BLOCK_OFFSET - GUARD_SIZE) as u64, 0, SIGNAL_STACK_SIZE as u64];
+        let stack = [self.block.this as usize - (BLOCK_OFFSET - GUARD_SIZE), 0, SIGNAL_STACK_SIZE];
         // SAFETY: the stack is this thread's own, and the kernel only reads its description.
-        unsafe { sys::call(__NR_sigaltstack, [sys::address_of(&stack), 0]) }.or_fail("set up a signal stack");
+        unsafe { sys::call(numbers::sigaltstack, [sys::address_of(&stack), 0]) }.or_fail("set up a signal stack");
         HAS_STARTED.store(true, Relaxed);
     }
 }

@@ -6,20 +6,35 @@
 pub enum Arch {
     X86_64,
     Aarch64,
+    Arm,
+    I386,
 }
 
 pub const ARCHES: usize = Arch::ALL.len();
 
 impl Arch {
-    pub const ALL: [Self; 2] = [Self::X86_64, Self::Aarch64];
+    pub const ALL: [Self; 4] = [Self::X86_64, Self::Aarch64, Self::Arm, Self::I386];
     pub const CANONICAL: Self = Self::X86_64;
-    pub const NATIVE: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+    pub const NATIVE: Self = cfg_select! {
+        target_arch = "x86_64" => Self::X86_64,
+        target_arch = "aarch64" => Self::Aarch64,
+        target_arch = "arm" => Self::Arm,
+        target_arch = "x86" => Self::I386,
+    };
 
+    /// As in reports, and in the name of its emulator.
     pub const fn name(self) -> &'static str {
-        match self {
-            Self::X86_64 => "x86_64",
-            Self::Aarch64 => "aarch64",
-        }
+        ["x86_64", "aarch64", "arm", "i386"][self as usize]
+    }
+
+    /// The folder of its libraries on Debian.
+    pub const fn triplet(self) -> &'static str {
+        ["x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf", "i386-linux-gnu"][self as usize]
+    }
+
+    /// Whether a 64-bit argument starts at an even register.
+    pub const fn aligns_pairs(self) -> bool {
+        matches!(self, Self::Arm)
     }
 
     /// The size of a pointer or a `long`.
@@ -30,13 +45,52 @@ impl Arch {
 
 /// A call's number on each architecture that has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Number(pub [Option<u32>; ARCHES]);
+pub struct Number([u16; ARCHES]);
+
+const ABSENT: u16 = u16::MAX;
 
 impl Number {
-    pub const NONE: Self = Self([None; ARCHES]);
+    pub const NONE: Self = Self([ABSENT; ARCHES]);
 
+    pub const fn new(numbers: [Option<u16>; ARCHES]) -> Self {
+        let (mut number, mut arch) = (Self::NONE, 0);
+        while arch < ARCHES {
+            if let Some(own) = numbers[arch] {
+                number.0[arch] = own;
+            }
+            arch += 1;
+        }
+        number
+    }
+
+    #[inline]
     pub const fn on(self, arch: Arch) -> Option<u32> {
-        self.0[arch as usize]
+        if self.0[arch as usize] == ABSENT { None } else { Some(self.0[arch as usize] as u32) }
+    }
+
+    /// Where the architecture lacks the call, a number that the kernel answers with `ENOSYS`.
+    #[inline]
+    pub const fn native(self) -> u32 {
+        self.0[Arch::NATIVE as usize] as u32
+    }
+
+    /// The same call, on 32-bit architectures only.
+    pub const fn narrow(mut self) -> Self {
+        let mut arch = 0;
+        while arch < ARCHES {
+            if Arch::ALL[arch].word() == 8 {
+                self.0[arch] = ABSENT;
+            }
+            arch += 1;
+        }
+        self
+    }
+}
+
+impl From<Number> for u32 {
+    #[inline]
+    fn from(number: Number) -> Self {
+        number.native()
     }
 }
 
@@ -62,6 +116,8 @@ pub struct Names {
     pub constants: &'static [Constant],
     /// Most sets are the same everywhere, and cost nothing to translate.
     uniform: bool,
+    /// Canonical flags that only some architectures' libc sets, and that change nothing on a leader.
+    pub ignored: i64,
 }
 
 impl Names {
@@ -72,7 +128,11 @@ impl Names {
             uniform &= constant.values[index % ARCHES] == constant.canonical();
             index += 1;
         }
-        Self { constants, uniform }
+        Self { constants, uniform, ignored: 0 }
+    }
+
+    pub const fn ignoring(self, flag: Constant) -> Self {
+        Self { ignored: self.ignored | flag.canonical(), ..self }
     }
 
     /// Bits without a name keep their place.

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use mvx_abi::arch::{Names, Struct};
+use mvx_abi::arch::{Names, Number, Struct};
 use mvx_abi::canonical::translate_result;
 use mvx_abi::generated::constants::{ERRORS, O_DIRECTORY, OPEN_FLAGS};
 use mvx_abi::generated::numbers;
 use mvx_abi::table::TABLE;
 use mvx_abi::table::kinds::{Element, Kind};
-use mvx_abi::table::legacy::{LEGACY, Spare};
-use mvx_abi::{Arch, Call, Class};
+use mvx_abi::table::legacy::LEGACY;
+use mvx_abi::{Arch, Class};
 
 fn kinds() -> impl Iterator<Item = (&'static str, Kind)> {
     TABLE.iter().flat_map(|spec| spec.arguments.iter().map(|argument| (spec.name, argument.kind)))
@@ -29,24 +29,20 @@ fn every_x86_64_call_is_described() {
 }
 
 #[test]
-fn a_number_leads_to_its_own_call() {
-    for arch in Arch::ALL {
-        let lines = TABLE.iter().map(|spec| (spec.name, spec.number, spec.number));
-        for (name, number, modern) in lines.chain(LEGACY.iter().map(|it| (it.name, it.number, it.modern))) {
-            for (number, register) in number.on(arch).into_iter().flat_map(|it| [(it, 0), (it, 1), (it, u64::MAX)]) {
-                let call = Call::classify(arch, number, [register; 6], &mut Spare::default());
-                assert_eq!(call.spec.number, modern, "{name} on {}", arch.name());
-            }
-        }
-        for number in [511, 512, 0x4000_0001, u32::MAX] {
-            assert_eq!(Call::classify(arch, number, [0; 6], &mut Spare::default()).line, Call::UNKNOWN);
-        }
+fn a_leader_of_any_architecture_can_make_every_call() {
+    let can_lead = |arch: &Arch| arch.word() == 8;
+    for spec in
+        TABLE.iter().filter(|spec| spec.number != Number::NONE && !matches!(spec.class, Class::Local | Class::Refused))
+    {
+        let is_everywhere = Arch::ALL.iter().filter(|arch| can_lead(arch)).all(|arch| spec.number.on(*arch).is_some());
+        // No libc has made this one for years.
+        assert!(is_everywhere || spec.name == "getdents", "{}", spec.name);
     }
 }
 
 #[test]
 fn lines_of_one_name_are_adjacent_and_only_the_last_fits_anything() {
-    let mut seen: HashSet<_> = LEGACY.iter().map(|legacy| legacy.name).collect();
+    let mut seen = HashSet::new();
     for lines in TABLE.chunk_by(|left, right| left.name == right.name) {
         let (last, earlier) = lines.split_last().unwrap();
         assert!(seen.insert(last.name), "{} is described in two places", last.name);

@@ -125,6 +125,8 @@ fn check_linking(file: &File) -> Result<(), Refusal> {
     let native = match Arch::NATIVE {
         Arch::X86_64 => elf::EM_X86_64,
         Arch::Aarch64 => elf::EM_AARCH64,
+        Arch::Arm => elf::EM_ARM,
+        Arch::I386 => elf::EM_386,
     };
     if header.e_machine(endian) != native {
         return Err(FOREIGN);

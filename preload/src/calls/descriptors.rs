@@ -7,7 +7,9 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use linux_raw_sys::errno::EMFILE;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{Fault, Memory};
-use mvx_abi::{Call, Class};
+use mvx_abi::generated::constants::OPEN_FLAGS;
+use mvx_abi::generated::numbers;
+use mvx_abi::{Arch, Call, Class};
 
 use super::{file_copies, own_files};
 use crate::control::Line;
@@ -135,7 +137,7 @@ pub fn close_range(thread: &mut Thread, call: &Call) -> i64 {
         raw(halves
             .into_iter()
             .flatten()
-            .try_fold(0, |_, [first, last]| sys::plain(__NR_close_range, [first, last, flags].map(u64::from))))
+            .try_fold(0, |_, [first, last]| sys::plain(numbers::close_range, [first, last, flags].map(u64::from))))
     })
 }
 
@@ -163,6 +165,13 @@ pub fn duplicate_onto(thread: &mut Thread, call: &Call) -> i64 {
         thread.process.descriptors.copy(old, new);
     }
     result
+}
+
+/// `F_GETFL`, whose result is a set of flags.
+pub fn open_flags(thread: &mut Thread, call: &Call) -> i64 {
+    let translate = |result, from, to| if result < 0 { result } else { OPEN_FLAGS.translate_flags(result, from, to) };
+    let canonical = |thread: &Thread, call: &Call| translate(thread.execute(call), Arch::NATIVE, Arch::CANONICAL);
+    translate(thread.replicate_with(call, Class::Input, canonical), Arch::CANONICAL, Arch::NATIVE)
 }
 
 pub fn make_pair(thread: &mut Thread, call: &Call) -> i64 {
@@ -198,7 +207,7 @@ pub fn read(thread: &mut Thread, call: &Call) -> i64 {
 
 /// Leaves the shim's descriptor out of `/proc/self/fd`.
 pub fn list_directory(thread: &mut Thread, call: &Call) -> i64 {
-    thread.replicate_with(call, Class::Input, |thread, call| {
+    let length = thread.replicate_with(call, Class::Input, |thread, call| {
         loop {
             let length = thread.execute(call);
             match hide_control(thread, call, length.max(0) as usize) {
@@ -207,18 +216,37 @@ pub fn list_directory(thread: &mut Thread, call: &Call) -> i64 {
                 _ => return length,
             }
         }
-    })
+    });
+    if Arch::NATIVE.word() == 4 {
+        let _ = narrow_positions(call.arguments[1], length.max(0) as u64);
+    }
+    length
+}
+
+const POSITION: u64 = 8;
+const RECORD_LENGTH: usize = 16;
+const NAME: usize = 19;
+
+/// A 32-bit libc fails on a position that it cannot hold, so the kernel gives such a process the upper half of a hash.
+fn narrow_positions(buffer: u64, length: u64) -> Result<(), Fault> {
+    let mut record = buffer;
+    while record < buffer + length {
+        let position: u64 = ProgramMemory.get(record + POSITION)?;
+        ProgramMemory.put(record + POSITION, &if position > i32::MAX as u64 { position >> 32 } else { position })?;
+        record += u64::from(ProgramMemory.get::<u16>(record + RECORD_LENGTH as u64)?).max(NAME as u64);
+    }
+    Ok(())
 }
 
 fn hide_control(thread: &Thread, call: &Call, length: usize) -> Result<Option<usize>, Fault> {
-    const RECORD_LENGTH: usize = 16;
-    const NAME: usize = 19;
     let ([folder, buffer, ..], control) = (call.arguments, thread.process.control.load(Relaxed));
     let name = Line::new(format_args!("{control}\0"));
     let is_control = || {
         let identity = |status: statx| (status.stx_ino, status.stx_dev_minor, status.stx_dev_major);
-        let file =
-            Fd::from_result(sys::for_program(__NR_openat, [folder, sys::address_of(name.as_bytes()), O_PATH.into()]));
+        let file = Fd::from_result(sys::for_program(
+            numbers::openat,
+            [folder, sys::address_of(name.as_bytes()), O_PATH.into()],
+        ));
         file.and_then(|file| sys::status(file.number())).map(identity) == sys::status(control).map(identity)
     };
     let mut offset = 0;
@@ -253,7 +281,7 @@ pub fn keep_clear_of(thread: &Thread, fd: i32) {
 fn move_control(thread: &Thread, lowest: u64) -> Result<(), Errno> {
     let ([soft, hard], control) = (sys::limit(RLIMIT_NOFILE), &thread.process.control);
     sys::set_limit(RLIMIT_NOFILE, [hard, hard])?;
-    let moved = sys::plain(__NR_fcntl, [control.load(Relaxed) as u64, F_DUPFD.into(), lowest]);
+    let moved = sys::plain(numbers::fcntl, [control.load(Relaxed) as u64, F_DUPFD.into(), lowest]);
     sys::set_limit(RLIMIT_NOFILE, [soft, hard])?;
     drop(Fd(control.swap(moved? as i32, Relaxed)));
     Ok(())

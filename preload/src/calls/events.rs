@@ -1,10 +1,7 @@
 //! epoll, `pselect` and the clocks.
 
 use linux_raw_sys::errno::EFAULT;
-use linux_raw_sys::general::*;
 use mvx_abi::arch::Field;
-use mvx_abi::canonical::Fault;
-use mvx_abi::generated::numbers;
 use mvx_abi::generated::structs::EPOLL_EVENT;
 use mvx_abi::{Arch, Call, Class};
 
@@ -53,8 +50,8 @@ pub fn wait(thread: &mut Thread, call: &Call) -> i64 {
 
 /// `pselect6` takes its mask through a pair of a pointer and a size.
 pub fn select(thread: &mut Thread, call: &mut Call) -> i64 {
-    let Ok(pair) = ProgramMemory.get_optional::<[u64; 2]>(call.arguments[5]) else { return sys::error(EFAULT) };
-    let [mask, size] = pair.unwrap_or_default();
+    let Ok(pair) = ProgramMemory.get_optional::<[usize; 2]>(call.arguments[5]) else { return sys::error(EFAULT) };
+    let [mask, size] = pair.unwrap_or_default().map(|word| word as u64);
     call.arguments[5] = mask;
     state::note_waiting_mask(thread, call);
     thread.replicate_with(call, Class::Input, |thread, call| {
@@ -67,17 +64,8 @@ pub fn select(thread: &mut Thread, call: &mut Call) -> i64 {
 /// Answers from the real vDSO where it can.
 #[inline]
 pub fn read_clock(thread: &Thread, call: &Call) -> i64 {
-    let [first, second, ..] = call.arguments;
-    let answer: Option<Result<i64, Fault>> = match call.spec.number {
-        numbers::clock_gettime => {
-            arch::vdso_clock(first as u32).map(|time| ProgramMemory.put(second, &time).map(|()| 0))
-        }
-        numbers::gettimeofday if second == 0 => arch::vdso_clock(CLOCK_REALTIME).map(|[seconds, nanoseconds]| {
-            ProgramMemory.put_optional(first, &[seconds, nanoseconds / 1000]).map(|()| 0)
-        }),
-        numbers::time => arch::vdso_clock(CLOCK_REALTIME_COARSE)
-            .map(|[seconds, _]| ProgramMemory.put_optional(first, &seconds).map(|()| seconds)),
-        _ => None,
-    };
-    answer.map_or_else(|| thread.execute(call), |answer| answer.unwrap_or(sys::error(EFAULT)))
+    match arch::vdso_clock(call.arguments[0] as u32) {
+        Some(time) => ProgramMemory.put(call.arguments[1], &time).map_or(sys::error(EFAULT), |()| 0),
+        None => thread.execute(call),
+    }
 }

@@ -94,7 +94,7 @@ pub fn exec(thread: &mut Thread, call: &Call) -> i64 {
 fn lead(thread: &mut Thread, call: &Call, mut target: Target) -> Result<u64, Errno> {
     let shim = inspect(thread, target)?;
     let path = Line::new(format_args!("{SHIM_FOLDER}{}\0", shim.number()));
-    if sys::for_program(__NR_faccessat, [AT_FDCWD as u64, address_of(path.as_bytes()), 0]).is_ok() {
+    if sys::for_program(numbers::faccessat, [AT_FDCWD as u64, address_of(path.as_bytes()), 0]).is_ok() {
         return replace_program(thread, call, target, &shim, None);
     }
     // This root has no /proc, so the loader finds the shim from a working folder outside it, and the shim goes back.
@@ -104,9 +104,9 @@ fn lead(thread: &mut Thread, call: &Call, mut target: Target) -> Result<u64, Err
     if target.folder as i32 == AT_FDCWD {
         target.folder = here.word();
     }
-    sys::plain(__NR_fchdir, [proc.word()])?;
+    sys::plain(numbers::fchdir, [proc.word()])?;
     let outcome = replace_program(thread, call, target, &shim, Some(&here));
-    sys::plain(__NR_fchdir, [here.word()]).or_fail("return to the working folder");
+    sys::plain(numbers::fchdir, [here.word()]).or_fail("return to the working folder");
     outcome
 }
 
@@ -115,21 +115,22 @@ fn inspect(thread: &mut Thread, target: Target) -> Result<Fd, Errno> {
     let is_empty = ProgramMemory.text(target.path, PATH_MAX).map_err(|_| Errno(EFAULT))?.is_empty();
     let open = |folder: u64, path: u64, flags: u32| {
         control::with_spare_descriptors(|| {
-            Fd::from_result(sys::for_program(__NR_openat, [folder, path, (O_PATH | O_CLOEXEC | flags).into()]))
+            Fd::from_result(sys::for_program(numbers::openat, [folder, path, (O_PATH | O_CLOEXEC | flags).into()]))
         })
     };
     let mut file = match target.flags as u32 {
         flags if is_empty && flags & AT_EMPTY_PATH != 0 => {
-            Fd::from_result(sys::plain(__NR_fcntl, [target.folder, F_DUPFD_CLOEXEC.into(), 0]))?
+            Fd::from_result(sys::plain(numbers::fcntl, [target.folder, F_DUPFD_CLOEXEC.into(), 0]))?
         }
         flags => open(target.folder, target.path, if flags & AT_SYMLINK_NOFOLLOW == 0 { 0 } else { O_NOFOLLOW })?,
     };
     for _ in 0..INTERPRETER_DEPTH {
         sys::for_program(
-            __NR_faccessat2,
+            numbers::faccessat2,
             [file.word(), address_of(c""), X_OK.into(), (AT_EMPTY_PATH | AT_EACCESS).into()],
         )?;
-        let ids = [__NR_getuid, __NR_geteuid, __NR_getgid, __NR_getegid].map(|number| sys::plain(number, []));
+        let ids =
+            [numbers::getuid, numbers::geteuid, numbers::getgid, numbers::getegid].map(|number| sys::plain(number, []));
         let is_privileged = ids[0] != ids[1] || ids[2] != ids[3];
         let mut answer = control::ask(Ask::Inspect, thread.pages.id, [is_privileged.into(), 0, 0], Some(&file))?;
         if answer.reply.value == Inspection::Program as u32 {
@@ -220,7 +221,7 @@ fn replace_program(
 
     thread.release_shared_turn(false);
     thread.pages.status.set(Phase::Loading);
-    sys::for_program(__NR_execveat, [target.folder, target.path, target.arguments, environment, target.flags])
+    sys::for_program(numbers::execveat, [target.folder, target.path, target.arguments, environment, target.flags])
 }
 
 /// Runs in the new program.

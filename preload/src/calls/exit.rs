@@ -29,7 +29,7 @@ pub fn exit(thread: &mut Thread, call: &Call) -> i64 {
         return RESTART;
     }
     let _ = abandon_robust_locks(thread);
-    let _ = sys::plain(__NR_set_robust_list, [0, size_of::<RobustList>() as u64]);
+    let _ = sys::plain(numbers::set_robust_list, [0, size_of::<RobustList>() as u64]);
     let (process, status) = (thread.process, call.arguments[0]);
     thread.end_record();
     if call.spec.handler == Handler::ExitProcess || process.live_threads.fetch_sub(1, AcqRel) == 1 {
@@ -54,7 +54,7 @@ pub fn exit(thread: &mut Thread, call: &Call) -> i64 {
         thread.pass_baton();
     }
     loop {
-        let _ = sys::plain(__NR_exit, [status]);
+        let _ = sys::plain(numbers::exit, [status]);
     }
 }
 
@@ -93,7 +93,10 @@ pub fn robust_list(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
     let [first, second, third, ..] = call.arguments;
     if call.spec.number == numbers::set_robust_list {
         // The kernel hears of it too, for a leader that is killed.
-        sys::checked(sys::forward(call)).map_err(|_| Errno(EINVAL))?;
+        if second != size_of::<RobustList>() as u64 {
+            return Err(Errno(EINVAL));
+        }
+        sys::forward(call);
         thread.robust_list = first;
     } else if [0, thread.tid()].contains(&(first as u32)) {
         ProgramMemory.put(second, &(thread.robust_list as usize))?;

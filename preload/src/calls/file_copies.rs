@@ -60,7 +60,7 @@ pub fn shared_copy(thread: &Thread, FileId([high, low]): FileId, create: bool) -
 
 /// Logs the data in `range` of the file, without its holes. Returns false if it cannot be read.
 pub fn ship(thread: &mut Thread, file: i32, range: Range<u64>) -> bool {
-    let seek = |offset: u64, whence: u32| sys::plain(__NR_lseek, [file as u64, offset, whence.into()]);
+    let seek = |offset: u64, whence: u32| sys::plain(numbers::lseek, [file as u64, offset, whence.into()]);
     // Finding holes moves the file's position, so it is done only where there are some.
     let position = sys::status(file)
         .ok()
@@ -97,7 +97,7 @@ pub fn ship_memory(thread: &mut Thread, start: u64, data: &[u8], skips_zeros: bo
 
 /// Gives `copy` the file's size, and what the leader has shipped.
 pub fn receive(thread: &mut Thread, copy: Option<&Fd>, size: u64) {
-    copy.map(|copy| sys::plain(__NR_ftruncate, [copy.word(), size])).transpose().or_fail("size a copy of a file");
+    copy.map(|copy| sys::plain(numbers::ftruncate, [copy.word(), size])).transpose().or_fail("size a copy of a file");
     while let Some(offset) = thread.hear_value(Note::Extent) {
         let data = thread.hear(Note::Contents).unwrap_or_else(|| corrupt());
         copy.map(|copy| sys::write_at(copy.number(), data, offset)).transpose().or_fail("fill a copy of a file");
@@ -134,7 +134,8 @@ pub fn write(thread: &mut Thread, call: &Call) -> i64 {
 pub fn truncate(thread: &mut Thread, call: &Call) -> i64 {
     let result = thread.replicate(call);
     if result == 0 {
-        let open = || sys::for_program(__NR_openat, [AT_FDCWD as u64, call.arguments[0], (O_PATH | O_CLOEXEC).into()]);
+        let open =
+            || sys::for_program(numbers::openat, [AT_FDCWD as u64, call.arguments[0], (O_PATH | O_CLOEXEC).into()]);
         let file = thread.leads.then(|| Fd::from_result(control::with_spare_descriptors(open)).ok()).flatten();
         update(thread, file.as_ref().map_or(-1, Fd::number), || (0, 0));
     }
@@ -145,7 +146,7 @@ pub fn truncate(thread: &mut Thread, call: &Call) -> i64 {
 fn appends(call: &Call, file: i32) -> bool {
     const RWF_NOAPPEND: u32 = 0x20;
     let asked = if call.spec.number == numbers::pwritev2 { call.arguments[5] as u32 } else { 0 };
-    let flags = || sys::plain(__NR_fcntl, [file as u64, F_GETFL.into()]).unwrap_or(0) as u32;
+    let flags = || sys::plain(numbers::fcntl, [file as u64, F_GETFL.into()]).unwrap_or(0) as u32;
     asked & RWF_APPEND != 0 || asked & RWF_NOAPPEND == 0 && flags() & O_APPEND != 0
 }
 
@@ -165,7 +166,7 @@ fn changed_range(call: &Call, file: i32, written: u64) -> (u64, u64) {
         (numbers::splice | numbers::copy_file_range, [_, _, _, end, ..]) if end != 0 => {
             ProgramMemory.get(end).unwrap_or(0)
         }
-        _ => sys::plain(__NR_lseek, [file as u64, 0, SEEK_CUR.into()]).unwrap_or(0),
+        _ => sys::plain(numbers::lseek, [file as u64, 0, SEEK_CUR.into()]).unwrap_or(0),
     };
     (end.saturating_sub(written), written)
 }
@@ -180,7 +181,7 @@ fn update_from(thread: &mut Thread, file: i32, call: Option<&Call>, range: impl 
         let copy = shared_copy(thread, change.id, false).ok();
         if let Some(copy) = copy.as_ref().filter(|_| call.is_some_and(|call| call.spec.number == numbers::fallocate)) {
             let _ = sys::plain(
-                __NR_fallocate,
+                numbers::fallocate,
                 [copy.word(), (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE).into(), change.start, change.length],
             );
         }

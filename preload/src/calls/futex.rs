@@ -85,5 +85,5 @@ fn inheriting(thread: &mut Thread, call: &Call, operation: u32) -> i64 {
 }
 
 pub fn wake(address: u64, flags: u32) -> Result<u64, Errno> {
-    sys::for_program(__NR_futex, [address, (FUTEX_WAKE | flags).into(), i32::MAX as u64])
+    sys::for_program(numbers::futex, [address, (FUTEX_WAKE | flags).into(), i32::MAX as u64])
 }

@@ -2,6 +2,7 @@
 
 use linux_raw_sys::general::*;
 use mvx_abi::generated::constants::IPC_STAT;
+use mvx_abi::generated::numbers;
 use mvx_abi::generated::structs::SEMID_DS;
 use mvx_abi::{Arch, Call, Class};
 
@@ -43,7 +44,7 @@ pub fn all_semaphores(thread: &mut Thread, call: &mut Call) -> i64 {
     let mut status = [0u8; SEMID_DS.size(Arch::NATIVE)];
     if thread.leads {
         let command = IPC_STAT.on(Arch::NATIVE) as u64;
-        let _ = sys::for_program(__NR_semctl, [call.arguments[0], 0, command, sys::address_of_mut(&mut status)]);
+        let _ = sys::for_program(numbers::semctl, [call.arguments[0], 0, command, sys::address_of_mut(&mut status)]);
     }
     thread.check(call, Class::Input);
     thread.leave(call, 0);
@@ -58,7 +59,7 @@ pub fn all_semaphores(thread: &mut Thread, call: &mut Call) -> i64 {
 /// The seconds beside `UTIME_NOW` and `UTIME_OMIT` mean nothing, and are often left unset.
 pub fn set_times(thread: &mut Thread, call: &mut Call) -> i64 {
     if let Ok(Some(times)) = ProgramMemory.get_optional::<[[u64; 2]; 2]>(call.arguments[2]) {
-        let is_special = |nanoseconds| [UTIME_NOW, UTIME_OMIT].map(u64::from).contains(&nanoseconds);
+        let is_special = |nanoseconds| [UTIME_NOW, UTIME_OMIT].map(|it| it as usize).contains(&(nanoseconds as usize));
         let times =
             times.map(|[seconds, nanoseconds]| [if is_special(nanoseconds) { 0 } else { seconds }, nanoseconds]);
         call.arguments[2] = thread.scratch.value(&times).unwrap_or(call.arguments[2]);

@@ -9,12 +9,14 @@ use linux_raw_sys::general::*;
 use mvx_abi::canonical::{Memory, read_field};
 use mvx_abi::control::{Ask, Policy};
 use mvx_abi::generated::constants::IPC_STAT;
+use mvx_abi::generated::numbers;
 use mvx_abi::generated::structs::SHMID_DS;
 use mvx_abi::{Arch, Call, Class};
 
 use super::file_copies::{self, FileId};
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
+use crate::intercept;
 use crate::memory::ProgramMemory;
 use crate::space::{FileRange, SPACE, pages, whole_pages};
 use crate::sys::{self, Errno, raw};
@@ -77,6 +79,9 @@ fn map_file(thread: &mut Thread, call: &Call) -> i64 {
             SPACE.lock().map([hint, length, protection, flags, copy.word(), offset]).or_fail("map a copy of a file");
     }
     note_file(thread, pages(address, length), offset, is_shared, mapped);
+    if protection as u32 & PROT_EXEC != 0 && !is_shared {
+        intercept::generated(pages(address, length.min(mapped.size.saturating_sub(offset))), protection as u32);
+    }
     address as i64
 }
 
@@ -110,7 +115,8 @@ fn map_for_real(thread: &Thread, call: &Call, is_shared: bool) -> Result<(u64, M
         }
         _ => return Err(Errno(ENODEV)),
     }
-    let may_write = is_shared && sys::plain(__NR_fcntl, [file as u64, F_GETFL.into()])? as u32 & O_ACCMODE == O_RDWR;
+    let may_write =
+        is_shared && sys::plain(numbers::fcntl, [file as u64, F_GETFL.into()])? as u32 & O_ACCMODE == O_RDWR;
     if may_write && protection as u32 & PROT_WRITE != 0 {
         refuse_if_strict(thread)?;
     }
@@ -142,11 +148,15 @@ pub fn protect(thread: &mut Thread, call: &Call) -> i64 {
     }
     let may_write = (protection as u32 & PROT_WRITE != 0)
         .then(|| SPACE.lock().shared_at(address, length).map(|shared| shared.may_write));
-    match may_write.flatten() {
+    let result = match may_write.flatten() {
         Some(false) => sys::error(EACCES),
         Some(true) => raw(refuse_if_strict(thread).and_then(|()| sys::checked(sys::forward(call)))),
         None => sys::forward(call),
+    };
+    if result == 0 && protection as u32 & PROT_EXEC != 0 {
+        intercept::generated(pages(address, length), protection as u32);
     }
+    result
 }
 
 const SHM_RDONLY: u64 = 0o10000;
@@ -189,11 +199,11 @@ fn attach_for_real(thread: &Thread, call: &Call) -> Result<(u64, Mapped), Errno>
         refuse_if_strict(thread)?;
     }
     let mut status = [0u8; SHMID_DS.size(Arch::NATIVE)];
-    sys::for_program(__NR_shmctl, [id, IPC_STAT.on(Arch::NATIVE) as u64, sys::address_of_mut(&mut status)])?;
+    sys::for_program(numbers::shmctl, [id, IPC_STAT.on(Arch::NATIVE) as u64, sys::address_of_mut(&mut status)])?;
     let size = read_field(Arch::NATIVE, const { SHMID_DS.field("shm_segsz") }, &status);
     let mut space = SPACE.lock();
     let place = if wanted == 0 && flags & SHM_EXEC == 0 { space.place(0, size).unwrap_or(0) } else { wanted };
-    let address = sys::for_program(__NR_shmat, [id, place, flags])?;
+    let address = sys::for_program(numbers::shmat, [id, place, flags])?;
     space.occupy(address, size);
     drop(space);
     Ok((

@@ -31,7 +31,7 @@ pub use clone::{Birth, become_process, begin_child};
 pub use descriptors::{Descriptors, Special};
 pub use exec::{Carried, resume_after_exec};
 pub use file_copies::FileId;
-pub use own_files::{Loading, note_loader};
+pub use own_files::{Loading, note_libc, note_loader};
 pub use values::{Key, Values};
 
 /// Carries the call out, and returns its result unless it has finished the call itself.
@@ -73,6 +73,7 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::Read => descriptors::read(thread, call),
         Handler::ListDirectory => descriptors::list_directory(thread, call),
         Handler::SignalDescriptor => descriptors::signal_descriptor(thread, call),
+        Handler::OpenFlags => descriptors::open_flags(thread, call),
         Handler::Limit => descriptors::set_limit(thread, call),
         Handler::WriteFile => file_copies::write(thread, call),
         Handler::Truncate => file_copies::truncate(thread, call),
@@ -112,10 +113,14 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::SetTimes => irregular::set_times(thread, call),
         Handler::TakeTerminal => irregular::take_terminal(thread, call),
 
-        Handler::SignalAction => agreed(thread, call, |thread, call| raw(state::action(thread, call))),
+        Handler::SignalAction => {
+            let comparable = state::comparable_action(thread, call);
+            agreed(thread, &comparable, |thread, _| raw(state::action(thread, call)))
+        }
         Handler::SignalMask => agreed(thread, call, |thread, call| raw(state::mask(thread, call))),
         Handler::SignalStack => raw(state::stack(thread, call)),
         Handler::SignalWait => signal_values::wait(thread, call),
+        Handler::ChildInfo => signal_values::wait_for_child(thread, call),
         Handler::SignalQueue => signal_values::queue(thread, call),
         Handler::SignalEvent => signal_values::register_event(thread, call),
         Handler::DeleteTimer => {

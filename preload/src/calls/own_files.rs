@@ -15,17 +15,35 @@ use super::descriptors::Special;
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
 use crate::memory::ProgramMemory;
-use crate::space::SPACE;
+use crate::space::{SPACE, pages};
 use crate::sys::{self, Errno, Fd, address_of, raw};
 use crate::thread::Thread;
-use crate::{libraries, quirks};
+use crate::{intercept, libraries, quirks};
 
-/// The start and length of the loader's code.
-static LOADER: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+/// The start and length of a range that is known from start-up on.
+struct Extent([AtomicU64; 2]);
+
+impl Extent {
+    fn set(&self, range: Range<u64>) {
+        self.0[0].store(range.start, Relaxed);
+        self.0[1].store(range.end - range.start, Relaxed);
+    }
+
+    #[inline]
+    fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.0[0].load(Relaxed)) < self.0[1].load(Relaxed)
+    }
+}
+
+static LOADER: Extent = Extent([const { AtomicU64::new(0) }; 2]);
+static LIBC: Extent = Extent([const { AtomicU64::new(0) }; 2]);
 
 pub fn note_loader(code: Range<u64>) {
-    LOADER[0].store(code.start, Relaxed);
-    LOADER[1].store(code.end - code.start, Relaxed);
+    LOADER.set(code);
+}
+
+pub fn note_libc(image: Range<u64>) {
+    LIBC.set(image);
 }
 
 /// The file that the loader has open. Only on this may it work unchecked.
@@ -33,7 +51,8 @@ pub fn note_loader(code: Range<u64>) {
 pub struct Loading {
     file: Option<i32>,
     has_quirk: bool,
-    base: u64,
+    /// Its first mapping, which holds all the others.
+    extent: Range<u64>,
 }
 
 fn path_at(address: u64) -> &'static [u8] {
@@ -42,7 +61,7 @@ fn path_at(address: u64) -> &'static [u8] {
 
 #[inline]
 pub fn run_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
-    if thread.context().caller().wrapping_sub(LOADER[0].load(Relaxed)) < LOADER[1].load(Relaxed) {
+    if LOADER.holds(thread.context().caller()) {
         return for_loader(thread, call);
     }
     let position = call.spec.descriptors.trailing_zeros() as usize;
@@ -59,7 +78,7 @@ pub fn run_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
 
 fn only_reads(call: &Call) -> bool {
     match call.spec.number {
-        numbers::newfstatat => path_at(call.arguments[1]).is_empty(),
+        numbers::statx => path_at(call.arguments[1]).is_empty(),
         number => [numbers::read, numbers::pread64, numbers::lseek].contains(&number),
     }
 }
@@ -72,29 +91,35 @@ fn for_loader(thread: &mut Thread, call: &Call) -> Option<i64> {
         numbers::openat if call.spec.class == Class::Input && first as i32 == AT_FDCWD => {
             let file = open(thread, second, third as u32).map(Fd::keep);
             let has_quirk = quirks::concerns(libraries::file_name(path_at(second)));
-            thread.loading = Loading { file: file.ok(), has_quirk, base: 0 };
+            thread.loading = Loading { file: file.ok(), has_quirk, extent: 0..0 };
             Some(raw(file.map(|file| file as u64)))
         }
         numbers::close if is_loading(first) => {
             let (loading, file) = (core::mem::take(&mut thread.loading), Fd(first as i32));
-            if loading.has_quirk && loading.base != 0 {
-                quirks::apply_to_library(&file, loading.base).or_fail("apply a library's quirk");
+            if !loading.extent.is_empty() {
+                intercept::loaded(&file, loading.extent.start, loading.has_quirk).or_fail("take over a library");
             }
             Some(0)
         }
         numbers::mmap if fourth as u32 & MAP_SHARED == 0 && is_loading(fifth) => {
             let result = sys::forward(call);
-            if thread.loading.base == 0 {
-                thread.loading.base = sys::checked(result).unwrap_or(0);
+            if thread.loading.extent.is_empty() {
+                thread.loading.extent = sys::checked(result).map_or(0..0, |address| pages(address, second));
             }
             Some(result)
         }
         _ if only_reads(call) && is_loading(first) => Some(sys::forward(call)),
-        numbers::newfstatat if first as i32 == AT_FDCWD => {
+        numbers::statx if first as i32 == AT_FDCWD => {
             let status = |file: Fd| {
-                sys::for_program(__NR_newfstatat, [file.word(), address_of(c""), third, AT_EMPTY_PATH.into()])
+                sys::for_program(numbers::statx, [file.word(), address_of(c""), AT_EMPTY_PATH.into(), fourth, fifth])
             };
             Some(raw(open(thread, second, O_PATH).and_then(status)))
+        }
+        // AArch64's loader protects the code that it has just mapped against stray branches.
+        numbers::mprotect
+            if thread.loading.extent.contains(&first) && first.saturating_add(second) <= thread.loading.extent.end =>
+        {
+            Some(sys::forward(call))
         }
         numbers::readlinkat if path_at(second) == b"/proc/self/exe" => Some(sys::forward(call)),
         _ => None,
@@ -103,12 +128,15 @@ fn for_loader(thread: &mut Thread, call: &Call) -> Option<i64> {
 
 /// Opens the path at `address` as the leader would find it.
 fn open(thread: &Thread, path: u64, flags: u32) -> Result<Fd, Errno> {
-    let (root, flags) = (thread.process.root.load(Relaxed), u64::from(flags | O_CLOEXEC));
+    let (root, flags) = (
+        thread.process.root.load(Relaxed),
+        u64::from(flags | O_CLOEXEC | if flags & O_PATH == 0 { O_LARGEFILE } else { 0 }),
+    );
     Fd::from_result(if root >= 0 && path_at(path).starts_with(b"/") {
         let how = [flags, 0, RESOLVE_IN_ROOT.into()];
-        sys::for_program(__NR_openat2, [root as u64, path, address_of(&how), size_of_val(&how) as u64])
+        sys::for_program(numbers::openat2, [root as u64, path, address_of(&how), size_of_val(&how) as u64])
     } else {
-        sys::for_program(__NR_openat, [AT_FDCWD as u64, path, flags])
+        sys::for_program(numbers::openat, [AT_FDCWD as u64, path, flags])
     })
 }
 
@@ -150,13 +178,13 @@ pub fn change_directory(thread: &mut Thread, call: &Call) -> i64 {
     let result = thread.replicate(call);
     let mut path = [0u8; PATH_MAX + 1];
     if result == 0 && thread.leads {
-        let length = sys::for_program(__NR_getcwd, [sys::address_of_mut(&mut path), PATH_MAX as u64]).unwrap_or(0);
+        let length = sys::for_program(numbers::getcwd, [sys::address_of_mut(&mut path), PATH_MAX as u64]).unwrap_or(0);
         thread.tell(Note::Folder, &path[..length as usize]);
     } else if let Some(told) = thread.hear(Note::Folder) {
         path[..PATH_MAX].iter_mut().zip(told).for_each(|(place, byte)| *place = *byte);
         // On another host the folder may not exist, and only a library by a relative path would need it.
         let folder = open(thread, address_of(&path), O_PATH).or_else(|_| sys::open(AT_FDCWD, c"/", O_PATH));
-        let _ = folder.and_then(|folder| sys::plain(__NR_fchdir, [folder.word()]));
+        let _ = folder.and_then(|folder| sys::plain(numbers::fchdir, [folder.word()]));
     }
     result
 }

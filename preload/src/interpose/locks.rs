@@ -4,7 +4,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 
-use linux_raw_sys::general::__NR_gettid;
+use mvx_abi::generated::numbers;
 
 use super::Real;
 use crate::arch;
@@ -109,7 +109,7 @@ fn run(function: Function, way: Way, arguments: Arguments) -> c_int {
         block.locks_taken.store(taken, Relaxed);
         if taken >= LOCKS_PER_CALL {
             // SAFETY: the call has no effect.
-            unsafe { arch::program_call(__NR_gettid, [0; 4]) };
+            unsafe { arch::program_call(numbers::gettid.native(), [0; 4]) };
         }
     }
     real(function, arguments)

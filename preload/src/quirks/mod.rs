@@ -13,7 +13,7 @@ pub use openssl::{apply_to_library, concerns};
 pub use temporary_names::replace_temporary_names;
 
 use linux_raw_sys::errno::EINTR;
-use linux_raw_sys::general::__NR_getrandom;
+use mvx_abi::generated::numbers;
 
 use crate::{arch, sys};
 
@@ -23,7 +23,7 @@ fn fill_randomly(buffer: u64, length: u64) -> bool {
     let mut filled = 0;
     while filled < length {
         // SAFETY: the caller has the buffer to fill.
-        match unsafe { arch::program_call(__NR_getrandom, [buffer + filled, length - filled, 0, 0]) } {
+        match unsafe { arch::program_call(numbers::getrandom.native(), [buffer + filled, length - filled, 0, 0]) } {
             count @ 1.. => filled += count as u64,
             error if error == sys::error(EINTR) => {}
             _ => return false,

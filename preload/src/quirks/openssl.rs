@@ -13,12 +13,12 @@ pub fn concerns(name: &[u8]) -> bool {
     name.starts_with(b"libcrypto") && name.get(9).is_some_and(|next| b".-".contains(next))
 }
 
-extern "C" fn bytes(buffer: u64, length: c_int) -> c_int {
-    u64::try_from(length).map_or(0, |length| super::fill_randomly(buffer, length).into())
+extern "C" fn bytes(buffer: usize, length: c_int) -> c_int {
+    u64::try_from(length).map_or(0, |length| super::fill_randomly(buffer as u64, length).into())
 }
 
-extern "C" fn bytes_in_context(_: usize, buffer: u64, length: usize) -> c_int {
-    super::fill_randomly(buffer, length as u64).into()
+extern "C" fn bytes_in_context(_: usize, buffer: usize, length: usize) -> c_int {
+    super::fill_randomly(buffer as u64, length as u64).into()
 }
 
 /// `file` is the library, which is mapped at `base` and has not run yet.

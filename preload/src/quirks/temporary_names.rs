@@ -6,6 +6,8 @@ use core::ffi::{c_char, c_int};
 
 use linux_raw_sys::errno::{EEXIST, EINVAL, EIO, ENOENT};
 use linux_raw_sys::general::*;
+use mvx_abi::arch::Number;
+use mvx_abi::generated::numbers;
 
 use crate::sys::{self, Errno};
 use crate::{arch, libraries};
@@ -58,14 +60,14 @@ fn try_names(name: &mut [u8], suffix: c_int, flags: u32, kind: c_int) -> Result<
 /// glibc's kinds are a file, a folder, and a name alone.
 fn claim(path: u64, flags: u32, kind: c_int) -> Result<u64, Errno> {
     let mut status = [0u64; 32];
-    let call = |number, c: u64, d: u32| {
+    let call = |number: Number, c: u64, d: u32| {
         // SAFETY: the path is a string, and `status` is larger than any `stat`.
-        sys::checked(unsafe { arch::program_call(number, [AT_FDCWD as u64, path, c, d.into()]) })
+        sys::checked(unsafe { arch::program_call(number.native(), [AT_FDCWD as u64, path, c, d.into()]) })
     };
     match kind {
-        0 => call(__NR_openat, (flags & !O_ACCMODE | O_RDWR | O_CREAT | O_EXCL).into(), 0o600),
-        1 => call(__NR_mkdirat, 0o700, 0),
-        _ => match call(__NR_newfstatat, sys::address_of_mut(&mut status), AT_SYMLINK_NOFOLLOW) {
+        0 => call(numbers::openat, (flags & !O_ACCMODE | O_RDWR | O_CREAT | O_EXCL).into(), 0o600),
+        1 => call(numbers::mkdirat, 0o700, 0),
+        _ => match call(numbers::newfstatat, sys::address_of_mut(&mut status), AT_SYMLINK_NOFOLLOW) {
             Ok(_) => Err(Errno(EEXIST)),
             Err(Errno(ENOENT)) => Ok(0),
             error => error,

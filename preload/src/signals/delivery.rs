@@ -6,6 +6,7 @@ use bytemuck::Zeroable;
 use linux_raw_sys::errno::EINTR;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED};
+use mvx_abi::generated::numbers;
 use mvx_abi::record::{Frame, Head, Tag};
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
@@ -162,7 +163,7 @@ pub fn die_of(thread: &mut Thread, signal: u32) -> ! {
     thread.process.channel.pages.status.set(Phase::Ended);
     if thread.leads {
         let _ = handler::set_real(signal, Some(&Action::default()));
-        let _ = sys::plain(__NR_tgkill, [sys::real_pid().into(), sys::real_tid().into(), signal.into()]);
+        let _ = sys::plain(numbers::tgkill, [sys::real_pid().into(), sys::real_tid().into(), signal.into()]);
     }
     sys::exit(128 + u64::from(signal))
 }

@@ -7,7 +7,9 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use bytemuck::Zeroable;
 use linux_raw_sys::errno::ENOSYS;
 use linux_raw_sys::general::*;
+use mvx_abi::generated::numbers;
 
+use super::layout::{NativeAction, NativeInfo};
 use super::{Action, RESERVED, SignalInfo, bit};
 use crate::arch::{self, Entry, Interrupted};
 use crate::control::{self, OrFail};
@@ -52,8 +54,8 @@ impl Inbox {
 
 const NUDGE: u64 = u64::from_be_bytes(*b"mvxnudge");
 
-extern "C" fn handle(signal: u32, info: &SignalInfo, interrupted: &mut Interrupted) {
-    let block = arch::current_block();
+extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Interrupted) {
+    let (block, info) = (arch::current_block(), &SignalInfo::from_native(*info));
     if RESERVED & bit(signal) != 0 && info.code > 0 {
         raised_by_instruction(block, info, interrupted);
     } else if signal == SIGSYS && info.code == SI_TIMER && info.value == NUDGE {
@@ -65,7 +67,7 @@ extern "C" fn handle(signal: u32, info: &SignalInfo, interrupted: &mut Interrupt
         }
     } else if block.process.leads() {
         // The rest stay with the kernel until this one is delivered.
-        interrupted.mask |= (block.process.handled.load(Relaxed) | bit(signal)) & !RESERVED;
+        interrupted.block((block.process.handled.load(Relaxed) | bit(signal)) & !RESERVED);
         if block.inbox.is_full() {
             return requeue(block, info);
         }
@@ -79,27 +81,22 @@ extern "C" fn handle(signal: u32, info: &SignalInfo, interrupted: &mut Interrupt
 }
 
 fn raised_by_instruction(block: &Block, info: &SignalInfo, interrupted: &mut Interrupted) {
-    let is_call = info.signal == SIGSYS && info.code == SYS_USER_DISPATCH as i32;
     if interrupted.fail_probe() {
         return;
     }
+    let call = interrupted.trapped_call(info);
     if block.holds_stack(interrupted.stack_pointer()) {
-        if is_call {
+        if call.is_some() {
             // The real vDSO has fallen back on a call.
             return interrupted.set_result(sys::error(ENOSYS));
         }
         let offset = interrupted.instruction().wrapping_sub(crate::libraries::shim_base());
         control::fail(format_args!("the shim got signal {} at its offset {offset:#x}", info.signal));
     }
-    let why = match is_call {
-        true if arch::is_native_call(bytemuck::cast_ref(info)) => Entry::Call,
-        true => Entry::ForeignCall,
-        false => Entry::Fault,
-    };
     // SAFETY: the thread is outside the shim, which is the only other user of these.
     unsafe {
         *block.inbox.fault.get() = *info;
-        interrupted.divert(&mut *block.context.get(), why);
+        interrupted.divert(&mut *block.context.get(), call.unwrap_or(Entry::Fault));
     }
 }
 
@@ -108,20 +105,24 @@ pub(super) fn requeue(block: &Block, info: &SignalInfo) {
     if RESERVED & bit(info.signal) != 0 {
         block.inbox.deferred.fetch_or(bit(info.signal), Relaxed);
     } else {
-        let arguments = [sys::real_pid().into(), sys::real_tid().into(), info.signal.into(), address_of(info)];
+        let native = info.native();
+        let arguments = [sys::real_pid().into(), sys::real_tid().into(), info.signal.into(), address_of(&native)];
         // SAFETY: the kernel only reads the description.
-        let _ = unsafe { sys::call(__NR_rt_tgsigqueueinfo, arguments) };
+        let _ = unsafe { sys::call(numbers::rt_tgsigqueueinfo, arguments) };
     }
 }
 
 /// Sets what the kernel does with `signal`, and returns what it did before.
 pub(super) fn set_real(signal: u32, action: Option<&Action>) -> Result<Action, Errno> {
-    let mut old = Action::default();
+    let (new, mut old) = (action.map(Action::native), NativeAction::default());
     // SAFETY: the kernel reads one action and fills the other.
     unsafe {
-        sys::call(__NR_rt_sigaction, [signal.into(), action.map_or(0, address_of), address_of_mut(&mut old), 8])
+        sys::call(
+            numbers::rt_sigaction,
+            [signal.into(), new.as_ref().map_or(0, address_of), address_of_mut(&mut old), 8],
+        )
     }?;
-    Ok(old)
+    Ok(Action::from_native(old))
 }
 
 /// Makes the kernel treat `signal` as the program's `action` needs it.
@@ -149,26 +150,11 @@ pub fn take_over(leads: bool) -> u64 {
 }
 
 /// A timer that keeps interrupting the calling thread, until it is dropped.
-pub struct Nudge(i32);
+pub struct Nudge(#[expect(dead_code, reason = "runs until it is dropped")] sys::Timer);
 
 impl Nudge {
     pub fn start() -> Result<Self, Errno> {
-        const PERIOD: [u64; 2] = [0, 100_000];
-        let mut event = [0u32; 16];
-        event[..5].copy_from_slice(&[NUDGE as u32, (NUDGE >> 32) as u32, SIGSYS, SIGEV_THREAD_ID, sys::real_tid()]);
-        let mut timer = 0;
-        // SAFETY: the kernel reads the event and the times, and fills in the id.
-        unsafe {
-            sys::call(__NR_timer_create, [CLOCK_MONOTONIC.into(), address_of(&event), address_of_mut(&mut timer)])?;
-            let nudge = Self(timer);
-            sys::call(__NR_timer_settime, [timer as u64, 0, address_of(&[PERIOD; 2])])?;
-            Ok(nudge)
-        }
-    }
-}
-
-impl Drop for Nudge {
-    fn drop(&mut self) {
-        let _ = sys::plain(__NR_timer_delete, [self.0 as u64]);
+        let timer = sys::Timer::new(SIGSYS, NUDGE)?;
+        timer.repeat(core::time::Duration::from_micros(100)).map(|()| Self(timer))
     }
 }

@@ -5,14 +5,15 @@
 
 mod delivery;
 mod handler;
+mod layout;
 pub mod state;
 pub mod values;
 
-use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::*;
 
 pub use delivery::{deliver_all, die_of, fault, interrupt, interrupt_call};
 pub use handler::{Inbox, Nudge, take_over};
+pub use layout::{Action, SignalInfo, Stack};
 
 pub const fn bit(signal: u32) -> u64 {
     1 << ((signal.wrapping_sub(1)) & 63)
@@ -23,26 +24,6 @@ pub const RESERVED: u64 = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE)
 const UNBLOCKABLE: u64 = bit(SIGKILL) | bit(SIGSTOP);
 pub const DEFAULT: u64 = 0;
 pub const IGNORE: u64 = 1;
-
-/// The kernel's `sigaction`.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Action {
-    pub handler: u64,
-    pub flags: u64,
-    pub restorer: u64,
-    pub mask: u64,
-}
-
-impl Action {
-    fn has(&self, flag: u32) -> bool {
-        self.flags & u64::from(flag) != 0
-    }
-
-    fn is_handler(&self) -> bool {
-        self.handler > IGNORE
-    }
-}
 
 #[derive(Clone)]
 pub struct Dispositions([Action; 64]);
@@ -60,37 +41,6 @@ impl Dispositions {
 
     pub fn ignored(&self) -> u64 {
         (1..).zip(&self.0).filter(|(_, action)| action.handler == IGNORE).map(|(signal, _)| bit(signal)).sum()
-    }
-}
-
-/// The kernel's `stack_t`.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Stack {
-    base: u64,
-    flags: u32,
-    padding: u32,
-    size: u64,
-}
-
-/// The kernel's `siginfo`, with the fields that a sent or timed signal has.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct SignalInfo {
-    signal: u32,
-    error: i32,
-    code: i32,
-    padding: u32,
-    /// For a timer, its id.
-    sender: u32,
-    user: u32,
-    value: u64,
-    rest: [u64; 12],
-}
-
-impl SignalInfo {
-    pub fn signal(&self) -> u32 {
-        self.signal
     }
 }
 

@@ -7,6 +7,7 @@ use linux_raw_sys::general::*;
 use mvx_abi::Call;
 use mvx_abi::table::positions;
 
+use super::layout::NativeAction;
 use super::{Action, RESERVED, Stack, UNBLOCKABLE, bit, die_of, handler};
 use crate::arch;
 use crate::memory::ProgramMemory;
@@ -39,7 +40,7 @@ pub fn set_action(thread: &Thread, signal: u32, action: Action) {
 
 pub fn action(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
     let [signal, new, old, size, ..] = call.arguments;
-    let (signal, new) = (signal as u32, ProgramMemory.get_optional::<Action>(new)?);
+    let (signal, new) = (signal as u32, ProgramMemory.get_optional(new)?.map(Action::from_native));
     if size != 8 || !(1..=64).contains(&signal) || new.is_some() && UNBLOCKABLE & bit(signal) != 0 {
         return Err(Errno(EINVAL));
     }
@@ -51,8 +52,18 @@ pub fn action(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
             Action { flags: new.flags & u64::from(KNOWN_FLAGS), mask: new.mask & !UNBLOCKABLE, ..new },
         );
     }
-    ProgramMemory.put_optional(old, &before)?;
+    ProgramMemory.put_optional(old, &before.native())?;
     Ok(0)
+}
+
+/// Only some architectures' libc says where a handler returns to, so that is left out of the comparison.
+pub fn comparable_action(thread: &mut Thread, call: &Call) -> Call {
+    let mut comparable = *call;
+    if let Ok(Some(mut action)) = ProgramMemory.get_optional::<NativeAction>(call.arguments[1]) {
+        action.flags &= !(SA_RESTORER as usize);
+        comparable.arguments[1] = thread.scratch.value(&action).unwrap_or(call.arguments[1]);
+    }
+    comparable
 }
 
 pub fn set_mask(thread: &mut Thread, mask: u64) {
@@ -120,7 +131,7 @@ fn set_stack(thread: &mut Thread, new: Stack) -> Result<(), Errno> {
     if thread.signals.stack.holds(pointer) {
         return Err(Errno(EPERM));
     }
-    let kept = Stack { flags: new.flags & SS_AUTODISARM, padding: 0, ..new };
+    let kept = Stack { flags: new.flags & SS_AUTODISARM, ..new };
     thread.signals.stack = match new.flags & !SS_AUTODISARM {
         SS_DISABLE => Stack { base: 0, size: 0, ..kept },
         0 | SS_ONSTACK if new.size < MINSIGSTKSZ.into() => return Err(Errno(ENOMEM)),
@@ -134,8 +145,8 @@ pub fn stack(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
     let pointer = thread.context().stack_pointer();
     let before = thread.signals.stack.as_seen_from(pointer);
     if let Some(new) = ProgramMemory.get_optional(call.arguments[0])? {
-        set_stack(thread, new)?;
+        set_stack(thread, Stack::from_native(new))?;
     }
-    ProgramMemory.put_optional(call.arguments[1], &before)?;
+    ProgramMemory.put_optional(call.arguments[1], &before.native())?;
     Ok(0)
 }

@@ -46,7 +46,16 @@ fn slot(thread: &Thread, token: u64) -> &'static [core::sync::atomic::AtomicU64;
 pub fn wait(thread: &mut Thread, call: &Call) -> i64 {
     let result = thread.replicate(call);
     if let (1.., Ok(Some(info))) = (result, ProgramMemory.get_optional(call.arguments[1])) {
-        let _ = ProgramMemory.put(call.arguments[1], &own(thread, info));
+        let _ = ProgramMemory.put(call.arguments[1], &own(thread, info).native());
+    }
+    result
+}
+
+/// `waitid`.
+pub fn wait_for_child(thread: &mut Thread, call: &Call) -> i64 {
+    let result = thread.replicate(call);
+    if let (0, Ok(Some(info))) = (result, ProgramMemory.get_optional::<SignalInfo>(call.arguments[2])) {
+        let _ = ProgramMemory.put(call.arguments[2], &info.native());
     }
     result
 }
@@ -72,9 +81,10 @@ pub fn fix_records(thread: &Thread, buffer: u64, length: u64) -> Result<(), Faul
 pub fn queue(thread: &mut Thread, call: &mut Call) -> i64 {
     static SENT: AtomicU32 = AtomicU32::new(0);
     let position = call.spec.pointers.trailing_zeros() as usize;
-    let Ok(Some(given)) = ProgramMemory.get_optional::<SignalInfo>(call.arguments[position]) else {
+    let Ok(Some(given)) = ProgramMemory.get_optional(call.arguments[position]) else {
         return thread.replicate(call);
     };
+    let given = SignalInfo::from_native(given);
     let pid = thread.process.pid.load(Relaxed);
     let token = u64::from(pid.wrapping_mul(0x9e37_79b1).wrapping_add(SENT.fetch_add(1, Relaxed)) | 1 << 31);
     let [known_token, own] = slot(thread, token);
@@ -94,11 +104,11 @@ pub fn queue(thread: &mut Thread, call: &mut Call) -> i64 {
 #[derive(Clone, Copy, bytemuck::Pod, Zeroable)]
 #[repr(C)]
 struct Event {
-    value: u64,
+    value: usize,
     signal: u32,
     kind: u32,
     thread: u32,
-    rest: [u32; 11],
+    rest: [u32; 13 - size_of::<usize>() / 4],
 }
 
 /// `timer_create` and `mq_notify`.
@@ -110,11 +120,11 @@ pub fn register_event(thread: &mut Thread, call: &mut Call) -> i64 {
         return sys::error(ENOSYS);
     }
     let event = Event {
-        value: if is_timer { 0 } else { call.arguments[0] & 0xffff_ffff },
+        value: if is_timer { 0 } else { call.arguments[0] as u32 as usize },
         signal: if given.kind == SIGEV_NONE { 0 } else { given.signal },
         kind: given.kind,
         thread: if given.kind & SIGEV_THREAD_ID == 0 { 0 } else { given.thread },
-        rest: [0; 11],
+        rest: Zeroable::zeroed(),
     };
     call.arguments[1] = thread.scratch.value(&event).unwrap_or(1);
     let result = thread.replicate(call);
@@ -123,7 +133,7 @@ pub fn register_event(thread: &mut Thread, call: &mut Call) -> i64 {
             true => Key::Timer(ProgramMemory.get(call.arguments[2]).unwrap_or(0)),
             false => Key::Queue(event.value as u32),
         };
-        thread.process.values.lock().set(key, given.value);
+        thread.process.values.lock().set(key, given.value as u64);
     }
     result
 }

@@ -4,6 +4,7 @@ use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_MM, PR_SET_MM_MAP};
 use mvx_abi::canonical::Memory;
 use mvx_abi::control::{HIDDEN_MARK, SHIM_VARIABLE};
+use mvx_abi::generated::numbers;
 
 use crate::calls::Carried;
 use crate::memory::ProgramMemory;
@@ -14,6 +15,7 @@ const WORD: u64 = size_of::<usize>() as u64;
 #[derive(Clone, Copy)]
 pub enum Auxiliary {
     Ignore = 1,
+    PageSize = 6,
     Loader = 7,
     Uid = 11,
     EffectiveUid = 12,
@@ -101,7 +103,7 @@ impl Inherited {
         let [_shim, carried, folder] =
             [self.shim, self.carried, self.folder].map(|number| (number >= 0).then(|| Fd(number)));
         if let Some(folder) = folder {
-            sys::plain(__NR_fchdir, [folder.word()])?;
+            sys::plain(numbers::fchdir, [folder.word()])?;
         }
         carried.map(|file| Carried::read(&file)).transpose()
     }
@@ -114,7 +116,7 @@ fn end_environment_at(end: u64) -> Option<()> {
     let length = sys::read_at(sys::open(AT_FDCWD, c"/proc/self/stat", O_RDONLY).ok()?.number(), &mut status, 0).ok()?;
     let after_name = str::from_utf8(status[..length].rsplit(|byte| *byte == b')').next()?).ok()?;
     let field = |number: usize| after_name.split_ascii_whitespace().nth(number - 3)?.parse().ok();
-    let heap_end = sys::plain(__NR_brk, [0]).ok()?;
+    let heap_end = sys::plain(numbers::brk, [0]).ok()?;
     let [code, data, arguments] = [26, 45, 48].map(|first| [field(first), field(first + 1)]);
     let bounds = [
         code[0]?,
@@ -133,5 +135,5 @@ fn end_environment_at(end: u64) -> Option<()> {
     let mut map = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, u64::MAX << 32];
     map[..bounds.len()].copy_from_slice(&bounds);
     let request = [PR_SET_MM.into(), PR_SET_MM_MAP.into(), sys::address_of(&map), size_of_val(&map) as u64];
-    sys::for_program(__NR_prctl, request).ok().map(drop)
+    sys::for_program(numbers::prctl, request).ok().map(drop)
 }

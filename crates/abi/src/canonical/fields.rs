@@ -1,6 +1,6 @@
 //! Structs, between one architecture's layout and a word for each field.
 
-use super::{Fault, Memory, ReplayError};
+use super::{Fault, Memory, Overflow, ReplayError};
 use crate::arch::{Arch, Field, FieldKind, Struct};
 use crate::record::{Frame, Head, Sink, Tag};
 
@@ -34,6 +34,21 @@ pub fn write_field(arch: Arch, field: &Field, bytes: &mut [u8], value: u64) {
         Some(place) => place.iter_mut().zip(value.to_le_bytes()).for_each(|(place, byte)| *place = byte),
         None => {}
     }
+}
+
+/// An unsigned field takes a negative value too: the headers call some times unsigned.
+#[inline]
+pub fn try_write_field(arch: Arch, field: &Field, bytes: &mut [u8], value: u64) -> Result<(), Overflow> {
+    write_field(arch, field, bytes, value);
+    let size = field.size(arch);
+    let fits =
+        size >= 8 || sign_extend(value, size) == value || field.kind != FieldKind::Signed && value >> (8 * size) == 0;
+    if fits { Ok(()) } else { Err(Overflow) }
+}
+
+/// Copies the integers and pointers of a struct from one architecture's layout to another's.
+pub fn convert(layout: &Struct, (from, source): (Arch, &[u8]), (to, target): (Arch, &mut [u8])) {
+    layout.fields.iter().for_each(|field| write_field(to, field, target, read_field(from, field, source)));
 }
 
 /// Sets one field of the struct at `address`.
@@ -84,20 +99,23 @@ fn encode_array(arch: Arch, field: &Field, element: &[u8], words: &mut [u64]) {
 }
 
 /// Writes `frame` into the array of `capacity` structs at `address`. What lies between the fields is kept if
-/// `update`, and is otherwise zeroed, as the kernel does.
+/// `update`, and is otherwise zeroed, as the kernel does. Returns whether every value fits.
 pub(super) fn decode<M: Memory>(
     memory: &M,
     layout: &Struct,
     (address, capacity): (u64, usize),
     update: bool,
     frame: Frame<'_>,
-) -> Result<(), ReplayError> {
+) -> Result<bool, ReplayError> {
     let (size, first) = (layout.size(M::ARCH), frame.head.offset());
     let elements = frame.payload.chunks_exact(8 * layout.words());
-    if frame.head.tag() != Tag::Fields || first + elements.len() > capacity || !elements.remainder().is_empty() {
+    if frame.head.tag() != Tag::Fields
+        || first.saturating_add(elements.len()) > capacity
+        || !elements.remainder().is_empty()
+    {
         return Err(ReplayError::Malformed);
     }
-    let mut native = [0; 4 * BATCH_WORDS];
+    let (mut native, mut fits) = ([0; 4 * BATCH_WORDS], true);
     let native = &mut native[..size];
     for (index, mut words) in elements.enumerate() {
         let address = address.wrapping_add(((first + index) * size) as u64);
@@ -111,11 +129,11 @@ pub(super) fn decode<M: Memory>(
                     let place = &mut native[field.offset(M::ARCH)..][..field.size(M::ARCH)];
                     place.iter_mut().zip(value).for_each(|(place, byte)| *place = *byte);
                 }
-                _ => write_field(M::ARCH, field, native, load(value)),
+                _ => fits &= try_write_field(M::ARCH, field, native, load(value)).is_ok(),
             }
             words = rest;
         }
         memory.write(address, native)?;
     }
-    Ok(())
+    Ok(fits)
 }

@@ -48,8 +48,11 @@ pub fn scalar(arch: Arch, kind: &Kind, value: u64) -> u64 {
         Kind::Uint | Kind::Bits => uint,
         Kind::Mode => u64::from(value as u16),
         Kind::Long => sign_extend(value, arch.word()),
+        Kind::Size if arch.word() == 4 && value as u32 == u32::MAX => u64::MAX,
         Kind::Size | Kind::Offset => value,
-        Kind::Flags(names) | Kind::Has(names, _) => names.translate_flags(uint as i64, arch, Arch::CANONICAL) as u64,
+        Kind::Flags(names) | Kind::Has(names, _) => {
+            (names.translate_flags(uint as i64, arch, Arch::CANONICAL) & !names.ignored) as u64
+        }
         Kind::Named(names) => names.translate(int, arch, Arch::CANONICAL) as u64,
         Kind::Is(constants) => chosen(constants, value as u32),
         Kind::Operation(constants) => chosen(constants, value as u32 & !FUTEX_FLAGS) | uint & u64::from(FUTEX_FLAGS),
@@ -70,6 +73,10 @@ fn pointee<M: Memory>(memory: &M, call: &Call, position: usize, sink: &mut impl 
             text.map(drop).map_err(|_| Fault)
         }
         Kind::Texts => texts(memory, address, position, sink),
+        // Whole words of the narrowest architecture. The kernel ignores the bits beyond.
+        Kind::Update(Shape { count: Count::BitsFor(at), .. }, _) => {
+            data(memory, address, given(at).div_ceil(32) * 4, head, sink)
+        }
         Kind::In(shape) | Kind::Update(shape, _) => {
             shaped(memory, shape, address, capacity(memory, call, shape.count), position, sink)
         }
@@ -88,7 +95,7 @@ fn pointee<M: Memory>(memory: &M, call: &Call, position: usize, sink: &mut impl 
             let holder = memory.read(address, layout.size(M::ARCH))?;
             fields::encode(M::ARCH, layout, position, holder, sink);
             let [pointer, count] = [0, 1].map(|field| read_field(M::ARCH, &layout.fields[field], holder));
-            data(memory, pointer, count as usize * size, head, sink)
+            data(memory, pointer, (count as usize).saturating_mul(size), head, sink)
         }
         Kind::OutThrough(layout) => {
             let holder = memory.read(address, layout.size(M::ARCH))?;
@@ -113,6 +120,11 @@ pub(super) fn shaped<M: Memory>(
 ) -> Result<(), Fault> {
     let length = count.saturating_mul(shape.element.size(M::ARCH)).min(MAX_TRANSFER);
     match shape.element {
+        Element::Plain(_) if matches!(shape.count, Count::AfterWord(_) | Count::ReturnedAfterWord(_)) => {
+            let word = M::ARCH.word();
+            sink.words(Head::new(Tag::Bytes, position, 0, 0), &[sign_extend(memory.number(address, word)?, word)]);
+            data(memory, address.wrapping_add(word as u64), length - word, Head::new(Tag::Bytes, position, 0, 8), sink)
+        }
         Element::Plain(_) => data(memory, address, length, Head::new(Tag::Bytes, position, 0, 0), sink),
         Element::Fields(layout) => {
             fields::encode(M::ARCH, layout, position, memory.read(address, length)?, sink);

@@ -7,7 +7,7 @@ mod outputs;
 mod replay;
 mod stage;
 
-pub use fields::{read_field, write_field};
+pub use fields::{convert, read_field, try_write_field, write_field};
 pub use inputs::{enter, scalar};
 pub use outputs::outputs;
 pub use replay::{Replay, ReplayError};
@@ -32,6 +32,10 @@ pub const RESTART: i64 = -513;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault;
+
+/// A value does not fit the field that this architecture has for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overflow;
 
 /// A variant's memory, reached through addresses that may be bad.
 pub trait Memory {
@@ -101,7 +105,7 @@ fn capacity<M: Memory>(memory: &M, call: &crate::Call, count: Count) -> usize {
     let value = |at: usize| {
         let value =
             call.spec.arguments.get(at).map_or(0, |argument| scalar(M::ARCH, &argument.kind, call.arguments[at]));
-        usize::try_from(value as i64).unwrap_or(0).min(MAX_TRANSFER)
+        (value as i64).clamp(0, MAX_TRANSFER as i64) as usize
     };
     match count {
         Count::Fixed(count) => count,

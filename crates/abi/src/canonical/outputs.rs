@@ -39,7 +39,7 @@ fn output<M: Memory>(
         Kind::Out(shape) => {
             let filled = match shape.count {
                 Count::Returned(_) => returned,
-                Count::ReturnedAfterWord(_) => returned + M::ARCH.word(),
+                Count::ReturnedAfterWord(_) => returned.saturating_add(M::ARCH.word()),
                 Count::Pointed(at) => pointed(memory, &ran.arguments, at),
                 _ => usize::MAX,
             };

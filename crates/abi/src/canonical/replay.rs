@@ -5,6 +5,8 @@
 use super::fields::{self, store};
 use super::message::{self, Message, TRANSFERRED};
 use super::{Fault, MAX_TRANSFER, Memory, Segments, capacity, read_field};
+use crate::arch::Arch;
+use crate::generated::constants::EOVERFLOW;
 use crate::record::{Frame, Tag};
 use crate::table::Call;
 use crate::table::kinds::{Count, Element, Kind, Shape};
@@ -30,6 +32,7 @@ pub struct Replay {
     /// The arguments that have been written, and how many messages or holders are complete.
     written: u8,
     finished: usize,
+    overflowed: bool,
 }
 
 impl Replay {
@@ -52,9 +55,9 @@ impl Replay {
             self.finished = frame.head.index() + 1;
         }
         match kind {
-            Kind::Out(shape) | Kind::Remainder(shape) => shaped(memory, call, shape, false, frame),
+            Kind::Out(shape) | Kind::Remainder(shape) => self.shaped(memory, call, shape, false, frame),
             // The kernel too goes on if it cannot update a time-out.
-            Kind::Update(_, shape) => match shaped(memory, call, shape, true, frame) {
+            Kind::Update(_, shape) => match self.shaped(memory, call, shape, true, frame) {
                 Err(ReplayError::Fault) => Ok(()),
                 outcome => outcome,
             },
@@ -81,6 +84,46 @@ impl Replay {
         }
     }
 
+    /// The call's result for this variant, once every frame is applied.
+    #[inline]
+    pub fn result(&self, arch: Arch, result: i64) -> i64 {
+        if self.overflowed { -EOVERFLOW.on(arch) } else { result }
+    }
+
+    #[inline]
+    fn shaped<M: Memory>(
+        &mut self,
+        memory: &M,
+        call: &Call,
+        shape: Shape,
+        update: bool,
+        frame: Frame<'_>,
+    ) -> Result<(), ReplayError> {
+        let (address, room) = (call.arguments[frame.head.argument()], capacity(memory, call, shape.count));
+        match (shape.element, shape.count) {
+            (Element::Fields(layout), _) => {
+                self.overflowed |= !fields::decode(memory, layout, (address, room), update, frame)?;
+                Ok(())
+            }
+            // The type of a message is logged in 64 bits.
+            (_, Count::ReturnedAfterWord(_)) if frame.head.offset() == 0 => {
+                Ok(memory.write(address, frame.payload.get(..M::ARCH.word()).ok_or(ReplayError::Malformed)?)?)
+            }
+            (_, Count::ReturnedAfterWord(_)) if frame.head.offset() < 8 => Err(ReplayError::Malformed),
+            (_, Count::ReturnedAfterWord(_)) => {
+                let extra = 8 - M::ARCH.word();
+                bytes(memory, (address.wrapping_sub(extra as u64), room + extra), frame)
+            }
+            // The leader's last word may be longer than this variant's.
+            (_, Count::BitsFor(_)) => {
+                let kept = room.saturating_sub(frame.head.offset()).min(frame.payload.len());
+                let kept = if frame.payload.len() - kept <= 8 - M::ARCH.word() { kept } else { frame.payload.len() };
+                bytes(memory, (address, room), Frame::new(frame.head, &frame.payload[..kept]))
+            }
+            (Element::Plain(size), _) => bytes(memory, (address, room.saturating_mul(size)), frame),
+        }
+    }
+
     fn received(&mut self, memory: &impl Memory, message: &Message, frame: Frame<'_>) -> Result<(), ReplayError> {
         match frame.head.tag() {
             Tag::Address => bytes(memory, message.name, frame),
@@ -89,15 +132,6 @@ impl Replay {
             Tag::Fields => message.replay_header(memory, core::mem::take(&mut self.control_used), frame),
             _ => Err(ReplayError::Malformed),
         }
-    }
-}
-
-#[inline]
-fn shaped<M: Memory>(memory: &M, call: &Call, shape: Shape, update: bool, frame: Frame<'_>) -> Result<(), ReplayError> {
-    let (address, room) = (call.arguments[frame.head.argument()], capacity(memory, call, shape.count));
-    match shape.element {
-        Element::Plain(size) => bytes(memory, (address, room.saturating_mul(size)), frame),
-        Element::Fields(layout) => fields::decode(memory, layout, (address, room), update, frame),
     }
 }
 

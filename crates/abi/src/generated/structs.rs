@@ -2,523 +2,681 @@
 use crate::arch::{Field, FieldKind::*, Place, Struct};
 
 pub const STAT: &Struct = &Struct {
-    sizes: [144, 128],
+    sizes: [144, 128, 104, 96],
     fields: &[
-        Field { name: "st_dev", kind: Unsigned, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "st_ino", kind: Unsigned, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "st_mode", kind: Unsigned, places: [Place(24, 4), Place(16, 4)] },
-        Field { name: "st_nlink", kind: Unsigned, places: [Place(16, 8), Place(20, 4)] },
-        Field { name: "st_uid", kind: Unsigned, places: [Place(28, 4), Place(24, 4)] },
-        Field { name: "st_gid", kind: Unsigned, places: [Place(32, 4), Place(28, 4)] },
-        Field { name: "st_rdev", kind: Unsigned, places: [Place(40, 8), Place(32, 8)] },
-        Field { name: "st_size", kind: Signed, places: [Place(48, 8), Place(48, 8)] },
-        Field { name: "st_blksize", kind: Signed, places: [Place(56, 8), Place(56, 4)] },
-        Field { name: "st_blocks", kind: Signed, places: [Place(64, 8), Place(64, 8)] },
-        Field { name: "st_atime", kind: Unsigned, places: [Place(72, 8), Place(72, 8)] },
-        Field { name: "st_atime_nsec", kind: Unsigned, places: [Place(80, 8), Place(80, 8)] },
-        Field { name: "st_mtime", kind: Unsigned, places: [Place(88, 8), Place(88, 8)] },
-        Field { name: "st_mtime_nsec", kind: Unsigned, places: [Place(96, 8), Place(96, 8)] },
-        Field { name: "st_ctime", kind: Unsigned, places: [Place(104, 8), Place(104, 8)] },
-        Field { name: "st_ctime_nsec", kind: Unsigned, places: [Place(112, 8), Place(112, 8)] },
+        Field { name: "st_dev", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "st_rdev", kind: Unsigned, places: [Place(40, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "st_ino", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(96, 8), Place(88, 8)] },
+        Field { name: "st_mode", kind: Unsigned, places: [Place(24, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "st_nlink", kind: Unsigned, places: [Place(16, 8), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "st_uid", kind: Unsigned, places: [Place(28, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "st_gid", kind: Unsigned, places: [Place(32, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field { name: "st_size", kind: Signed, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(44, 8)] },
+        Field { name: "st_blksize", kind: Unsigned, places: [Place(56, 8), Place(56, 4), Place(56, 4), Place(52, 4)] },
+        Field { name: "st_blocks", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(64, 8), Place(56, 8)] },
+        Field { name: "st_atime", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(72, 4), Place(64, 4)] },
+        Field { name: "st_atime_nsec", kind: Unsigned, places: [Place(80, 8), Place(80, 8), Place(76, 4), Place(68, 4)] },
+        Field { name: "st_mtime", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(80, 4), Place(72, 4)] },
+        Field { name: "st_mtime_nsec", kind: Unsigned, places: [Place(96, 8), Place(96, 8), Place(84, 4), Place(76, 4)] },
+        Field { name: "st_ctime", kind: Unsigned, places: [Place(104, 8), Place(104, 8), Place(88, 4), Place(80, 4)] },
+        Field { name: "st_ctime_nsec", kind: Unsigned, places: [Place(112, 8), Place(112, 8), Place(92, 4), Place(84, 4)] },
+    ],
+};
+
+pub const STATX: &Struct = &Struct {
+    sizes: [256, 256, 256, 256],
+    fields: &[
+        Field { name: "stx_dev_major", kind: Unsigned, places: [Place(136, 4), Place(136, 4), Place(136, 4), Place(136, 4)] },
+        Field { name: "stx_rdev_major", kind: Unsigned, places: [Place(128, 4), Place(128, 4), Place(128, 4), Place(128, 4)] },
+        Field { name: "stx_ino", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "stx_mode", kind: Unsigned, places: [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)] },
+        Field { name: "stx_nlink", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "stx_uid", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "stx_gid", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "stx_size", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
+        Field { name: "stx_blksize", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "stx_blocks", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
+        Field { name: "stx_atime.tv_sec", kind: Signed, places: [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)] },
+        Field { name: "stx_atime.tv_nsec", kind: Unsigned, places: [Place(72, 4), Place(72, 4), Place(72, 4), Place(72, 4)] },
+        Field { name: "stx_mtime.tv_sec", kind: Signed, places: [Place(112, 8), Place(112, 8), Place(112, 8), Place(112, 8)] },
+        Field { name: "stx_mtime.tv_nsec", kind: Unsigned, places: [Place(120, 4), Place(120, 4), Place(120, 4), Place(120, 4)] },
+        Field { name: "stx_ctime.tv_sec", kind: Signed, places: [Place(96, 8), Place(96, 8), Place(96, 8), Place(96, 8)] },
+        Field { name: "stx_ctime.tv_nsec", kind: Unsigned, places: [Place(104, 4), Place(104, 4), Place(104, 4), Place(104, 4)] },
+        Field { name: "stx_dev_minor", kind: Unsigned, places: [Place(140, 4), Place(140, 4), Place(140, 4), Place(140, 4)] },
+        Field { name: "stx_rdev_minor", kind: Unsigned, places: [Place(132, 4), Place(132, 4), Place(132, 4), Place(132, 4)] },
     ],
 };
 
 pub const STATFS: &Struct = &Struct {
-    sizes: [120, 120],
+    sizes: [120, 120, 84, 84],
     fields: &[
-        Field { name: "f_type", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "f_bsize", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "f_blocks", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "f_bfree", kind: Signed, places: [Place(24, 8), Place(24, 8)] },
-        Field { name: "f_bavail", kind: Signed, places: [Place(32, 8), Place(32, 8)] },
-        Field { name: "f_files", kind: Signed, places: [Place(40, 8), Place(40, 8)] },
-        Field { name: "f_ffree", kind: Signed, places: [Place(48, 8), Place(48, 8)] },
-        Field { name: "f_fsid", kind: Bytes, places: [Place(56, 8), Place(56, 8)] },
-        Field { name: "f_namelen", kind: Signed, places: [Place(64, 8), Place(64, 8)] },
-        Field { name: "f_frsize", kind: Signed, places: [Place(72, 8), Place(72, 8)] },
-        Field { name: "f_flags", kind: Signed, places: [Place(80, 8), Place(80, 8)] },
+        Field { name: "f_type", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "f_bsize", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "f_blocks", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "f_bfree", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "f_bavail", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "f_files", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "f_ffree", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(40, 8), Place(40, 8)] },
+        Field { name: "f_fsid", kind: Bytes, places: [Place(56, 8), Place(56, 8), Place(48, 8), Place(48, 8)] },
+        Field { name: "f_namelen", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(56, 4), Place(56, 4)] },
+        Field { name: "f_frsize", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(60, 4), Place(60, 4)] },
+        Field { name: "f_flags", kind: Unsigned, places: [Place(80, 8), Place(80, 8), Place(64, 4), Place(64, 4)] },
+    ],
+};
+
+pub const OLD_STATFS: &Struct = &Struct {
+    sizes: [120, 120, 64, 64],
+    fields: &[
+        Field { name: "f_type", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "f_bsize", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "f_blocks", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "f_bfree", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field { name: "f_bavail", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
+        Field { name: "f_files", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)] },
+        Field { name: "f_ffree", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(24, 4), Place(24, 4)] },
+        Field { name: "f_fsid", kind: Bytes, places: [Place(56, 8), Place(56, 8), Place(28, 8), Place(28, 8)] },
+        Field { name: "f_namelen", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(36, 4), Place(36, 4)] },
+        Field { name: "f_frsize", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(40, 4), Place(40, 4)] },
+        Field { name: "f_flags", kind: Unsigned, places: [Place(80, 8), Place(80, 8), Place(44, 4), Place(44, 4)] },
+    ],
+};
+
+pub const LONG: &Struct = &Struct {
+    sizes: [8, 8, 4, 4],
+    fields: &[
+        Field { name: "value", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const LONG_LONG: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "value", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
     ],
 };
 
 pub const TIMESPEC: &Struct = &Struct {
-    sizes: [16, 16],
+    sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
+        Field { name: "tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 4), Place(8, 4)] },
+    ],
+};
+
+pub const OLD_TIMESPEC: &Struct = &Struct {
+    sizes: [16, 16, 8, 8],
+    fields: &[
+        Field { name: "tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
     ],
 };
 
 pub const TIMEVAL: &Struct = &Struct {
-    sizes: [16, 16],
+    sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
+        Field { name: "tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
     ],
 };
 
 pub const ITIMERSPEC: &Struct = &Struct {
-    sizes: [32, 32],
+    sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "it_interval.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "it_interval.tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "it_value.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "it_value.tv_nsec", kind: Signed, places: [Place(24, 8), Place(24, 8)] },
+        Field { name: "it_interval.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "it_interval.tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "it_value.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "it_value.tv_nsec", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(24, 4), Place(24, 4)] },
+    ],
+};
+
+pub const OLD_ITIMERSPEC: &Struct = &Struct {
+    sizes: [32, 32, 16, 16],
+    fields: &[
+        Field { name: "it_interval.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "it_interval.tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "it_value.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "it_value.tv_nsec", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
     ],
 };
 
 pub const ITIMERVAL: &Struct = &Struct {
-    sizes: [32, 32],
+    sizes: [32, 32, 16, 16],
     fields: &[
-        Field { name: "it_interval.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "it_interval.tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "it_value.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "it_value.tv_usec", kind: Signed, places: [Place(24, 8), Place(24, 8)] },
-    ],
-};
-
-pub const UTIMBUF: &Struct = &Struct {
-    sizes: [16, 16],
-    fields: &[
-        Field { name: "actime", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "modtime", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
+        Field { name: "it_interval.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "it_interval.tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "it_value.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "it_value.tv_usec", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
     ],
 };
 
 pub const TMS: &Struct = &Struct {
-    sizes: [32, 32],
+    sizes: [32, 32, 16, 16],
     fields: &[
-        Field { name: "tms_utime", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "tms_stime", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "tms_cutime", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "tms_cstime", kind: Signed, places: [Place(24, 8), Place(24, 8)] },
+        Field { name: "tms_utime", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "tms_stime", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "tms_cutime", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "tms_cstime", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
     ],
 };
 
 pub const TIMEX: &Struct = &Struct {
-    sizes: [208, 208],
+    sizes: [208, 208, 208, 208],
     fields: &[
-        Field { name: "modes", kind: Unsigned, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "offset", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "freq", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "maxerror", kind: Signed, places: [Place(24, 8), Place(24, 8)] },
-        Field { name: "esterror", kind: Signed, places: [Place(32, 8), Place(32, 8)] },
-        Field { name: "status", kind: Signed, places: [Place(40, 4), Place(40, 4)] },
-        Field { name: "constant", kind: Signed, places: [Place(48, 8), Place(48, 8)] },
-        Field { name: "precision", kind: Signed, places: [Place(56, 8), Place(56, 8)] },
-        Field { name: "tolerance", kind: Signed, places: [Place(64, 8), Place(64, 8)] },
-        Field { name: "time.tv_sec", kind: Signed, places: [Place(72, 8), Place(72, 8)] },
-        Field { name: "time.tv_usec", kind: Signed, places: [Place(80, 8), Place(80, 8)] },
-        Field { name: "tick", kind: Signed, places: [Place(88, 8), Place(88, 8)] },
-        Field { name: "ppsfreq", kind: Signed, places: [Place(96, 8), Place(96, 8)] },
-        Field { name: "jitter", kind: Signed, places: [Place(104, 8), Place(104, 8)] },
-        Field { name: "shift", kind: Signed, places: [Place(112, 4), Place(112, 4)] },
-        Field { name: "stabil", kind: Signed, places: [Place(120, 8), Place(120, 8)] },
-        Field { name: "jitcnt", kind: Signed, places: [Place(128, 8), Place(128, 8)] },
-        Field { name: "calcnt", kind: Signed, places: [Place(136, 8), Place(136, 8)] },
-        Field { name: "errcnt", kind: Signed, places: [Place(144, 8), Place(144, 8)] },
-        Field { name: "stbcnt", kind: Signed, places: [Place(152, 8), Place(152, 8)] },
-        Field { name: "tai", kind: Signed, places: [Place(160, 4), Place(160, 4)] },
+        Field { name: "modes", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "offset", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "freq", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "maxerror", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "esterror", kind: Signed, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "status", kind: Signed, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
+        Field { name: "constant", kind: Signed, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
+        Field { name: "precision", kind: Signed, places: [Place(56, 8), Place(56, 8), Place(56, 8), Place(56, 8)] },
+        Field { name: "tolerance", kind: Signed, places: [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)] },
+        Field { name: "time.tv_sec", kind: Signed, places: [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)] },
+        Field { name: "time.tv_usec", kind: Signed, places: [Place(80, 8), Place(80, 8), Place(80, 8), Place(80, 8)] },
+        Field { name: "tick", kind: Signed, places: [Place(88, 8), Place(88, 8), Place(88, 8), Place(88, 8)] },
+        Field { name: "ppsfreq", kind: Signed, places: [Place(96, 8), Place(96, 8), Place(96, 8), Place(96, 8)] },
+        Field { name: "jitter", kind: Signed, places: [Place(104, 8), Place(104, 8), Place(104, 8), Place(104, 8)] },
+        Field { name: "shift", kind: Signed, places: [Place(112, 4), Place(112, 4), Place(112, 4), Place(112, 4)] },
+        Field { name: "stabil", kind: Signed, places: [Place(120, 8), Place(120, 8), Place(120, 8), Place(120, 8)] },
+        Field { name: "jitcnt", kind: Signed, places: [Place(128, 8), Place(128, 8), Place(128, 8), Place(128, 8)] },
+        Field { name: "calcnt", kind: Signed, places: [Place(136, 8), Place(136, 8), Place(136, 8), Place(136, 8)] },
+        Field { name: "errcnt", kind: Signed, places: [Place(144, 8), Place(144, 8), Place(144, 8), Place(144, 8)] },
+        Field { name: "stbcnt", kind: Signed, places: [Place(152, 8), Place(152, 8), Place(152, 8), Place(152, 8)] },
+        Field { name: "tai", kind: Signed, places: [Place(160, 4), Place(160, 4), Place(160, 4), Place(160, 4)] },
     ],
 };
 
 pub const TIMEX_REQUEST: &Struct = &Struct {
-    sizes: [208, 208],
+    sizes: [208, 208, 208, 208],
     fields: &[
-        Field { name: "modes", kind: Unsigned, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "offset", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "freq", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "maxerror", kind: Signed, places: [Place(24, 8), Place(24, 8)] },
-        Field { name: "esterror", kind: Signed, places: [Place(32, 8), Place(32, 8)] },
-        Field { name: "status", kind: Signed, places: [Place(40, 4), Place(40, 4)] },
-        Field { name: "constant", kind: Signed, places: [Place(48, 8), Place(48, 8)] },
-        Field { name: "time.tv_sec", kind: Signed, places: [Place(72, 8), Place(72, 8)] },
-        Field { name: "time.tv_usec", kind: Signed, places: [Place(80, 8), Place(80, 8)] },
-        Field { name: "tick", kind: Signed, places: [Place(88, 8), Place(88, 8)] },
+        Field { name: "modes", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "offset", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "freq", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "maxerror", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "esterror", kind: Signed, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "status", kind: Signed, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
+        Field { name: "constant", kind: Signed, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
+        Field { name: "time.tv_sec", kind: Signed, places: [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)] },
+        Field { name: "time.tv_usec", kind: Signed, places: [Place(80, 8), Place(80, 8), Place(80, 8), Place(80, 8)] },
+        Field { name: "tick", kind: Signed, places: [Place(88, 8), Place(88, 8), Place(88, 8), Place(88, 8)] },
     ],
 };
 
 pub const RLIMIT: &Struct = &Struct {
-    sizes: [16, 16],
+    sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "rlim_cur", kind: Unsigned, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "rlim_max", kind: Unsigned, places: [Place(8, 8), Place(8, 8)] },
+        Field { name: "rlim_cur", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "rlim_max", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+    ],
+};
+
+pub const OLD_RLIMIT: &Struct = &Struct {
+    sizes: [16, 16, 8, 8],
+    fields: &[
+        Field { name: "rlim_cur", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "rlim_max", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
     ],
 };
 
 pub const RUSAGE: &Struct = &Struct {
-    sizes: [144, 144],
+    sizes: [144, 144, 72, 72],
     fields: &[
-        Field { name: "ru_utime.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "ru_utime.tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "ru_stime.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "ru_stime.tv_usec", kind: Signed, places: [Place(24, 8), Place(24, 8)] },
-        Field { name: "ru_maxrss", kind: Signed, places: [Place(32, 8), Place(32, 8)] },
-        Field { name: "ru_minflt", kind: Signed, places: [Place(64, 8), Place(64, 8)] },
-        Field { name: "ru_majflt", kind: Signed, places: [Place(72, 8), Place(72, 8)] },
-        Field { name: "ru_nswap", kind: Signed, places: [Place(80, 8), Place(80, 8)] },
-        Field { name: "ru_inblock", kind: Signed, places: [Place(88, 8), Place(88, 8)] },
-        Field { name: "ru_oublock", kind: Signed, places: [Place(96, 8), Place(96, 8)] },
-        Field { name: "ru_msgsnd", kind: Signed, places: [Place(104, 8), Place(104, 8)] },
-        Field { name: "ru_msgrcv", kind: Signed, places: [Place(112, 8), Place(112, 8)] },
-        Field { name: "ru_nsignals", kind: Signed, places: [Place(120, 8), Place(120, 8)] },
-        Field { name: "ru_nvcsw", kind: Signed, places: [Place(128, 8), Place(128, 8)] },
-        Field { name: "ru_nivcsw", kind: Signed, places: [Place(136, 8), Place(136, 8)] },
+        Field { name: "ru_utime.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "ru_utime.tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "ru_stime.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "ru_stime.tv_usec", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field { name: "ru_maxrss", kind: Signed, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
+        Field { name: "ru_minflt", kind: Signed, places: [Place(64, 8), Place(64, 8), Place(32, 4), Place(32, 4)] },
+        Field { name: "ru_majflt", kind: Signed, places: [Place(72, 8), Place(72, 8), Place(36, 4), Place(36, 4)] },
+        Field { name: "ru_nswap", kind: Signed, places: [Place(80, 8), Place(80, 8), Place(40, 4), Place(40, 4)] },
+        Field { name: "ru_inblock", kind: Signed, places: [Place(88, 8), Place(88, 8), Place(44, 4), Place(44, 4)] },
+        Field { name: "ru_oublock", kind: Signed, places: [Place(96, 8), Place(96, 8), Place(48, 4), Place(48, 4)] },
+        Field { name: "ru_msgsnd", kind: Signed, places: [Place(104, 8), Place(104, 8), Place(52, 4), Place(52, 4)] },
+        Field { name: "ru_msgrcv", kind: Signed, places: [Place(112, 8), Place(112, 8), Place(56, 4), Place(56, 4)] },
+        Field { name: "ru_nsignals", kind: Signed, places: [Place(120, 8), Place(120, 8), Place(60, 4), Place(60, 4)] },
+        Field { name: "ru_nvcsw", kind: Signed, places: [Place(128, 8), Place(128, 8), Place(64, 4), Place(64, 4)] },
+        Field { name: "ru_nivcsw", kind: Signed, places: [Place(136, 8), Place(136, 8), Place(68, 4), Place(68, 4)] },
     ],
 };
 
 pub const SYSINFO: &Struct = &Struct {
-    sizes: [112, 112],
+    sizes: [112, 112, 104, 104],
     fields: &[
-        Field { name: "uptime", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "loads[0]", kind: Unsigned, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "loads[1]", kind: Unsigned, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "loads[2]", kind: Unsigned, places: [Place(24, 8), Place(24, 8)] },
-        Field { name: "totalram", kind: Unsigned, places: [Place(32, 8), Place(32, 8)] },
-        Field { name: "freeram", kind: Unsigned, places: [Place(40, 8), Place(40, 8)] },
-        Field { name: "sharedram", kind: Unsigned, places: [Place(48, 8), Place(48, 8)] },
-        Field { name: "bufferram", kind: Unsigned, places: [Place(56, 8), Place(56, 8)] },
-        Field { name: "totalswap", kind: Unsigned, places: [Place(64, 8), Place(64, 8)] },
-        Field { name: "freeswap", kind: Unsigned, places: [Place(72, 8), Place(72, 8)] },
-        Field { name: "procs", kind: Unsigned, places: [Place(80, 2), Place(80, 2)] },
-        Field { name: "totalhigh", kind: Unsigned, places: [Place(88, 8), Place(88, 8)] },
-        Field { name: "freehigh", kind: Unsigned, places: [Place(96, 8), Place(96, 8)] },
-        Field { name: "mem_unit", kind: Unsigned, places: [Place(104, 4), Place(104, 4)] },
+        Field { name: "uptime", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "loads[0]", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "loads[1]", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "loads[2]", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "totalram", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "freeram", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
+        Field { name: "sharedram", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
+        Field { name: "bufferram", kind: Unsigned, places: [Place(56, 8), Place(56, 8), Place(56, 8), Place(56, 8)] },
+        Field { name: "totalswap", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)] },
+        Field { name: "freeswap", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)] },
+        Field { name: "procs", kind: Unsigned, places: [Place(80, 2), Place(80, 2), Place(96, 2), Place(96, 2)] },
+        Field { name: "totalhigh", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(80, 8), Place(80, 8)] },
+        Field { name: "freehigh", kind: Unsigned, places: [Place(96, 8), Place(96, 8), Place(88, 8), Place(88, 8)] },
+        Field { name: "mem_unit", kind: Unsigned, places: [Place(104, 4), Place(104, 4), Place(100, 4), Place(100, 4)] },
+    ],
+};
+
+pub const OLD_SYSINFO: &Struct = &Struct {
+    sizes: [112, 112, 64, 64],
+    fields: &[
+        Field { name: "uptime", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "loads[0]", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "loads[1]", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "loads[2]", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field { name: "totalram", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
+        Field { name: "freeram", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)] },
+        Field { name: "sharedram", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(24, 4), Place(24, 4)] },
+        Field { name: "bufferram", kind: Unsigned, places: [Place(56, 8), Place(56, 8), Place(28, 4), Place(28, 4)] },
+        Field { name: "totalswap", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(32, 4), Place(32, 4)] },
+        Field { name: "freeswap", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(36, 4), Place(36, 4)] },
+        Field { name: "procs", kind: Unsigned, places: [Place(80, 2), Place(80, 2), Place(40, 2), Place(40, 2)] },
+        Field { name: "totalhigh", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(44, 4), Place(44, 4)] },
+        Field { name: "freehigh", kind: Unsigned, places: [Place(96, 8), Place(96, 8), Place(48, 4), Place(48, 4)] },
+        Field { name: "mem_unit", kind: Unsigned, places: [Place(104, 4), Place(104, 4), Place(52, 4), Place(52, 4)] },
     ],
 };
 
 pub const FLOCK: &Struct = &Struct {
-    sizes: [32, 32],
+    sizes: [32, 32, 32, 24],
     fields: &[
-        Field { name: "l_type", kind: Signed, places: [Place(0, 2), Place(0, 2)] },
-        Field { name: "l_whence", kind: Signed, places: [Place(2, 2), Place(2, 2)] },
-        Field { name: "l_start", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "l_len", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "l_pid", kind: Signed, places: [Place(24, 4), Place(24, 4)] },
+        Field { name: "l_type", kind: Signed, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "l_whence", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field { name: "l_start", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(4, 8)] },
+        Field { name: "l_len", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(12, 8)] },
+        Field { name: "l_pid", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(20, 4)] },
+    ],
+};
+
+pub const OLD_FLOCK: &Struct = &Struct {
+    sizes: [32, 32, 16, 16],
+    fields: &[
+        Field { name: "l_type", kind: Signed, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "l_whence", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field { name: "l_start", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "l_len", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "l_pid", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(12, 4), Place(12, 4)] },
     ],
 };
 
 pub const FLOCK_REQUEST: &Struct = &Struct {
-    sizes: [32, 32],
+    sizes: [32, 32, 32, 24],
     fields: &[
-        Field { name: "l_type", kind: Signed, places: [Place(0, 2), Place(0, 2)] },
-        Field { name: "l_whence", kind: Signed, places: [Place(2, 2), Place(2, 2)] },
-        Field { name: "l_start", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "l_len", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
+        Field { name: "l_type", kind: Signed, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "l_whence", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field { name: "l_start", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(4, 8)] },
+        Field { name: "l_len", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(12, 8)] },
     ],
 };
 
 pub const POLL_REQUEST: &Struct = &Struct {
-    sizes: [8, 8],
+    sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "fd", kind: Signed, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "events", kind: Signed, places: [Place(4, 2), Place(4, 2)] },
+        Field { name: "fd", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "events", kind: Signed, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
     ],
 };
 
 pub const POLL_ANSWER: &Struct = &Struct {
-    sizes: [8, 8],
+    sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "revents", kind: Signed, places: [Place(6, 2), Place(6, 2)] },
+        Field { name: "revents", kind: Signed, places: [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)] },
     ],
 };
 
 pub const EPOLL_EVENT: &Struct = &Struct {
-    sizes: [12, 16],
+    sizes: [12, 16, 16, 12],
     fields: &[
-        Field { name: "events", kind: Unsigned, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "data", kind: Unsigned, places: [Place(4, 8), Place(8, 8)] },
+        Field { name: "events", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "data", kind: Unsigned, places: [Place(4, 8), Place(8, 8), Place(8, 8), Place(4, 8)] },
     ],
 };
 
 pub const EPOLL_REQUEST: &Struct = &Struct {
-    sizes: [12, 16],
+    sizes: [12, 16, 16, 12],
     fields: &[
-        Field { name: "events", kind: Unsigned, places: [Place(0, 4), Place(0, 4)] },
+        Field { name: "events", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
     ],
 };
 
 pub const IOVEC: &Struct = &Struct {
-    sizes: [16, 16],
+    sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "iov_base", kind: Pointer, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "iov_len", kind: Unsigned, places: [Place(8, 8), Place(8, 8)] },
+        Field { name: "iov_base", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "iov_len", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
     ],
 };
 
 pub const SIGACTION: &Struct = &Struct {
-    sizes: [32, 32],
+    sizes: [32, 32, 20, 20],
     fields: &[
-        Field { name: "sa_handler", kind: Pointer, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "sa_flags", kind: Unsigned, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "sa_mask", kind: Bytes, places: [Place(24, 8), Place(24, 8)] },
+        Field { name: "handler", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "flags", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "mask", kind: Bytes, places: [Place(24, 8), Place(24, 8), Place(12, 8), Place(12, 8)] },
+    ],
+};
+
+pub const SIGEVENT_VALUE: &Struct = &Struct {
+    sizes: [64, 64, 64, 64],
+    fields: &[
+        Field { name: "sigev_value.sival_ptr", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const SIGINFO_SENT: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "si_pid", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "si_uid", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "si_ptr", kind: Pointer, places: [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)] },
+    ],
+};
+
+pub const SIGINFO_CHILD: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "si_pid", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "si_uid", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "si_status", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "si_utime", kind: Signed, places: [Place(32, 8), Place(32, 8), Place(24, 4), Place(24, 4)] },
+        Field { name: "si_stime", kind: Signed, places: [Place(40, 8), Place(40, 8), Place(28, 4), Place(28, 4)] },
+    ],
+};
+
+pub const SIGINFO_FAULT: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "si_addr", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)] },
+    ],
+};
+
+pub const SIGINFO_POLL: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "si_band", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)] },
+        Field { name: "si_fd", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(16, 4), Place(16, 4)] },
     ],
 };
 
 pub const SIGEVENT: &Struct = &Struct {
-    sizes: [64, 64],
+    sizes: [64, 64, 64, 64],
     fields: &[
-        Field { name: "sigev_notify", kind: Signed, places: [Place(12, 4), Place(12, 4)] },
-        Field { name: "sigev_signo", kind: Signed, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "_sigev_un._tid", kind: Signed, places: [Place(16, 4), Place(16, 4)] },
+        Field { name: "sigev_notify", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "sigev_signo", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "_sigev_un._tid", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)] },
     ],
 };
 
 pub const WINDOW_SIZE: &Struct = &Struct {
-    sizes: [8, 8],
+    sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "ws_row", kind: Unsigned, places: [Place(0, 2), Place(0, 2)] },
-        Field { name: "ws_col", kind: Unsigned, places: [Place(2, 2), Place(2, 2)] },
-        Field { name: "ws_xpixel", kind: Unsigned, places: [Place(4, 2), Place(4, 2)] },
-        Field { name: "ws_ypixel", kind: Unsigned, places: [Place(6, 2), Place(6, 2)] },
+        Field { name: "ws_row", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "ws_col", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field { name: "ws_xpixel", kind: Unsigned, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "ws_ypixel", kind: Unsigned, places: [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)] },
     ],
 };
 
 pub const TERMIOS: &Struct = &Struct {
-    sizes: [36, 36],
+    sizes: [36, 36, 36, 36],
     fields: &[
-        Field { name: "c_iflag", kind: Unsigned, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "c_oflag", kind: Unsigned, places: [Place(4, 4), Place(4, 4)] },
-        Field { name: "c_cflag", kind: Unsigned, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "c_lflag", kind: Unsigned, places: [Place(12, 4), Place(12, 4)] },
-        Field { name: "c_line", kind: Unsigned, places: [Place(16, 1), Place(16, 1)] },
-        Field { name: "c_cc", kind: Bytes, places: [Place(17, 19), Place(17, 19)] },
+        Field { name: "c_iflag", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "c_oflag", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "c_cflag", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "c_lflag", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "c_line", kind: Unsigned, places: [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)] },
+        Field { name: "c_cc", kind: Bytes, places: [Place(17, 19), Place(17, 19), Place(17, 19), Place(17, 19)] },
     ],
 };
 
 pub const TERMIOS2: &Struct = &Struct {
-    sizes: [44, 44],
+    sizes: [44, 44, 44, 44],
     fields: &[
-        Field { name: "c_iflag", kind: Unsigned, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "c_oflag", kind: Unsigned, places: [Place(4, 4), Place(4, 4)] },
-        Field { name: "c_cflag", kind: Unsigned, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "c_lflag", kind: Unsigned, places: [Place(12, 4), Place(12, 4)] },
-        Field { name: "c_line", kind: Unsigned, places: [Place(16, 1), Place(16, 1)] },
-        Field { name: "c_cc", kind: Bytes, places: [Place(17, 19), Place(17, 19)] },
-        Field { name: "c_ispeed", kind: Unsigned, places: [Place(36, 4), Place(36, 4)] },
-        Field { name: "c_ospeed", kind: Unsigned, places: [Place(40, 4), Place(40, 4)] },
+        Field { name: "c_iflag", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "c_oflag", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "c_cflag", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "c_lflag", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "c_line", kind: Unsigned, places: [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)] },
+        Field { name: "c_cc", kind: Bytes, places: [Place(17, 19), Place(17, 19), Place(17, 19), Place(17, 19)] },
+        Field { name: "c_ispeed", kind: Unsigned, places: [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)] },
+        Field { name: "c_ospeed", kind: Unsigned, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
     ],
 };
 
 pub const FILTER_PROGRAM: &Struct = &Struct {
-    sizes: [16, 16],
+    sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "filter", kind: Pointer, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "len", kind: Unsigned, places: [Place(0, 2), Place(0, 2)] },
+        Field { name: "filter", kind: Pointer, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "len", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
     ],
 };
 
 pub const SEMBUF: &Struct = &Struct {
-    sizes: [6, 6],
+    sizes: [6, 6, 6, 6],
     fields: &[
-        Field { name: "sem_num", kind: Unsigned, places: [Place(0, 2), Place(0, 2)] },
-        Field { name: "sem_op", kind: Signed, places: [Place(2, 2), Place(2, 2)] },
-        Field { name: "sem_flg", kind: Signed, places: [Place(4, 2), Place(4, 2)] },
+        Field { name: "sem_num", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "sem_op", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field { name: "sem_flg", kind: Signed, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
     ],
 };
 
 pub const IPC_OWNER: &Struct = &Struct {
-    sizes: [48, 48],
+    sizes: [48, 48, 36, 36],
     fields: &[
-        Field { name: "uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4)] },
-        Field { name: "gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4)] },
+        Field { name: "uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
     ],
 };
 
 pub const SHMID_DS: &Struct = &Struct {
-    sizes: [112, 112],
+    sizes: [112, 112, 84, 84],
     fields: &[
-        Field { name: "shm_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "shm_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4)] },
-        Field { name: "shm_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "shm_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4)] },
-        Field { name: "shm_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4)] },
-        Field { name: "shm_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4)] },
-        Field { name: "shm_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2)] },
-        Field { name: "shm_segsz", kind: Unsigned, places: [Place(48, 8), Place(48, 8)] },
-        Field { name: "shm_atime", kind: Signed, places: [Place(56, 8), Place(56, 8)] },
-        Field { name: "shm_dtime", kind: Signed, places: [Place(64, 8), Place(64, 8)] },
-        Field { name: "shm_ctime", kind: Signed, places: [Place(72, 8), Place(72, 8)] },
-        Field { name: "shm_cpid", kind: Signed, places: [Place(80, 4), Place(80, 4)] },
-        Field { name: "shm_lpid", kind: Signed, places: [Place(84, 4), Place(84, 4)] },
-        Field { name: "shm_nattch", kind: Unsigned, places: [Place(88, 8), Place(88, 8)] },
+        Field { name: "shm_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "shm_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "shm_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "shm_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "shm_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "shm_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
+        Field { name: "shm_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)] },
+        Field { name: "shm_segsz", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)] },
+        Field { name: "shm_atime", kind: Unsigned, places: [Place(56, 8), Place(56, 8), Place(40, 4), Place(40, 4)] },
+        Field { name: "shm_dtime", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(48, 4), Place(48, 4)] },
+        Field { name: "shm_ctime", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(56, 4), Place(56, 4)] },
+        Field { name: "shm_cpid", kind: Signed, places: [Place(80, 4), Place(80, 4), Place(64, 4), Place(64, 4)] },
+        Field { name: "shm_lpid", kind: Signed, places: [Place(84, 4), Place(84, 4), Place(68, 4), Place(68, 4)] },
+        Field { name: "shm_nattch", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(72, 4), Place(72, 4)] },
     ],
 };
 
 pub const SEMID_DS: &Struct = &Struct {
-    sizes: [104, 88],
+    sizes: [104, 88, 64, 64],
     fields: &[
-        Field { name: "sem_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "sem_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4)] },
-        Field { name: "sem_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "sem_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4)] },
-        Field { name: "sem_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4)] },
-        Field { name: "sem_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4)] },
-        Field { name: "sem_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2)] },
-        Field { name: "sem_otime", kind: Signed, places: [Place(48, 8), Place(48, 8)] },
-        Field { name: "sem_ctime", kind: Signed, places: [Place(64, 8), Place(56, 8)] },
-        Field { name: "sem_nsems", kind: Unsigned, places: [Place(80, 8), Place(64, 8)] },
+        Field { name: "sem_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "sem_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "sem_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "sem_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "sem_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "sem_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
+        Field { name: "sem_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)] },
+        Field { name: "sem_otime", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)] },
+        Field { name: "sem_ctime", kind: Unsigned, places: [Place(64, 8), Place(56, 8), Place(44, 4), Place(44, 4)] },
+        Field { name: "sem_nsems", kind: Unsigned, places: [Place(80, 8), Place(64, 8), Place(52, 4), Place(52, 4)] },
     ],
 };
 
 pub const MSQID_DS: &Struct = &Struct {
-    sizes: [120, 120],
+    sizes: [120, 120, 88, 88],
     fields: &[
-        Field { name: "msg_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "msg_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4)] },
-        Field { name: "msg_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "msg_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4)] },
-        Field { name: "msg_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4)] },
-        Field { name: "msg_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4)] },
-        Field { name: "msg_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2)] },
-        Field { name: "msg_stime", kind: Signed, places: [Place(48, 8), Place(48, 8)] },
-        Field { name: "msg_rtime", kind: Signed, places: [Place(56, 8), Place(56, 8)] },
-        Field { name: "msg_ctime", kind: Signed, places: [Place(64, 8), Place(64, 8)] },
-        Field { name: "msg_cbytes", kind: Unsigned, places: [Place(72, 8), Place(72, 8)] },
-        Field { name: "msg_qnum", kind: Unsigned, places: [Place(80, 8), Place(80, 8)] },
-        Field { name: "msg_qbytes", kind: Unsigned, places: [Place(88, 8), Place(88, 8)] },
-        Field { name: "msg_lspid", kind: Signed, places: [Place(96, 4), Place(96, 4)] },
-        Field { name: "msg_lrpid", kind: Signed, places: [Place(100, 4), Place(100, 4)] },
+        Field { name: "msg_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "msg_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "msg_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "msg_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "msg_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "msg_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
+        Field { name: "msg_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)] },
+        Field { name: "msg_stime", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)] },
+        Field { name: "msg_rtime", kind: Unsigned, places: [Place(56, 8), Place(56, 8), Place(44, 4), Place(44, 4)] },
+        Field { name: "msg_ctime", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(52, 4), Place(52, 4)] },
+        Field { name: "msg_cbytes", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(60, 4), Place(60, 4)] },
+        Field { name: "msg_qnum", kind: Unsigned, places: [Place(80, 8), Place(80, 8), Place(64, 4), Place(64, 4)] },
+        Field { name: "msg_qbytes", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)] },
+        Field { name: "msg_lspid", kind: Signed, places: [Place(96, 4), Place(96, 4), Place(72, 4), Place(72, 4)] },
+        Field { name: "msg_lrpid", kind: Signed, places: [Place(100, 4), Place(100, 4), Place(76, 4), Place(76, 4)] },
     ],
 };
 
 pub const MSQID_REQUEST: &Struct = &Struct {
-    sizes: [120, 120],
+    sizes: [120, 120, 88, 88],
     fields: &[
-        Field { name: "msg_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4)] },
-        Field { name: "msg_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "msg_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4)] },
-        Field { name: "msg_qbytes", kind: Unsigned, places: [Place(88, 8), Place(88, 8)] },
+        Field { name: "msg_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "msg_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "msg_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
+        Field { name: "msg_qbytes", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)] },
     ],
 };
 
 pub const MQ_ATTR: &Struct = &Struct {
-    sizes: [64, 64],
+    sizes: [64, 64, 32, 32],
     fields: &[
-        Field { name: "mq_flags", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "mq_maxmsg", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "mq_msgsize", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "mq_curmsgs", kind: Signed, places: [Place(24, 8), Place(24, 8)] },
+        Field { name: "mq_flags", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "mq_maxmsg", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "mq_msgsize", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "mq_curmsgs", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
     ],
 };
 
 pub const MQ_SIZES: &Struct = &Struct {
-    sizes: [64, 64],
+    sizes: [64, 64, 32, 32],
     fields: &[
-        Field { name: "mq_maxmsg", kind: Signed, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "mq_msgsize", kind: Signed, places: [Place(16, 8), Place(16, 8)] },
+        Field { name: "mq_maxmsg", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "mq_msgsize", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
     ],
 };
 
 pub const MQ_FLAGS: &Struct = &Struct {
-    sizes: [64, 64],
+    sizes: [64, 64, 32, 32],
     fields: &[
-        Field { name: "mq_flags", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
+        Field { name: "mq_flags", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
     ],
 };
 
 pub const CLONE_RANGE: &Struct = &Struct {
-    sizes: [32, 32],
+    sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "src_fd", kind: Signed, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "src_offset", kind: Unsigned, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "src_length", kind: Unsigned, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "dest_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8)] },
+        Field { name: "src_fd", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "src_offset", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "src_length", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "dest_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
     ],
 };
 
 pub const CAP_HEADER: &Struct = &Struct {
-    sizes: [8, 8],
+    sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "version", kind: Unsigned, places: [Place(0, 4), Place(0, 4)] },
-        Field { name: "pid", kind: Signed, places: [Place(4, 4), Place(4, 4)] },
+        Field { name: "version", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "pid", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
     ],
 };
 
 pub const MSGHDR: &Struct = &Struct {
-    sizes: [56, 56],
+    sizes: [56, 56, 28, 28],
     fields: &[
-        Field { name: "msg_name", kind: Pointer, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "msg_namelen", kind: Unsigned, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "msg_iov", kind: Pointer, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "msg_iovlen", kind: Unsigned, places: [Place(24, 8), Place(24, 8)] },
-        Field { name: "msg_control", kind: Pointer, places: [Place(32, 8), Place(32, 8)] },
-        Field { name: "msg_controllen", kind: Unsigned, places: [Place(40, 8), Place(40, 8)] },
-        Field { name: "msg_flags", kind: Signed, places: [Place(48, 4), Place(48, 4)] },
+        Field { name: "msg_name", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "msg_namelen", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "msg_iov", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "msg_iovlen", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field { name: "msg_control", kind: Pointer, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
+        Field { name: "msg_controllen", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)] },
+        Field { name: "msg_flags", kind: Signed, places: [Place(48, 4), Place(48, 4), Place(24, 4), Place(24, 4)] },
     ],
 };
 
 pub const MMSGHDR: &Struct = &Struct {
-    sizes: [64, 64],
+    sizes: [64, 64, 32, 32],
     fields: &[
-        Field { name: "msg_len", kind: Unsigned, places: [Place(56, 4), Place(56, 4)] },
+        Field { name: "msg_len", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(28, 4), Place(28, 4)] },
     ],
 };
 
 pub const CMSGHDR: &Struct = &Struct {
-    sizes: [16, 16],
+    sizes: [16, 16, 12, 12],
     fields: &[
-        Field { name: "cmsg_len", kind: Unsigned, places: [Place(0, 8), Place(0, 8)] },
-        Field { name: "cmsg_level", kind: Signed, places: [Place(8, 4), Place(8, 4)] },
-        Field { name: "cmsg_type", kind: Signed, places: [Place(12, 4), Place(12, 4)] },
+        Field { name: "cmsg_len", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "cmsg_level", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "cmsg_type", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
     ],
 };
 
 pub const IFCONF: &Struct = &Struct {
-    sizes: [16, 16],
+    sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "ifc_ifcu.ifcu_buf", kind: Pointer, places: [Place(8, 8), Place(8, 8)] },
-        Field { name: "ifc_len", kind: Signed, places: [Place(0, 4), Place(0, 4)] },
+        Field { name: "ifc_ifcu.ifcu_buf", kind: Pointer, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "ifc_len", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
     ],
 };
 
 pub const IFREQ: &Struct = &Struct {
-    sizes: [40, 40],
+    sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Bytes, places: [Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16)] },
+        Field { name: "ifr_ifrn.ifrn_name", kind: Bytes, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)] },
     ],
 };
 
 pub const IFREQ_NAME: &Struct = &Struct {
-    sizes: [40, 40],
+    sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
     ],
 };
 
 pub const IFREQ_INDEX: &Struct = &Struct {
-    sizes: [40, 40],
+    sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4)] },
+        Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
     ],
 };
 
 pub const IFREQ_FLAGS: &Struct = &Struct {
-    sizes: [40, 40],
+    sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_flags", kind: Signed, places: [Place(16, 2), Place(16, 2)] },
+        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_flags", kind: Signed, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
     ],
 };
 
 pub const IFREQ_MAP: &Struct = &Struct {
-    sizes: [40, 40],
+    sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Bytes, places: [Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_map.mem_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8)] },
-        Field { name: "ifr_ifru.ifru_map.mem_end", kind: Unsigned, places: [Place(24, 8), Place(24, 8)] },
-        Field { name: "ifr_ifru.ifru_map.base_addr", kind: Unsigned, places: [Place(32, 2), Place(32, 2)] },
-        Field { name: "ifr_ifru.ifru_map.irq", kind: Unsigned, places: [Place(34, 1), Place(34, 1)] },
-        Field { name: "ifr_ifru.ifru_map.dma", kind: Unsigned, places: [Place(35, 1), Place(35, 1)] },
-        Field { name: "ifr_ifru.ifru_map.port", kind: Unsigned, places: [Place(36, 1), Place(36, 1)] },
+        Field { name: "ifr_ifrn.ifrn_name", kind: Bytes, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_map.mem_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)] },
+        Field { name: "ifr_ifru.ifru_map.mem_end", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)] },
+        Field { name: "ifr_ifru.ifru_map.base_addr", kind: Unsigned, places: [Place(32, 2), Place(32, 2), Place(24, 2), Place(24, 2)] },
+        Field { name: "ifr_ifru.ifru_map.irq", kind: Unsigned, places: [Place(34, 1), Place(34, 1), Place(26, 1), Place(26, 1)] },
+        Field { name: "ifr_ifru.ifru_map.dma", kind: Unsigned, places: [Place(35, 1), Place(35, 1), Place(27, 1), Place(27, 1)] },
+        Field { name: "ifr_ifru.ifru_map.port", kind: Unsigned, places: [Place(36, 1), Place(36, 1), Place(28, 1), Place(28, 1)] },
     ],
 };
 
 pub const IFREQ_INT: &Struct = &Struct {
-    sizes: [40, 40],
+    sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4)] },
+        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
     ],
 };

@@ -1,7 +1,8 @@
 //! `fcntl`, `ioctl` and `prctl`, command by command.
 
 super::calls! {
-    fcntl(fd: Fd, cmd: Is(&[F_GETFD, F_GETFL, F_GETOWN, F_GETSIG, F_GETLEASE, F_GETPIPE_SZ, F_GET_SEALS])) => Input;
+    fcntl(fd: Fd, cmd: Is(&[F_GETFL])) => Input, by(OpenFlags);
+    fcntl(fd: Fd, cmd: Is(&[F_GETFD, F_GETOWN, F_GETSIG, F_GETLEASE, F_GETPIPE_SZ, F_GET_SEALS])) => Input;
     fcntl(fd: Fd, cmd: Is(&[F_SETFD, F_SETPIPE_SZ, F_NOTIFY]), arg: Bits) => Input;
     fcntl(fd: Fd, cmd: Is(&[F_SETFL]), flags: Flags(OPEN_FLAGS)) => Input;
     fcntl(fd: Fd, cmd: Is(&[F_DUPFD, F_DUPFD_CLOEXEC]), arg: Int) => Input, opens, by(Duplicate);
@@ -36,7 +37,8 @@ super::calls! {
     ioctl(fd: Fd, request: Is(&[FS_IOC_SETFLAGS]), arg: In(INT)) => Critical;
     ioctl(fd: Fd, request: Is(&[FS_IOC_FSGETXATTR]), arg: Out(plain(28))) => Input;
     ioctl(fd: Fd, request: Is(&[FIBMAP]), block: InOut(INT)) => Input;
-    ioctl(fd: Fd, request: Is(&[BLKGETSIZE, BLKGETSIZE64, FIOQSIZE]), arg: Out(INT64)) => Input;
+    ioctl(fd: Fd, request: Is(&[BLKGETSIZE]), arg: Out(one(LONG))) => Input;
+    ioctl(fd: Fd, request: Is(&[BLKGETSIZE64, FIOQSIZE]), arg: Out(INT64)) => Input;
     ioctl(fd: Fd, request: Is(&[BLKIOMIN, BLKIOOPT, BLKALIGNOFF, BLKDISCARDZEROES]), arg: Out(INT)) => Input;
     ioctl(fd: Fd, request: Is(&[SIOCGPGRP]), owner: Out(INT)) => Input;
     ioctl(fd: Fd, request: Is(&[SIOCSPGRP]), owner: In(INT)) => Critical;

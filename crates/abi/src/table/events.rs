@@ -3,7 +3,6 @@
 super::calls! {
     ppoll(fds: Update(array(POLL_REQUEST, Given(nfds)), array(POLL_ANSWER, Given(nfds))), nfds: Uint, timeout: InOut(one(TIMESPEC)), mask: Null) => Input, blocks;
     ppoll(fds: Update(array(POLL_REQUEST, Given(nfds)), array(POLL_ANSWER, Given(nfds))), nfds: Uint, timeout: InOut(one(TIMESPEC)), mask: Mask, size: Size) => Input, blocks;
-    select(nfds: Int, readfds: InOut(bytes(BitsFor(nfds))), writefds: InOut(bytes(BitsFor(nfds))), exceptfds: InOut(bytes(BitsFor(nfds))), timeout: InOut(one(TIMEVAL))) => Input, blocks;
     pselect6(nfds: Int, readfds: InOut(bytes(BitsFor(nfds))), writefds: InOut(bytes(BitsFor(nfds))), exceptfds: InOut(bytes(BitsFor(nfds))), timeout: InOut(one(TIMESPEC)), mask: Mask) => Input, blocks, by(SelectWithMask);
     epoll_create1(flags: Bits) => Input, opens;
     epoll_ctl(epfd: Fd, op: Is(&[EPOLL_CTL_ADD, EPOLL_CTL_MOD]), fd: Fd, event: In(one(EPOLL_REQUEST))) => Input, by(EpollControl);
@@ -20,8 +19,7 @@ super::calls! {
 
     clock_gettime(clock: Named(CLOCKS), time: Out(one(TIMESPEC))) => Input, by(Clock);
     clock_getres(clock: Named(CLOCKS), resolution: Out(one(TIMESPEC))) => Input;
-    gettimeofday(time: Out(one(TIMEVAL)), zone: Out(plain(8))) => Input, by(Clock);
-    time(time: Out(INT64)) => Input, by(Clock);
+    gettimeofday(time: Out(one(TIMEVAL)), zone: Out(plain(8))) => Input;
     times(buf: Out(one(TMS))) => Input;
     clock_settime(clock: Named(CLOCKS), time: In(one(TIMESPEC))) => Critical;
     settimeofday(time: In(one(TIMEVAL)), zone: In(plain(8))) => Critical;

@@ -9,7 +9,6 @@ super::calls! {
     close(fd: Fd) => Output, by(Close);
     close_range(first: Uint, last: Uint, flags: Bits) => Output, by(CloseRange);
     dup(fd: Fd) => Input, opens, by(Duplicate);
-    dup2(fd: Fd, newfd: Int) => Output, opens, by(DuplicateOnto);
     dup3(fd: Fd, newfd: Int, flags: Flags(OPEN_FLAGS)) => Output, opens, by(DuplicateOnto);
     pipe2(fds: Out(plain(8)), flags: Flags(OPEN_FLAGS)) => Input, by(MakePair);
 
@@ -41,7 +40,6 @@ super::calls! {
     readahead(fd: Fd, offset: Offset, count: Size) => Input;
     cachestat(fd: Fd, range: In(plain(16)), stat: Out(plain(40)), flags: Bits) => Input;
 
-    newfstatat(dir: Fd, path: Path, buf: Out(one(STAT)), flags: Flags(AT_FLAGS)) => Input;
     statx(dir: Fd, path: Path, flags: Flags(AT_FLAGS), mask: Bits, buf: Out(plain(256))) => Input;
     statfs(path: Path, buf: Out(one(STATFS))) => Input;
     fstatfs(fd: Fd, buf: Out(one(STATFS))) => Input;
@@ -68,8 +66,6 @@ super::calls! {
     fchmodat2(dir: Fd, path: Path, mode: Mode, flags: Flags(AT_FLAGS)) => Critical;
     fchown(fd: Fd, owner: Int, group: Int) => Critical;
     fchownat(dir: Fd, path: Path, owner: Int, group: Int, flags: Flags(AT_FLAGS)) => Critical;
-    utime(path: Path, times: In(one(UTIMBUF))) => Critical;
-    futimesat(dir: Fd, path: Path, times: In(array(TIMEVAL, Fixed(2)))) => Critical;
     utimensat(dir: Fd, path: Path, times: In(array(TIMESPEC, Fixed(2))), flags: Flags(AT_FLAGS)) => Critical, by(SetTimes);
 
     getxattr(path: Path, name: Text(256), value: Out(bytes(Returned(size))), size: Size) => Input;

@@ -3,20 +3,27 @@
 mod controls;
 mod events;
 mod files;
+mod forms;
 pub mod kinds;
 pub mod legacy;
 mod memory;
+mod narrow;
 mod processes;
 mod refused;
+mod rewriter;
 mod signals;
 mod sockets;
 mod spec;
 mod system;
 
 use crate::arch::{ARCHES, Arch, Number};
+use crate::canonical::Memory;
 use crate::generated::constants::SIGNALS;
 use kinds::Kind;
-use legacy::{LEGACY, Spare};
+use legacy::LEGACY;
+pub use narrow::to_registers;
+use rewriter::Rewriter;
+pub use rewriter::{SPARE_SIZE, Spare};
 use spec::calls;
 pub use spec::{Argument, Class, Handler, Spec, positions};
 
@@ -70,23 +77,31 @@ pub static TABLE: [Spec; LINES] = {
 
 const NUMBERS: usize = 512;
 
-/// For each architecture and number, the call's first line; past `LINES`, its place in `LEGACY`.
-static FIRST_LINE: [[u16; NUMBERS]; ARCHES] = {
-    let mut first = [[Call::UNKNOWN as u16; NUMBERS]; ARCHES];
-    let mut line = LINES + LEGACY.len();
-    while line > 0 {
-        line -= 1;
-        let number = if line < LINES { TABLE[line].number } else { LEGACY[line - LINES].number };
-        let mut arch = 0;
-        while arch < ARCHES {
-            if let Some(number) = number.0[arch] {
-                first[arch][number as usize] = line as u16;
-            }
-            arch += 1;
+/// For each of an architecture's numbers, the call's first line; past `LINES`, its place in `LEGACY`.
+const fn first_lines(arch: Arch, legacy: &[legacy::Legacy]) -> [u16; NUMBERS] {
+    let mut first = [Call::UNKNOWN as u16; NUMBERS];
+    // Backwards through the table so that a call's first line wins, and then the legacy calls over that.
+    let mut step = 0;
+    while step < LINES + legacy.len() {
+        let line = if step < LINES { LINES - 1 - step } else { step };
+        let number = if line < LINES { TABLE[line].number } else { legacy[line - LINES].number };
+        if let Some(number) = number.on(arch) {
+            first[number as usize] = line as u16;
         }
+        step += 1;
+    }
+    first
+}
+
+static FIRST_LINE: [[u16; NUMBERS]; ARCHES] = {
+    let (mut first, mut arch) = ([[0; NUMBERS]; ARCHES], 0);
+    while arch < ARCHES {
+        first[arch] = first_lines(Arch::ALL[arch], LEGACY);
+        arch += 1;
     }
     first
 };
+static MODERN_LINE: [u16; NUMBERS] = first_lines(Arch::CANONICAL, &[]);
 
 pub type Arguments = [u64; 6];
 
@@ -114,14 +129,16 @@ impl Call {
         Self { line, spec: &TABLE[line], arguments: [argument, 0, 0, 0, 0, 0] }
     }
 
-    /// Finds the line for a call. A legacy call becomes its modern form, whose arguments may point into `spare`.
+    /// Finds the line for a call. A legacy call becomes its modern form, whose arguments may point into `spare`,
+    /// and whose result must go through `Spare::complete`.
     #[inline]
-    pub fn classify(arch: Arch, number: u32, mut arguments: Arguments, spare: &mut Spare) -> Self {
-        let first = |number: u32| FIRST_LINE[arch as usize].get(number as usize).map_or(0, |line| usize::from(*line));
-        let mut line = first(number);
+    pub fn classify<M: Memory>(memory: &M, number: u32, mut arguments: Arguments, spare: &mut Spare) -> Self {
+        let first = |lines: &[u16], number: u32| lines.get(number as usize).map_or(0, |line| usize::from(*line));
+        let (arch, mut line) = (M::ARCH, first(&FIRST_LINE[M::ARCH as usize], number));
         if let Some(legacy) = line.checked_sub(LINES).and_then(|index| LEGACY.get(index)) {
-            arguments = (legacy.rewrite)(arch, arguments, spare);
-            line = legacy.modern.on(arch).map_or(Self::UNKNOWN, first);
+            let modern;
+            (modern, arguments) = legacy::rewrite(legacy.old, &mut Rewriter { memory, registers: arguments, spare });
+            line = modern.on(Arch::CANONICAL).map_or(Self::UNKNOWN, |number| first(&MODERN_LINE, number));
         }
         while let Some(spec) = TABLE.get(line).filter(|_| line != Self::UNKNOWN) {
             if positions(spec.selectors).all(|at| fits(arch, &spec.arguments[at].kind, arguments[at])) {

@@ -8,7 +8,7 @@ super::calls! {
     exit(status: Int) => Critical, by(ExitThread);
     exit_group(status: Int) => Critical, by(ExitProcess);
     wait4(pid: Int, status: Out(INT), options: Bits, usage: Out(one(RUSAGE))) => Input, blocks;
-    waitid(kind: Int, id: Int, info: Out(SIGINFO), options: Bits, usage: Out(one(RUSAGE))) => Input, blocks;
+    waitid(kind: Int, id: Int, info: Out(SIGINFO), options: Bits, usage: Out(one(RUSAGE))) => Input, blocks, by(ChildInfo);
     set_tid_address(address: Any) => Local, by(TidAddress);
     set_robust_list(head: Any, size: Size) => Local, by(RobustList);
     get_robust_list(pid: Int, head: Any, size: Any) => Local, by(RobustList);

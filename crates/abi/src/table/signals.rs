@@ -18,7 +18,6 @@ super::calls! {
     rt_tgsigqueueinfo(pid: Int, tid: Int, signal: Named(SIGNALS), info: In(SIGINFO)) => Critical, by(SignalQueue);
     pidfd_send_signal(fd: Fd, signal: Named(SIGNALS), info: In(SIGINFO), flags: Bits) => Critical, by(SignalQueue);
 
-    alarm(seconds: Uint) => Input;
     getitimer(which: Int, value: Out(one(ITIMERVAL))) => Input;
     setitimer(which: Int, new: In(one(ITIMERVAL)), old: Out(one(ITIMERVAL))) => Input;
     timer_create(clock: Named(CLOCKS), event: In(one(SIGEVENT)), timer: Out(INT)) => Input, by(SignalEvent);

@@ -38,7 +38,6 @@ super::calls! {
     msgctl(id: Int, cmd: Is(&[IPC_RMID])) => Critical;
     msgctl(id: Int, cmd: Int) => Refused, with(EINVAL, "mvx does not know this command");
     semget(key: Int, count: Int, flags: Mode) => Critical;
-    semop(id: Int, operations: In(array(SEMBUF, Given(count))), count: Uint) => Output, blocks;
     semtimedop(id: Int, operations: In(array(SEMBUF, Given(count))), count: Uint, timeout: In(one(TIMESPEC))) => Output, blocks;
     semctl(id: Int, index: Int, cmd: Is(&[GETPID, GETVAL, GETNCNT, GETZCNT])) => Input;
     semctl(id: Int, index: Int, cmd: Is(&[SETVAL]), value: Int) => Output;

@@ -80,6 +80,8 @@ pub enum Handler {
     SignalReturn,
     SignalStack,
     SignalWait,
+    ChildInfo,
+    OpenFlags,
     SignalQueue,
     SignalDescriptor,
     SignalEvent,

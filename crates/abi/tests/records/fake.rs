@@ -6,12 +6,35 @@ use mvx_abi::arch::{ARCHES, Number, Struct};
 use mvx_abi::canonical::{self, Arena, Fault, Memory, write_field};
 use mvx_abi::generated::structs::IOVEC;
 use mvx_abi::record::{Frame, Head};
-use mvx_abi::table::legacy::Spare;
+use mvx_abi::table::{SPARE_SIZE, Spare};
 use mvx_abi::{Arch, Call};
 
 pub type X86 = Fake<0>;
-pub type Arm = Fake<1>;
-const _: () = assert!(ARCHES == 2, "give the new architecture a fake, and its pairs in each property");
+pub type Arm64 = Fake<1>;
+pub type Arm = Fake<2>;
+pub type I386 = Fake<3>;
+const _: () = assert!(ARCHES == 4, "give the new architecture a place in the macros below");
+
+/// Runs a check on a memory of each architecture.
+macro_rules! each_arch {
+    ($check:ident($seed:expr $(, $argument:expr)*)) => {
+        $check(Fake::<0>::new($seed) $(, $argument)*);
+        $check(Fake::<1>::new($seed) $(, $argument)*);
+        $check(Fake::<2>::new($seed) $(, $argument)*);
+        $check(Fake::<3>::new($seed) $(, $argument)*);
+    };
+}
+
+/// Runs a check for each architecture as the leader's and as the follower's.
+macro_rules! each_pair {
+    ($check:ident($($argument:expr),*)) => {
+        each_arch!($check(1, Fake::<0>::new(2) $(, $argument)*));
+        each_arch!($check(3, Fake::<1>::new(4) $(, $argument)*));
+        each_arch!($check(5, Fake::<2>::new(6) $(, $argument)*));
+        each_arch!($check(7, Fake::<3>::new(8) $(, $argument)*));
+    };
+}
+pub(crate) use {each_arch, each_pair};
 
 pub type Record = Vec<(Head, Vec<u8>)>;
 pub const UNMAPPED: u64 = 0x100;
@@ -36,7 +59,7 @@ impl<const A: usize> Fake<A> {
     /// `seed` chooses the addresses, and every byte that has no meaning.
     pub fn new(seed: u32) -> Self {
         let (buffers, meaningful, strayed) = Default::default();
-        let next = Cell::new(0x10_0000 + u64::from(seed) * 8);
+        let next = Cell::new(0x10_0000 + u64::from(seed >> 4) * 8);
         Self { buffers, next, noise: Cell::new(seed.into()), meaningful, strayed }
     }
 
@@ -100,9 +123,15 @@ impl<const A: usize> Fake<A> {
 
     /// The registers beyond `given` hold noise.
     pub fn call(&self, number: Number, given: &[u64]) -> Call {
+        self.call_with_spare(number, given).0
+    }
+
+    pub fn call_with_spare(&self, number: Number, given: &[u64]) -> (Call, Spare) {
         let mut arguments: [u64; 6] = bytemuck::pod_read_unaligned(&self.noise(48));
         arguments[..given.len()].copy_from_slice(given);
-        Call::classify(Self::ARCH, number.on(Self::ARCH).unwrap(), arguments, &mut Spare::default())
+        let registers = arguments.map(|value| value & u64::MAX >> (64 - 8 * Self::ARCH.word()));
+        let mut spare = Spare::at(self.room(SPARE_SIZE));
+        (Call::classify(self, number.on(Self::ARCH).unwrap_or(u32::MAX), registers, &mut spare), spare)
     }
 
     /// A register that holds an `int`, of which the kernel ignores the upper half.

@@ -8,7 +8,7 @@ use mvx_abi::table::{TABLE, positions};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::fake::{Arm, Fake, X86};
+use crate::fake::{Arm, Arm64, Fake, I386, X86};
 use crate::frames::tag;
 
 const ROOM: usize = 16;
@@ -71,6 +71,11 @@ fn overrun<const A: usize>(new: fn(u32) -> Fake<A>, frames: &[(Head, Vec<u8>)]) 
     (0..TABLE.len()).filter(|line| TABLE[*line].written != 0).filter(strays).map(|line| TABLE[line].name).collect()
 }
 
+fn overrun_anywhere(frames: &[(Head, Vec<u8>)]) -> Vec<&'static str> {
+    [overrun(X86::new, frames), overrun(Arm64::new, frames), overrun(Arm::new, frames), overrun(I386::new, frames)]
+        .concat()
+}
+
 fn frame() -> impl Strategy<Value = (Head, Vec<u8>)> {
     let tag = prop_oneof![Just(Tag::Bytes), Just(Tag::Fields), Just(Tag::Address), Just(Tag::Control), tag()];
     let index = prop_oneof![4 => Just(0), 1 => 0..1024usize];
@@ -85,8 +90,7 @@ proptest! {
 
     #[test]
     fn arbitrary_frames_stay_within_the_buffers(frames in vec(frame(), 1..12)) {
-        prop_assert_eq!(overrun(X86::new, &frames), [""; 0]);
-        prop_assert_eq!(overrun(Arm::new, &frames), [""; 0]);
+        prop_assert_eq!(overrun_anywhere(&frames), [""; 0]);
     }
 }
 
@@ -100,7 +104,7 @@ fn a_reported_length_does_not_widen_the_room() {
         for (length, tag) in [(&int, Tag::Bytes), (&words, Tag::Bytes), (&words, Tag::Address)] {
             for data_at in 0..6 {
                 let frames = [length.clone(), (Head::new(tag, data_at, 0, 0), vec![0; large as usize])];
-                names.extend([overrun(X86::new, &frames), overrun(Arm::new, &frames)].concat());
+                names.extend(overrun_anywhere(&frames));
             }
         }
     }

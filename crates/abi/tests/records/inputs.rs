@@ -8,11 +8,15 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::fake::{Arm, Fake, Record, UNMAPPED, X86};
+use crate::fake::{Fake, Record, UNMAPPED, X86, each_arch};
 use crate::requests::{Request, bytes, request};
 
 fn record<const A: usize>(memory: Fake<A>, request: &Request) -> Record {
     memory.enter(&memory.make(request))
+}
+
+fn gives<const A: usize>(memory: Fake<A>, request: &Request, expected: &Record) {
+    assert_eq!(&record(memory, request), expected, "architecture {A}");
 }
 
 fn faults(record: &Record) -> Vec<usize> {
@@ -59,29 +63,25 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn equal_calls_give_equal_records(request in request(), seeds: [u32; 3]) {
+    fn equal_calls_give_equal_records(request in request(), seeds: [u32; 2]) {
         let first = record(X86::new(seeds[0]), &request);
         prop_assert!(faults(&first).is_empty());
-        prop_assert_eq!(&first, &record(X86::new(seeds[1]), &request));
-        prop_assert_eq!(&first, &record(Arm::new(seeds[2]), &request));
+        each_arch!(gives(seeds[1], &request, &first));
     }
 
     #[test]
     fn a_changed_byte_shows(request in request(), seed: u32, changes in vec((any::<Index>(), 1..=255u8), 6)) {
-        changes_show(X86::new(seed), &request, &changes);
-        changes_show(Arm::new(seed), &request, &changes);
+        each_arch!(changes_show(seed, &request, &changes));
     }
 
     #[test]
     fn staging_keeps_the_record(request in request(), seed: u32) {
-        staging_keeps(X86::new(seed), &request);
-        staging_keeps(Arm::new(seed), &request);
+        each_arch!(staging_keeps(seed, &request));
     }
 
     #[test]
     fn a_bad_pointer_gives_a_fault_frame(request in request(), seed: u32) {
-        bad_pointers_fault(X86::new(seed), &request);
-        bad_pointers_fault(Arm::new(seed), &request);
+        each_arch!(bad_pointers_fault(seed, &request));
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod fake;
 mod frames;
 mod hostile;
 mod inputs;
+mod legacy;
 mod outputs;
 mod requests;
 mod structs;

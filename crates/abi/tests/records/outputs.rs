@@ -11,19 +11,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::fake::{Arm, Fake, X86};
+use crate::fake::{Fake, each_arch, each_pair};
 use crate::requests::bytes;
 use crate::structs;
-
-/// Runs a check for each architecture as the leader's and as the follower's.
-macro_rules! each_pair {
-    ($check:ident($($argument:expr),*)) => {
-        $check(X86::new(1), X86::new(2), $($argument),*);
-        $check(X86::new(3), Arm::new(4), $($argument),*);
-        $check(Arm::new(5), X86::new(6), $($argument),*);
-        $check(Arm::new(7), Arm::new(8), $($argument),*);
-    };
-}
 
 fn replay(leader: &impl Memory, (asked, ran): (Call, Call), result: usize, follower: &impl Memory, own: Call) {
     let mut replay = Replay::default();
@@ -83,12 +73,16 @@ fn received<const L: usize, const F: usize>(leader: Fake<L>, follower: Fake<F>, 
     replay(&leader, (call, call), data.len(), &follower, follower.call(numbers::recvmsg, &[3, own_header, 0]));
 
     assert_eq!([follower.view(rooms[0].0, name.len()), follower.view(rooms[1].0, data.len())], parts);
-    for field in ["msg_namelen", "msg_controllen", "msg_flags"].map(|name| MSGHDR.field(name)) {
+    for field in ["msg_namelen", "msg_flags"].map(|name| MSGHDR.field(name)) {
         let expected = read_field(Fake::<L>::ARCH, field, leader.view(header, usize::MAX));
         assert_eq!(read_field(Fake::<F>::ARCH, field, follower.view(own_header, usize::MAX)), expected);
     }
-    for at in leader.meaningful.take().into_iter().filter(|at| at.wrapping_sub(control.0) < control.1 as u64) {
-        assert_eq!(follower.view(at - control.0 + rooms[2].0, 1), leader.view(at, 1));
+    follower.meaningful.take();
+    let expected = follower.control(items);
+    let length = read_field(Fake::<F>::ARCH, MSGHDR.field("msg_controllen"), follower.view(own_header, usize::MAX));
+    assert_eq!(length, expected.1 as u64);
+    for at in follower.meaningful.take() {
+        assert_eq!(follower.view(at - expected.0 + rooms[2].0, 1), follower.view(at, 1));
     }
 }
 

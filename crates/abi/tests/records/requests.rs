@@ -79,7 +79,12 @@ impl<const A: usize> Fake<A> {
                 self.call(numbers::openat, &[fd, self.text(path), self.int(O_DIRECTORY.on(Self::ARCH) as usize)])
             }
             Request::Exec(path, words) => {
-                let list = words.iter().map(|word| self.text(word)).chain([0]).flat_map(u64::to_le_bytes).collect();
+                let list = words
+                    .iter()
+                    .map(|word| self.text(word))
+                    .chain([0])
+                    .flat_map(|it| it.to_le_bytes()[..Self::ARCH.word()].to_vec())
+                    .collect();
                 self.call(numbers::execve, &[self.text(path), self.map(list, false), 0])
             }
             Request::Structs(argument, seed) => argument.call(argument.fill(self, *seed)),

@@ -5,6 +5,7 @@ use mvx_abi::table::Arguments;
 
 use super::entry;
 use crate::arch::Entry;
+use crate::signals::SignalInfo;
 
 /// In the order of the kernel's `sigcontext`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -42,7 +43,7 @@ pub struct Interrupted {
     pub(super) fault: Trap,
     pub(super) vector_state: u64,
     reserved: [u64; 8],
-    pub mask: u64,
+    pub(super) mask: u64,
 }
 
 /// The error code, trap number, old mask and faulting address.
@@ -129,6 +130,20 @@ impl Interrupted {
         self.registers.rax = result as u64;
     }
 
+    /// Keeps these signals blocked when the handler returns.
+    pub fn block(&mut self, signals: u64) {
+        self.mask |= signals;
+    }
+
+    /// The kind of call, if an instruction has raised this signal in the place of making one.
+    pub fn trapped_call(&mut self, info: &SignalInfo) -> Option<Entry> {
+        use linux_raw_sys::general::{SIGSYS, SYS_USER_DISPATCH};
+        const AUDIT_ARCH_X86_64: u64 = 0xc000_003e;
+        // The number and the convention lie where a sent signal has its value.
+        let kind = if info.value >> 32 == AUDIT_ARCH_X86_64 { Entry::Call } else { Entry::ForeignCall };
+        (info.signal == SIGSYS && info.code == SYS_USER_DISPATCH as i32).then_some(kind)
+    }
+
     /// Makes the thread enter the shim when the handler returns, as if the program had jumped there.
     pub fn divert(&mut self, context: &mut Context, why: Entry) {
         (context.registers, context.fault, context.exact) = (self.registers, self.fault, 1);
@@ -172,10 +187,4 @@ impl Interrupted {
             (self.registers.rax, self.registers.rip) = (entry::NOT_STARTED as u64, done);
         }
     }
-}
-
-/// Whether a `SIGSYS` came from a call by the architecture's own convention.
-pub fn is_native_call(info: &[u8; 128]) -> bool {
-    const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
-    info[28..32] == AUDIT_ARCH_X86_64.to_le_bytes()
 }

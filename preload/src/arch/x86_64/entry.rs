@@ -247,11 +247,11 @@ pub fn adopt(block: &'static Block) -> Result<(), Errno> {
 }
 
 /// From now on, every call of this thread from outside the shim traps. Neither fork nor clone passes this on.
-pub fn arm_backstop() -> Result<(), Errno> {
+pub fn arm_backstop() -> Result<bool, Errno> {
     let (start, end) = (mvx_syscall as *const () as u64, mvx_allowed_end as *const () as u64);
     let arguments = [PR_SET_SYSCALL_USER_DISPATCH.into(), PR_SYS_DISPATCH_ON.into(), start, end - start, 0];
     // SAFETY: with no selector the kernel reads no memory, and the program has no switch to flip.
-    unsafe { sys::call(__NR_prctl, arguments) }.map(drop)
+    unsafe { sys::call(__NR_prctl, arguments) }.map(|_| true)
 }
 
 #[inline]

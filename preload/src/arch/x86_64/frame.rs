@@ -70,7 +70,7 @@ pub fn push_signal_frame(
     let mut frame = Frame { return_address: action.restorer, interrupted: Zeroable::zeroed(), info: *info };
     let interrupted = &mut frame.interrupted;
     (interrupted.flags, interrupted.segments) = (7, 0x2b << 48 | 0x33);
-    (interrupted.stack, interrupted.mask) = (bytemuck::cast(saved_stack), saved_mask);
+    (interrupted.stack, interrupted.mask) = (bytemuck::cast(saved_stack.native()), saved_mask);
     (interrupted.registers, interrupted.fault) = (context.registers, context.fault);
     interrupted.registers.rip = patch::original_address(context.registers.rip);
     interrupted.vector_state = vector_state;
@@ -117,5 +117,5 @@ pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, Stack), Fault> {
     (context.registers, context.exact) = (interrupted.registers, 1);
     context.registers.rip = patch::patched_address(interrupted.registers.rip);
     context.registers.flags = interrupted.registers.flags & USER_FLAGS | USUAL_FLAGS;
-    Ok((interrupted.mask, bytemuck::cast(interrupted.stack)))
+    Ok((interrupted.mask, Stack::from_native(bytemuck::cast(interrupted.stack))))
 }

@@ -8,14 +8,21 @@ mod patch;
 mod redirect;
 mod strings;
 
-pub use context::{Context, Interrupted, is_native_call};
+pub use context::{Context, Interrupted};
 pub use entry::*;
 pub use frame::{pop_signal_frame, push_signal_frame};
-pub use patch::patch_libc;
 pub use redirect::{redirect, redirect_vdso, tail_callee, vdso_clock};
 
+/// The smallest that a kernel may have.
 pub const PAGE_SIZE: usize = 4096;
 /// The part of the address space that the kernel leaves empty, where the variants' data goes.
 pub const DATA_REGION: core::ops::Range<u64> = 0x1000_0000_0000..0x5000_0000_0000;
 /// The flag that asks for a mapping at a low address.
 pub const MAP_LOW: u32 = linux_raw_sys::general::MAP_32BIT;
+
+/// Only libc makes calls often enough to be worth patching.
+pub fn patch_library(library: &crate::libraries::Library) -> Result<(), crate::sys::Errno> {
+    if library.is_libc() { patch::patch_libc(library) } else { Ok(()) }
+}
+
+pub fn patch_generated(_: core::ops::Range<u64>, _protection: u32) {}

@@ -1,0 +1,51 @@
+//! Takes over the code in the process as it appears: at start-up, from the loader, and when the program makes some.
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use linux_raw_sys::general::*;
+
+use crate::libraries::{self, Library};
+use crate::start::environment::{Auxiliary, Vectors};
+use crate::sys::{self, Errno, Fd};
+use crate::{arch, calls, quirks};
+
+/// Whether the kernel stops the calls that patching has missed.
+pub static HAS_BACKSTOP: AtomicBool = AtomicBool::new(false);
+
+pub fn at_start(vectors: &Vectors) -> Result<(), Errno> {
+    quirks::replace_shell_seed();
+    quirks::replace_temporary_names();
+    let (vdso, mut loaded) = (vectors.get(Auxiliary::Vdso), alloc::vec::Vec::new());
+    // Listed first, since the list is libc's, which makes no more calls for the shim once it is patched.
+    libraries::each(|library| loaded.push(library));
+    for library in loaded.iter().filter(|library| library.base != libraries::shim_base()) {
+        if vdso.is_some_and(|vdso| library.extent.contains(&vdso)) {
+            continue;
+        }
+        if Some(library.base) == vectors.get(Auxiliary::Loader) {
+            calls::note_loader(library.code.clone());
+        } else if library.is_libc() {
+            calls::note_libc(library.extent.clone());
+        } else if quirks::concerns(library.name()) {
+            quirks::apply_to_library(&sys::open(AT_FDCWD, library.path, O_RDONLY)?, library.base)?;
+        }
+        arch::patch_library(library)?;
+    }
+    vdso.map_or(Ok(()), |address| arch::redirect_vdso(libraries::vdso_image(address)))
+}
+
+/// The loader has mapped all of `file` from `base` on, and none of it has run.
+pub fn loaded(file: &Fd, base: u64, has_quirk: bool) -> Result<(), Errno> {
+    if has_quirk {
+        quirks::apply_to_library(file, base)?;
+    }
+    Library::loaded_at(base, file).map_or(Ok(()), |library| arch::patch_library(&library))
+}
+
+/// The program has made memory executable.
+pub fn generated(range: Range<u64>, protection: u32) {
+    if !HAS_BACKSTOP.load(Relaxed) {
+        arch::patch_generated(range, protection);
+    }
+}

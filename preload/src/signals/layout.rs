@@ -1,0 +1,115 @@
+//! The kernel's structs for signals. The shim keeps them as 64-bit architectures lay them out.
+
+use bytemuck::{Pod, Zeroable};
+use linux_raw_sys::general::*;
+use mvx_abi::Arch;
+use mvx_abi::arch::Struct;
+use mvx_abi::canonical::convert;
+use mvx_abi::generated::structs::{SIGINFO_CHILD, SIGINFO_FAULT, SIGINFO_POLL, SIGINFO_SENT};
+
+use super::{IGNORE, RESERVED, bit};
+
+#[derive(Clone, Copy, Default)]
+pub struct Action {
+    pub handler: u64,
+    pub flags: u64,
+    pub restorer: u64,
+    pub mask: u64,
+}
+
+/// The kernel's `sigaction`.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct NativeAction {
+    handler: usize,
+    pub flags: usize,
+    restorer: usize,
+    mask: [u32; 2],
+}
+
+impl Action {
+    pub fn has(&self, flag: u32) -> bool {
+        self.flags & u64::from(flag) != 0
+    }
+
+    pub(super) fn is_handler(&self) -> bool {
+        self.handler > IGNORE
+    }
+
+    pub fn native(&self) -> NativeAction {
+        let [handler, flags, restorer] = [self.handler, self.flags, self.restorer].map(|word| word as usize);
+        NativeAction { handler, flags, restorer, mask: bytemuck::cast(self.mask) }
+    }
+
+    pub fn from_native(NativeAction { handler, flags, restorer, mask }: NativeAction) -> Self {
+        Self { handler: handler as u64, flags: flags as u64, restorer: restorer as u64, mask: bytemuck::cast(mask) }
+    }
+}
+
+/// An alternate stack.
+#[derive(Clone, Copy, Default)]
+pub struct Stack {
+    pub base: u64,
+    pub flags: u32,
+    pub size: u64,
+}
+
+impl Stack {
+    /// The kernel's `stack_t`.
+    pub fn native(self) -> [usize; 3] {
+        [self.base as usize, self.flags as usize, self.size as usize]
+    }
+
+    pub fn from_native([base, flags, size]: [usize; 3]) -> Self {
+        Self { base: base as u64, flags: flags as u32, size: size as u64 }
+    }
+}
+
+/// The kernel's `siginfo`.
+pub type NativeInfo = [u8; 128];
+
+/// With the fields that a sent or timed signal has.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct SignalInfo {
+    pub signal: u32,
+    pub(super) error: i32,
+    pub code: i32,
+    pub(super) padding: u32,
+    /// For a timer, its id.
+    pub(super) sender: u32,
+    pub(super) user: u32,
+    pub value: u64,
+    pub(super) rest: [u64; 12],
+}
+
+impl SignalInfo {
+    pub fn signal(&self) -> u32 {
+        self.signal
+    }
+
+    pub fn native(&self) -> NativeInfo {
+        translate(bytemuck::cast(*self), Arch::CANONICAL, Arch::NATIVE)
+    }
+
+    pub fn from_native(info: NativeInfo) -> Self {
+        bytemuck::cast(translate(info, Arch::NATIVE, Arch::CANONICAL))
+    }
+}
+
+fn translate(info: NativeInfo, from: Arch, to: Arch) -> NativeInfo {
+    if from.word() == to.word() {
+        return info;
+    }
+    // These come before anything that differs.
+    let SignalInfo { signal, code, .. } = bytemuck::cast(info);
+    let layout: &Struct = match signal {
+        _ if code <= 0 || code == SI_KERNEL as i32 => SIGINFO_SENT,
+        SIGCHLD => SIGINFO_CHILD,
+        _ if RESERVED & bit(signal) != 0 => SIGINFO_FAULT,
+        _ => SIGINFO_POLL,
+    };
+    let mut translated = [0; 128];
+    convert(layout, (from, &info), (to, &mut translated));
+    translated
+}
