@@ -1,0 +1,150 @@
+//! The only `svc` instructions that reach the kernel. They work at any address, so that they can move to the one page
+//! from which the backstop allows calls.
+#![allow(unsafe_code)]
+
+use core::arch::global_asm;
+use core::mem::transmute;
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use linux_raw_sys::general::*;
+use mvx_abi::table::Arguments;
+
+use super::{code, threads};
+use crate::arch::Attempt;
+use crate::sys::Errno;
+
+pub(super) const NOT_STARTED: i64 = -600;
+/// The register in which the signal handler notes that it has found the thread at the interruptible call before.
+pub(super) const SEEN: usize = 10;
+
+/// How far from these instructions the copy in use is.
+static SHIFT: AtomicU64 = AtomicU64::new(0);
+
+global_asm!(
+    r#"
+    .macro kernel_symbol name
+        .globl \name
+        .hidden \name
+        \name:
+    .endm
+    .macro arguments
+        mov x8, x0; mov x9, x2
+        ldp x4, x5, [x1, #32]; ldp x2, x3, [x1, #16]; ldp x0, x1, [x1]
+    .endm
+
+    .text
+    .p2align 4
+    kernel_symbol mvx_syscall
+        arguments
+        svc #0
+        ret
+    kernel_symbol mvx_interruptible
+        arguments
+        mov x{seen}, #0
+    kernel_symbol mvx_window_start
+        ldrb w9, [x9]
+        cbnz w9, 1f
+        svc #0
+    kernel_symbol mvx_window_end
+        ret
+    1:  mov x0, #{not_started}
+        ret
+    kernel_symbol mvx_clone
+        mov x16, x3
+        arguments
+        svc #0
+        cbz x0, 2f
+        ret
+    2:  mov x0, x9
+        mov x29, #0
+        br x16
+    3:  mov sp, x0
+        mov x8, #{sigreturn}
+        svc #0
+        udf #0
+    kernel_symbol mvx_calls_end
+
+    kernel_symbol mvx_signal_return
+        mov x0, sp
+    kernel_symbol mvx_return_through
+        adrp x16, {shift}
+        ldr x16, [x16, :lo12:{shift}]
+        adr x17, 3b
+        add x16, x16, x17
+        br x16
+    "#,
+    seen = const SEEN,
+    not_started = const NOT_STARTED,
+    sigreturn = const __NR_rt_sigreturn,
+    shift = sym SHIFT,
+);
+
+unsafe extern "C" {
+    fn mvx_syscall();
+    fn mvx_interruptible();
+    fn mvx_window_start();
+    fn mvx_window_end();
+    fn mvx_clone();
+    fn mvx_calls_end();
+    pub fn mvx_signal_return();
+    #[link_name = "mvx_return_through"]
+    pub(super) fn return_through(frame: u64) -> !;
+}
+
+#[inline]
+fn in_use(symbol: unsafe extern "C" fn()) -> *const () {
+    (symbol as *const ()).wrapping_byte_add(SHIFT.load(Relaxed) as usize)
+}
+
+/// From the test for a waiting signal to the end of the interruptible call's instruction.
+pub(super) fn window() -> Range<u64> {
+    in_use(mvx_window_start) as u64..in_use(mvx_window_end) as u64
+}
+
+pub fn arm_backstop() -> Result<bool, Errno> {
+    Ok(false)
+}
+
+/// Maps a copy of these instructions at `page`, and uses it from now on. For start-up, while there is one thread.
+#[expect(dead_code)]
+pub fn move_calls_to(page: u64) -> Result<(), Errno> {
+    let (start, end) = (mvx_syscall as *const () as u64, mvx_calls_end as *const () as u64);
+    let mut room = code::Room::at(page, (end - start) as usize)?;
+    code::words(start..end).iter().for_each(|word| room.add(&[*word]));
+    room.finish()?;
+    SHIFT.store(page.wrapping_sub(start), Relaxed);
+    Ok(())
+}
+
+/// # Safety
+/// The call must leave the shim's own memory and descriptors as the shim expects them.
+#[inline]
+pub unsafe fn syscall(number: u32, arguments: &Arguments) -> i64 {
+    type Function = unsafe extern "C" fn(u64, &Arguments) -> i64;
+    // SAFETY: the code has this type; the rest is the caller's promise.
+    unsafe { transmute::<*const (), Function>(in_use(mvx_syscall))(number.into(), arguments) }
+}
+
+/// # Safety
+/// As for `syscall`.
+#[inline]
+pub unsafe fn interruptible(number: u32, arguments: &Arguments) -> Attempt {
+    type Function = unsafe extern "C" fn(u64, &Arguments, &AtomicBool) -> i64;
+    let interrupt = &threads::current_block().interrupt;
+    // SAFETY: as in `syscall`.
+    match unsafe { transmute::<*const (), Function>(in_use(mvx_interruptible))(number.into(), arguments, interrupt) } {
+        NOT_STARTED => Attempt::NotStarted,
+        result => Attempt::Returned(result),
+    }
+}
+
+/// The child calls `start` with `argument`.
+///
+/// # Safety
+/// The arguments give the child a stack of its own, and `start` may be called with `argument`.
+pub(super) unsafe fn clone<T>(arguments: &Arguments, start: extern "C" fn(T) -> !, argument: u64) -> i64 {
+    type Function = unsafe extern "C" fn(u64, &Arguments, u64, *const ()) -> i64;
+    // SAFETY: as in `syscall`. The child never returns into the parent's frames.
+    unsafe { transmute::<*const (), Function>(in_use(mvx_clone))(__NR_clone.into(), arguments, argument, start as _) }
+}

@@ -1,0 +1,110 @@
+//! Sends whole functions elsewhere: the vDSO's, which make no call, and those that a quirk replaces.
+#![allow(unsafe_code)]
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use linux_raw_sys::errno::{EFAULT, ENOSYS};
+use linux_raw_sys::general::*;
+
+use super::code::{self, RUNNABLE, Room};
+use super::instruction::{self, SIZE, branch, far_jump};
+use super::program_call;
+use crate::libraries;
+use crate::sys::{self, Errno};
+
+/// The function that the one at `address` jumps to after setting some registers.
+pub fn tail_callee(address: u64) -> Option<u64> {
+    let mut words = (address..).step_by(SIZE as usize).zip(code::words(address..address + 16 * SIZE));
+    let (address, word) = words.find(|(_, word)| !instruction::is_hint(**word) && !instruction::is_move(**word))?;
+    instruction::branch_target(*word, address)
+}
+
+/// The instructions of the function at `address` that make way for a branch. A landing pad must stay one.
+fn displaced(address: u64) -> Result<&'static [u32], Errno> {
+    match code::words(address..address + 2 * SIZE) {
+        both @ [first, _] if instruction::is_landing_pad(*first) => Ok(both),
+        words => words.get(..1).ok_or(Errno(EFAULT)),
+    }
+}
+
+/// `pages` hold the function's start.
+fn redirect_within(pages: Range<u64>, address: u64, target: u64) -> Result<(), Errno> {
+    let last = address + size_of_val(displaced(address)?) as u64 - SIZE;
+    let mut room = Room::near(address..last + SIZE, size_of::<[u32; 4]>())?;
+    let jump = branch(last, room.next());
+    room.add(&far_jump(target));
+    room.finish()?;
+    let pad = (last != address).then_some((address, instruction::LANDING_PAD));
+    code::overwrite(pages, RUNNABLE, pad.into_iter().chain([(last, jump)]))
+}
+
+/// Makes the function at `address`, which no thread is in, jump to `target`.
+pub fn redirect(address: u64, target: u64) -> Result<(), Errno> {
+    redirect_within(code::pages_of(address..address + size_of_val(displaced(address)?) as u64), address, target)
+}
+
+extern "C" fn as_call<const NUMBER: u32>(a: u64, b: u64, c: u64) -> i64 {
+    // SAFETY: the program asked for just this call.
+    unsafe { program_call(NUMBER, [a, b, c, 0]) }
+}
+
+/// libc first asks for the size of a generator's state, and goes back to the call if that fails.
+extern "C" fn get_random(buffer: u64, length: u64, flags: u64, _: u64, state_size: u64) -> i64 {
+    if state_size == u64::MAX { sys::error(ENOSYS) } else { as_call::<__NR_getrandom>(buffer, length, flags) }
+}
+
+/// A way into the real `clock_gettime`, or 0.
+static REAL_CLOCK: AtomicU64 = AtomicU64::new(0);
+
+pub fn redirect_vdso(image: &'static [u8]) -> Result<(), Errno> {
+    let start = sys::address_of(image);
+    let entry = |name| libraries::symbol(image, name).map(|offset| start + offset);
+    REAL_CLOCK.store(entry("__kernel_clock_gettime").and_then(keep_callable).unwrap_or(0), Relaxed);
+    let targets = [
+        ("__kernel_clock_gettime", as_call::<__NR_clock_gettime> as *const ()),
+        ("__kernel_clock_getres", as_call::<__NR_clock_getres> as _),
+        ("__kernel_gettimeofday", as_call::<__NR_gettimeofday> as _),
+        ("__kernel_getrandom", get_random as _),
+    ];
+    let pages = code::pages_of(start..start + image.len() as u64);
+    targets.into_iter().try_for_each(|(name, target)| {
+        entry(name).map_or(Ok(()), |address| redirect_within(pages.clone(), address, target as u64))
+    })
+}
+
+/// An address at which the function can still be called once its start is overwritten.
+fn keep_callable(address: u64) -> Option<u64> {
+    let words = displaced(address).ok()?;
+    let (last, before) = words.split_last()?;
+    let end = address + size_of_val(words) as u64;
+    let (moved, resume) = match instruction::branch_target(*last, end - SIZE) {
+        Some(target) => (before, target),
+        None => (instruction::is_movable(*last).then_some(words)?, end),
+    };
+    let mut room = Room::near(resume..resume + SIZE, size_of_val(moved) + SIZE as usize).ok()?;
+    let start = room.next();
+    room.add(moved);
+    room.add(&[branch(room.next(), resume)]);
+    room.finish().ok().map(|()| start)
+}
+
+/// Reads a clock without entering the kernel, where the vDSO can.
+#[inline]
+pub fn vdso_clock(clock: u32) -> Option<[i64; 2]> {
+    // For any other clock the vDSO would make the call itself.
+    const SERVED: u32 =
+        1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC | 1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_BOOTTIME | COARSE;
+    const COARSE: u32 = 1 << CLOCK_REALTIME_COARSE | 1 << CLOCK_MONOTONIC_COARSE;
+    let (function, mut time) = (REAL_CLOCK.load(Relaxed), [0; 2]);
+    if function == 0 || SERVED.checked_shr(clock).unwrap_or(0) & 1 == 0 {
+        return None;
+    }
+    // SAFETY: this is the vDSO's function. Should it make a call after all, the backstop fails it.
+    let function: extern "C" fn(u32, &mut [i64; 2]) -> i32 = unsafe { core::mem::transmute(function as *const ()) };
+    if function(clock, &mut time) == 0 {
+        return Some(time);
+    }
+    REAL_CLOCK.store(0, Relaxed);
+    None
+}
