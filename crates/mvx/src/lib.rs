@@ -1,6 +1,8 @@
 //! Runs several variants of an unmodified Linux program on the same input, and stops them when their system calls
 //! diverge.
 //!
+//! [`Command`] runs another program:
+//!
 //! ```
 //! let output = mvx::Command::new("echo").arg("hello").variants(3).policy(mvx::Policy::Strict).output()?;
 //! assert!(output.status.success() && output.divergence.is_none());
@@ -8,15 +10,25 @@
 //! # Ok::<(), mvx::Error>(())
 //! ```
 //!
+//! [`protect`], as the first line of `main`, puts the calling program itself under the monitor.
+//!
 //! The monitor's core is a process of its own. It is started by running the calling executable again, which becomes
-//! the core before its `main`, so nothing needs to be installed.
+//! the core before its `main`, so nothing needs to be installed. The library needs no runtime and works inside any,
+//! sets no signal handler, and waits only for its own cores.
+#![warn(missing_docs)]
 
+mod background;
 mod child;
 mod command;
+mod connection;
+mod protect;
 mod proxy;
+#[doc(hidden)]
+pub mod settings;
 
 pub use child::{Child, Output};
 pub use command::Command;
-pub use mvx_core::job::{Layout, Policy, Threads, Transport};
+pub use mvx_core::job::{CallClass, Event, Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
 pub use mvx_core::report::{self, Divergence, Report};
 pub use mvx_core::{Error, ErrorKind};
+pub use protect::{is_protected, protect, protect_with};

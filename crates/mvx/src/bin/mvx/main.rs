@@ -4,13 +4,14 @@
 #![no_main]
 
 mod arguments;
-mod config;
 mod doctor;
+mod preloaded;
 mod syscalls;
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::path::Path;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use mvx::{Error, ErrorKind};
 
 use arguments::{Action, Arguments};
@@ -20,37 +21,62 @@ const FAILED: i32 = 125;
 #[allow(unsafe_code)]
 #[unsafe(no_mangle)]
 extern "C" fn main() -> i32 {
-    let arguments = match Arguments::try_parse() {
-        Ok(arguments) => arguments,
-        Err(error) => {
-            let _ = error.print();
-            std::process::exit(if error.use_stderr() { FAILED } else { 0 });
-        }
+    let words: Vec<_> = std::env::args_os().collect();
+    let outcome = match preloaded::command(&words) {
+        Some(command) => command.and_then(|mut command| Err(command.exec())),
+        None => run(Arguments::try_parse_from(words).unwrap_or_else(|error| show_usage(&error)).action),
     };
-    let outcome = run(arguments.action).inspect_err(|error| say(&error.to_string()));
+    let outcome = outcome.inspect_err(|error| say(&error.to_string()));
     std::process::exit(outcome.map_or_else(|error| error.exit_code().into(), |()| 0))
 }
 
+fn show_usage(error: &clap::Error) -> ! {
+    let _ = error.print();
+    std::process::exit(if error.use_stderr() { FAILED } else { 0 })
+}
+
 fn say(text: &str) {
-    let _ = writeln!(std::io::stderr(), "mvx: {text}");
+    let _ = writeln!(io::stderr(), "mvx: {text}");
+}
+
+fn written(place: impl AsRef<Path>, outcome: io::Result<()>) -> Result<(), Error> {
+    let place = place.as_ref().display();
+    outcome.map_err(|error| Error::new(ErrorKind::System, format_args!("cannot write to {place}: {error}")))
+}
+
+/// Colours reach only a terminal that wants them.
+fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
+    let mut stdout = anstream::stdout();
+    written("standard output", stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()))
 }
 
 fn run(action: Action) -> Result<(), Error> {
     match action {
         Action::Exec(exec) => Err(exec.command()?.exec()),
+        Action::Trace { output, exec } => Err(exec.command()?.trace(output).exec()),
         Action::Follow(follow) => follow.daemon().run(say),
         Action::Keygen { file } => {
             mvx_link::Key::create(&file).map(drop).map_err(|error| Error::new(ErrorKind::Options, error))
         }
         Action::Doctor { program, json } => {
             let examination = doctor::Examination::of(program.as_deref())?;
-            let _ = anstream::stdout().write_all(if json { examination.json() } else { examination.text() }.as_bytes());
+            print(if json { examination.json() } else { examination.text() })?;
             std::process::exit(if examination.has_errors() { FAILED } else { 0 })
         }
-        Action::Syscalls { json, markdown } => {
-            let text = if json { syscalls::json() } else { syscalls::table(markdown) };
-            let written = std::io::stdout().write_all(text.as_bytes());
-            written.map_err(|error| Error::new(ErrorKind::System, format_args!("cannot write the table: {error}")))
+        Action::Diversity { first, second, json } => {
+            let comparison =
+                mvx_diversity::compare(&first, &second).map_err(|error| Error::new(ErrorKind::Options, error))?;
+            print(if json { format!("{:#}\n", serde_json::json!(comparison)) } else { format!("{comparison}\n") })
+        }
+        Action::Syscalls { json, markdown } => print(if json { syscalls::json() } else { syscalls::table(markdown) }),
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "mvx", &mut script);
+            print(script)
+        }
+        Action::Man { folder } => {
+            let made = std::fs::create_dir_all(&folder);
+            written(&folder, made.and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder)))
         }
     }
 }

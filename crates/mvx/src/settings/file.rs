@@ -1,0 +1,146 @@
+//! The file of `--config`: the options in TOML under their flags' names, for all programs and for named ones.
+
+use std::any::TypeId;
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use clap::Arg;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{Settings, declarations, is_list, values};
+use crate::{Error, ErrorKind};
+
+/// Keeps a wrong path, such as `/dev/zero`, from being read without end.
+const MAX_SIZE: usize = 1 << 20;
+
+const SECTIONS: &str = "program";
+const CLASSES: &str = "class";
+
+/// A problem, and the byte of the file where it is.
+struct Mistake(usize, String);
+
+fn mistake<T>(place: &Spanned<T>, problem: impl Display) -> Mistake {
+    Mistake(place.span().start, problem.to_string())
+}
+
+/// The settings for a program, the weakest first. `resolved` is its file. Other programs' sections are checked too.
+pub fn read(path: &Path, program: &OsStr, resolved: Option<&Path>) -> Result<Vec<Settings>, Error> {
+    let invalid = |problem: &dyn Display| {
+        Error::new(ErrorKind::Options, format_args!("cannot use the configuration {}: {problem}", path.display()))
+    };
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| invalid(&error))? > MAX_SIZE {
+        return Err(invalid(&"it is larger than 1 MiB"));
+    }
+    let text = decode(&bytes).map_err(|line| invalid(&format_args!("line {line}: save the file as UTF-8")))?;
+    layers(text, |name| is_for(name, Path::new(program), resolved)).map_err(|Mistake(at, problem)| {
+        let number = line_at(text.as_bytes(), at);
+        let shown = text.lines().nth(number - 1).unwrap_or_default().trim().replace(char::is_control, " ");
+        invalid(&format_args!("line {number}, `{shown:.80}`: {problem}"))
+    })
+}
+
+fn line_at(bytes: &[u8], at: usize) -> usize {
+    1 + bytes.iter().take(at).filter(|byte| **byte == b'\n').count()
+}
+
+/// TOML is UTF-8. The error is the number of the first line that is not.
+fn decode(bytes: &[u8]) -> Result<&str, usize> {
+    let text = str::from_utf8(bytes).map_err(|error| line_at(bytes, error.valid_up_to()))?;
+    Ok(text.trim_start_matches('\u{feff}'))
+}
+
+fn is_for(section: &str, program: &Path, resolved: Option<&Path>) -> bool {
+    match section.contains('/') {
+        true => resolved.is_some() && Path::new(section).canonicalize().ok().as_deref() == resolved,
+        false => [program].into_iter().chain(resolved).any(|path| path.file_name() == Some(section.as_ref())),
+    }
+}
+
+fn layers(text: &str, applies: impl Fn(&str) -> bool) -> Result<Vec<Settings>, Mistake> {
+    let document = DeTable::parse(text)
+        .map_err(|error| Mistake(error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
+    let mut layers = vec![section(document.get_ref(), true)?];
+    for (_, programs) in entries(document.get_ref()).into_iter().filter(|(key, _)| normal(key.get_ref()) == SECTIONS) {
+        let example = "expected a section for each program, such as [program.nginx]";
+        for (name, body) in entries(programs.get_ref().as_table().ok_or_else(|| mistake(programs, example))?) {
+            let settings = section(body.get_ref().as_table().ok_or_else(|| mistake(body, example))?, false)?;
+            layers.extend(applies(name.get_ref()).then_some(settings));
+        }
+    }
+    Ok(layers)
+}
+
+/// In the order of the file.
+fn entries<'a>(table: &'a DeTable<'a>) -> Vec<(&'a Spanned<toml::de::DeString<'a>>, &'a Spanned<DeValue<'a>>)> {
+    let mut entries: Vec<_> = table.iter().collect();
+    entries.sort_by_key(|(key, _)| key.span().start);
+    entries
+}
+
+fn normal(word: &str) -> String {
+    word.trim().to_ascii_lowercase().replace('_', "-")
+}
+
+fn section(table: &DeTable, is_top: bool) -> Result<Settings, Mistake> {
+    let declarations = declarations();
+    let options = || declarations.get_arguments().filter(|option| option.get_id() != "config");
+    let (mut settings, mut seen) = (Settings::default(), HashSet::new());
+    for (key, value) in entries(table) {
+        let name = normal(key.get_ref());
+        match (options().find(|option| option.get_long() == Some(&name)), value.get_ref()) {
+            _ if is_top && name == SECTIONS => {}
+            _ if !seen.insert(name.clone()) => return Err(mistake(key, format_args!("`{name}` is set twice"))),
+            (_, DeValue::Table(calls)) if name == CLASSES => {
+                for (call, class) in entries(calls) {
+                    let text = format!("{}={}", call.get_ref(), class.get_ref().as_str().unwrap_or_default());
+                    let is_option = options().any(|option| option.get_long() == Some(&normal(call.get_ref())));
+                    settings.class.push(values::class(&text).map_err(|problem| match is_option {
+                        true => mistake(call, "this is an option, not a call; move it above the [class] line"),
+                        false => mistake(call, problem),
+                    })?);
+                }
+            }
+            (Some(option), _) => {
+                settings.take(option, texts(option, value)?).map_err(|problem| mistake(value, problem))?
+            }
+            (None, value) => {
+                let keys = options().filter_map(Arg::get_long).chain(is_top.then_some(SECTIONS));
+                let mut advice = values::suggestion(&name, keys);
+                if advice.is_empty() && value.is_table() {
+                    advice = r#"; a program's section is headed [program."NAME"]"#.into();
+                } else if advice.is_empty() {
+                    advice = "; the keys are the options of `mvx exec --help`".into();
+                }
+                return Err(mistake(key, format_args!("unknown key `{}`{advice}", key.get_ref())));
+            }
+        }
+    }
+    Ok(settings)
+}
+
+/// The value as it would be written after the flag.
+fn texts(option: &Arg, value: &Spanned<DeValue>) -> Result<Vec<OsString>, Mistake> {
+    let is_path = option.get_value_parser().type_id() == TypeId::of::<PathBuf>();
+    let text =
+        |item: &Spanned<DeValue>| match item.get_ref() {
+            DeValue::String(word) if !option.get_possible_values().is_empty() => Ok(normal(word)),
+            DeValue::String(text) => Ok(text.to_string()),
+            _ if is_list(option) => Err(mistake(item, "expected a string or a list of strings")),
+            _ if is_path => Err(mistake(item, "expected a path in quotes")),
+            DeValue::Integer(number) => Ok(i64::from_str_radix(number.as_str(), number.radix())
+                .map_or(number.to_string(), |value| value.to_string())),
+            DeValue::Float(number) => Ok(number.to_string()),
+            DeValue::Boolean(truth) => Ok(truth.to_string()),
+            other => Err(mistake(item, format_args!("expected a single value, not this {}", other.type_str()))),
+        };
+    match value.get_ref() {
+        DeValue::Array(items) if is_list(option) => items.iter().map(|item| text(item).map(Into::into)).collect(),
+        _ => Ok(vec![text(value)?.into()]),
+    }
+}
