@@ -33,6 +33,7 @@ unsafe extern "C" {
     ) -> c_int;
     fn dlsym(handle: isize, name: *const c_char) -> usize;
     fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
+    safe fn pthread_self() -> usize;
     static __ehdr_start: u8;
 }
 
@@ -45,6 +46,7 @@ pub struct Library {
     pub extent: Range<u64>,
     pub code: Range<u64>,
     /// Its `.eh_frame_hdr`, which lists every function.
+    #[allow(dead_code, reason = "only some architectures need it")]
     pub function_index: &'static [u8],
 }
 
@@ -129,6 +131,12 @@ pub fn next_definition(name: &CStr) -> Option<u64> {
         }
     };
     (address != 0).then_some(address as u64)
+}
+
+/// Where libc keeps the calling thread's id, as it tells debuggers. Uses libc, so only for start-up.
+pub fn address_of_own_tid() -> Option<u64> {
+    let [_bits, _count, offset]: [u32; 3] = ProgramMemory.get(next_definition(c"_thread_db_pthread_tid")?).ok()?;
+    Some(pthread_self() as u64 + u64::from(offset))
 }
 
 /// Where the ELF file `image` defines `name`, from its base.

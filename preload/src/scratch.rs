@@ -53,9 +53,13 @@ impl Scratch {
 
     /// Joins `pieces` into a C string.
     pub fn text(&mut self, pieces: &[&[u8]]) -> Result<u64, Fault> {
-        let address = self.allocate(pieces.iter().map(|piece| piece.len()).sum::<usize>() + 1).ok_or(Fault)?;
+        self.joined(pieces.iter().copied())
+    }
+
+    pub fn joined<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]> + Clone) -> Result<u64, Fault> {
+        let address = self.allocate(pieces.clone().map(<[u8]>::len).sum::<usize>() + 1).ok_or(Fault)?;
         let mut next = address;
-        for piece in pieces.iter().chain([&&[0][..]]) {
+        for piece in pieces.chain([&[0][..]]) {
             ProgramMemory.write(next, piece)?;
             next += piece.len() as u64;
         }

@@ -65,7 +65,7 @@ pub fn choose_base(stack: u64) -> u64 {
 
 /// The top of a stack that has the same address in every variant.
 pub fn common_stack_top(leaders_base: u64) -> Option<u64> {
-    (leaders_base != 0).then_some(leaders_base + BAND_SIZE + STACK_ROOM)
+    (leaders_base != 0 && !DATA_REGION.is_empty()).then_some(leaders_base + BAND_SIZE + STACK_ROOM)
 }
 
 pub fn whole_pages(length: u64) -> u64 {
@@ -79,7 +79,7 @@ pub fn pages(address: u64, length: u64) -> Range<u64> {
 impl Space {
     pub fn arrange(&mut self, layout: Layout, variant: u32, leaders_base: u64) {
         let base = match layout {
-            _ if leaders_base == 0 => return,
+            _ if leaders_base == 0 || DATA_REGION.is_empty() => return,
             Layout::Independent => return,
             Layout::Shifted if variant != 0 => {
                 leaders_base + STRIDE * u64::from(variant) + sys::random() % 256 * 4 * GIB

@@ -10,10 +10,10 @@ use bytemuck::{Contiguous, Pod, Zeroable};
 use linux_raw_sys::errno::EPROTO;
 use linux_raw_sys::prctl::{PR_GET_TID_ADDRESS, PR_SET_NAME};
 use mvx_abi::canonical::Memory;
-use mvx_abi::control::{Ask, Layout, Settings};
+use mvx_abi::control::{Ask, BUILD, Layout, Settings};
 use mvx_abi::generated::numbers;
 use mvx_abi::table::kinds::PATH_MAX;
-use mvx_abi::{Call, Class};
+use mvx_abi::{Arch, Call, Class};
 use mvx_ring::pages::VariantPage;
 
 use crate::calls::{self, Carried};
@@ -46,6 +46,8 @@ struct Identity {
     data_base: u64,
     random: [u8; 16],
     ids: [u64; 4],
+    arch: u32,
+    is_mixed: u32,
 }
 
 const IDS: [Auxiliary; 4] = [Auxiliary::Uid, Auxiliary::EffectiveUid, Auxiliary::Gid, Auxiliary::EffectiveGid];
@@ -61,7 +63,7 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     let carried = inherited.unpack().or_fail("read what the last program left");
     let thread = join(inherited.control, carried.as_ref()).or_fail("join the run");
     thread.adopt();
-    let ignored = signals::take_over(thread.leads);
+    let ignored = signals::take_over(thread.leads, thread.process.settings.is_emulated != 0);
     if let Some(carried) = &carried {
         calls::resume_after_exec(thread, carried, vectors.arguments());
     }
@@ -76,9 +78,12 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
         vectors.reveal_loader_variables();
     }
     let layout = Layout::from_integer(settings.layout).unwrap_or(Layout::Shifted);
-    SPACE.lock().arrange(layout, settings.variant, identity.data_base);
+    // Builds for two architectures make different requests, so one allocator would not keep their addresses in step.
+    let data_base = if identity.arch == Arch::NATIVE as u32 { identity.data_base } else { 0 };
+    SPACE.lock().arrange(layout, settings.variant, data_base);
+    calls::mixed::begin(identity.is_mixed != 0);
     let same_stack = layout == Layout::SameData || settings.same_stack != 0;
-    interpose::move_stack_to(space::common_stack_top(identity.data_base).filter(|_| same_stack));
+    interpose::move_stack_to(space::common_stack_top(data_base).filter(|_| same_stack));
     heap::end_start_up();
     let has_backstop = arch::arm_backstop().or_fail("arm Syscall User Dispatch, which needs Linux 5.11");
     intercept::HAS_BACKSTOP.store(has_backstop, Relaxed);
@@ -88,7 +93,7 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
 }
 
 fn join(control: i32, carried: Option<&Carried>) -> Result<&'static mut Thread, Errno> {
-    let mut answer = control::ask(Ask::Hello, carried.map_or(0, |carried| carried.log), [0; 3], None)?;
+    let mut answer = control::ask(Ask::Hello, carried.map_or(0, |carried| carried.log), [BUILD, 0, 0], None)?;
     let settings: Settings = bytemuck::try_pod_read_unaligned(answer.text()).map_err(|_| Errno(EPROTO))?;
     let log = answer.reply.value;
     let mut files = answer.descriptors();
@@ -108,7 +113,11 @@ fn take_over_from_libc(thread: &mut Thread) -> Result<(), Errno> {
     let mut size = 0usize;
     // SAFETY: the kernel fills one word for each pointer, and the block outlives the thread.
     unsafe {
-        sys::call(numbers::prctl, [PR_GET_TID_ADDRESS.into(), address_of_mut(&mut thread.clear_tid)])?;
+        if let Err(error) =
+            sys::call(numbers::prctl, [PR_GET_TID_ADDRESS.into(), address_of_mut(&mut thread.clear_tid)])
+        {
+            thread.clear_tid = libraries::address_of_own_tid().ok_or(error)?;
+        }
         sys::call(numbers::set_tid_address, [thread.block.alive.as_ptr() as u64])?;
         // An emulator has no such list.
         let _ = sys::call(
@@ -134,6 +143,8 @@ fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u6
         data_base: space::choose_base(vectors.arguments()),
         random: ProgramMemory.get(random).unwrap_or_default(),
         ids: IDS.map(|id| vectors.get(id).unwrap_or(0)),
+        arch: Arch::NATIVE as u32,
+        is_mixed: thread.process.settings.is_mixed,
     };
     let call = Call::event(Call::START, 0);
     thread.block.tid.store(0, Relaxed);
@@ -155,7 +166,7 @@ fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u6
     IDS.into_iter().zip(identity.ids).for_each(|(id, value)| vectors.set(id, value));
     calls::become_process(thread, identity.pid as u32);
     let _ = ProgramMemory.put(thread.clear_tid, &thread.tid());
-    thread.signals.mask = identity.mask;
+    (thread.signals.mask, thread.signals.checked_mask) = (identity.mask, identity.mask);
     let mut dispositions = thread.process.dispositions.lock();
     for signal in (1..=64).filter(|signal| identity.ignored & signals::bit(*signal) != 0) {
         *dispositions.of(signal) = Action { handler: IGNORE, ..Action::default() };

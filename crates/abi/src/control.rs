@@ -6,11 +6,47 @@
 use bytemuck::{Contiguous, Pod, Zeroable};
 
 use crate::record::{Brief, MAX_PAYLOAD};
+use crate::table::TABLE;
 
 /// The variable that gives a new program's shim its descriptors. The shim takes it out of the environment.
 pub const SHIM_VARIABLE: &str = "MVX_SHIM_DESCRIPTORS";
 /// The extra dot keeps the loader from taking a program's own `dlopen` of that descriptor number for the shim.
 pub const SHIM_FOLDER: &str = "/proc/self/fd/./";
+
+/// qemu-user reorders the environment, drops its duplicates and obeys some of it. So under an emulator entry number N
+/// travels as the value of this prefix and N, and the shim puts the environment together again.
+pub const WRAPPED_PREFIX: &str = "MVX_ENTRY_";
+/// Stands for `SHIM_VARIABLE` in such an environment.
+pub const WRAPPED_SHIM_VARIABLE: &str = "MVX_WRAPPED_DESCRIPTORS";
+/// Sets a variable for the emulated program, and not for the emulator.
+pub const EMULATED_PRELOAD: &str = "QEMU_SET_ENV=LD_PRELOAD=";
+
+/// Stands for the program's path among the words that start it, if only its descriptor leads to it.
+pub const OWN_DESCRIPTOR: &str = "-";
+
+/// The libraries in a value of `LD_PRELOAD`, without any second copy of the shim.
+pub fn other_preloads(value: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    value.split(|byte| b": ".contains(byte)).filter(|path| !path.is_empty() && !path.ends_with(b"libmvx_preload.so"))
+}
+
+/// Whether the loader reads this entry of the environment, before the shim could unwrap it.
+pub fn is_for_loader(entry: &[u8]) -> bool {
+    ["LD_LIBRARY_PATH=", "GLIBC_TUNABLES=", "MALLOC_"].iter().any(|start| entry.starts_with(start.as_bytes()))
+}
+
+/// Tells a shim from another build of mvx, which a sysroot may hold.
+pub const BUILD: u64 = {
+    let (mut hash, mut line) = ((size_of::<Settings>() + size_of::<Trail>()) as u64, 0);
+    while line < TABLE.len() {
+        let (name, mut at) = (TABLE[line].name.as_bytes(), 0);
+        while at < name.len() {
+            hash = (hash ^ name[at] as u64 ^ (TABLE[line].arguments.len() as u64) << 8).wrapping_mul(0x100_0000_01b3);
+            at += 1;
+        }
+        line += 1;
+    }
+    hash ^ Ask::MAX_VALUE as u64
+};
 
 /// Stands for the first letter of an `LD_*` variable until the loader has done its work.
 pub const HIDDEN_MARK: u8 = 1;
@@ -25,7 +61,7 @@ pub const MAX_TEXT: usize = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
 #[repr(u32)]
 pub enum Ask {
-    /// A new program has started. Answered with `Settings` and the log's descriptors.
+    /// A new program has started, with the shim of `BUILD` `values[0]`. Answered with `Settings` and the log's descriptors.
     Hello,
     /// The leader wants a log for a child: `values[0]` is 1 for a thread. Answered with its id and descriptors.
     /// The answering socket stays open until the child has said `Born`, or never will.
@@ -38,7 +74,7 @@ pub enum Ask {
     ThreadEnded,
     /// May the leader exec the attached file? Answered with an `Inspection`, and the shim if so.
     Inspect,
-    /// A follower wants the program that its leader ran, and the shim.
+    /// A follower wants the program that its leader ran, and the shim. Answered as for `Inspection::Program`.
     Program,
     /// A follower wants its copy of the shared file or segment `values[0..2]`; `values[2]` is 1 to make it.
     SharedCopy,
@@ -77,8 +113,10 @@ pub struct Reply {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
 #[repr(u32)]
 pub enum Inspection {
+    /// The reply's text, unless it is empty, is how to start the program: words, each ended by a NUL, of which the last
+    /// is the program's path and goes after `argv[0]`.
     Program,
-    /// The reply's text is the interpreter, to be inspected in turn.
+    /// The reply's text is the interpreter, to be inspected in turn, and after a NUL its argument, if it has one.
     Script,
 }
 
@@ -113,6 +151,9 @@ pub struct Settings {
     pub core_pid: u32,
     /// The parent that this process would have without mvx, while the core is its parent.
     pub bare_parent: u32,
+    /// The run's variants are of different architectures. Only the leader is told.
+    pub is_mixed: u32,
+    pub is_emulated: u32,
     /// The key of `Digest` frames. Zero, except in a follower behind a link.
     pub digest_key: [u8; 32],
 }

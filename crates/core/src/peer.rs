@@ -1,18 +1,17 @@
 //! A peer: runs one follower for a supervisor on another host, or in another process.
 
 mod daemon;
+mod offer;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
 use std::mem::offset_of;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Release;
 
 use bytes::Bytes;
-use mvx_abi::Arch;
 use mvx_abi::control::{HIDDEN_MARK, MAX_VARIANTS, Settings, Trail};
 use mvx_compact::{Backlog, Copies, Malformed};
 use mvx_link::{Connection, Receiver};
@@ -21,15 +20,13 @@ use mvx_ring::pages::{CursorPage, LOG_CAPACITY};
 
 use crate::os::shared::Feed;
 use crate::os::spawn::Role;
-use crate::program::{self, Inspected, Program};
+use crate::program::{self, Program};
 use crate::site::{FIRST_LOG, Happening, Life, LogId, Site};
 use crate::supervisor::clock::{Clock, Tick};
 use crate::wire::{self, FromPeer, Launch, Outbox, ToPeer};
 pub use daemon::Daemon;
 pub(crate) use daemon::serve_starter;
-
-/// Where the programs that a leader may ask for are. `None` allows any, for a leader that started this peer.
-type Allowed = Option<Rc<[PathBuf]>>;
+use offer::Offer;
 
 /// A log as this host has it.
 struct Relayed {
@@ -62,7 +59,7 @@ struct Peer<'a> {
     site: Site,
     outbox: &'a Outbox<FromPeer>,
     logs: HashMap<LogId, Relayed>,
-    allowed: Allowed,
+    offer: Offer,
     copies: Copies,
 }
 
@@ -71,10 +68,10 @@ fn malformed(_: Malformed) -> String {
 }
 
 /// Serves one run to its end, and says why it ended if that was not in order.
-async fn serve(connection: Connection, allowed: Allowed) -> Result<(), String> {
+async fn serve(connection: Connection, offer: Offer) -> Result<(), String> {
     let (outbox, mut receiver) = Outbox::new(connection);
     let outcome = match tokio::time::timeout(mvx_link::HANDSHAKE_TIMEOUT, wire::receive(&mut receiver)).await {
-        Ok(Ok(ToPeer::Launch(launch))) => follow(&launch, &outbox, &mut receiver, allowed).await,
+        Ok(Ok(ToPeer::Launch(launch))) => follow(&launch, &outbox, &mut receiver, offer).await,
         Ok(Err(reason)) => Err(reason),
         _ => Err("it did not say what to run".into()),
     };
@@ -89,19 +86,20 @@ async fn follow(
     launch: &Launch,
     outbox: &Outbox<FromPeer>,
     receiver: &mut Receiver,
-    allowed: Allowed,
+    offer: Offer,
 ) -> Result<(), String> {
     if !(1..MAX_VARIANTS).contains(&launch.index) {
         return Err("it named no follower".into());
     }
-    let program = Rc::new(find(&launch.program, &allowed)?);
+    let (offer, program) = offer.first_program(launch)?;
+    let program = Rc::new(program);
     let settings = Settings {
-        hides_loader_variables: allowed.is_some().into(),
+        hides_loader_variables: offer.is_public().into(),
         digest_key: launch.digest_key,
         ..launch.rules.settings()
     };
     let site = Site::new(settings, vec![(launch.index, Some(program.clone()))]).map_err(|error| error.to_string())?;
-    let mut peer = Peer { site, outbox, logs: HashMap::new(), allowed, copies: Copies::new(launch.digest_key) };
+    let mut peer = Peer { site, outbox, logs: HashMap::new(), offer, copies: Copies::new(launch.digest_key) };
     let outcome = async {
         peer.launch(launch, &program).map_err(|error| format!("cannot run {}: {error}", program.path.display()))?;
         peer.run(receiver, launch).await
@@ -111,23 +109,10 @@ async fn follow(
     outcome
 }
 
-fn find(path: &Path, allowed: &Allowed) -> Result<Program, String> {
-    let is_allowed =
-        |path: &Path| allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|folder| path.starts_with(folder)));
-    let forbidden = || format!("{} is not allowed on the follower's host; see --allow of `mvx follow`", path.display());
-    match program::inspect(path) {
-        // By the path of the file that was opened, whatever links led there.
-        Ok(Inspected::Program(program)) if is_allowed(&program.path) => Ok(program),
-        Ok(_) => Err(forbidden()),
-        Err(_) if !path.exists() => Err(format!("{} is missing: the follower's host has no such file", path.display())),
-        Err(refusal) => Err(refusal.into_error(path).to_string()),
-    }
-}
-
 impl Peer<'_> {
     fn launch(&mut self, launch: &Launch, program: &Program) -> io::Result<()> {
         let hide = |entry: &OsString| match entry.as_bytes() {
-            [b'L', rest @ ..] if rest.starts_with(b"D_") && self.allowed.is_some() => {
+            [b'L', rest @ ..] if rest.starts_with(b"D_") && self.offer.is_public() => {
                 OsString::from_vec([&[HIDDEN_MARK], rest].concat())
             }
             _ => entry.clone(),
@@ -137,7 +122,7 @@ impl Peer<'_> {
         let role = Role::Follower { folder: &launch.folder, stack_limit: launch.stack_limit };
         let pid =
             self.site.launch(0, (&program::descriptor_path(&program.file), &launch.arguments, &environment), role)?;
-        self.outbox.send(FromPeer::Launched { pid, arch: Arch::NATIVE.name().into() });
+        self.outbox.send(FromPeer::Launched { pid, arch: program.arch.name().into() });
         Ok(())
     }
 
@@ -201,7 +186,7 @@ impl Peer<'_> {
             ToPeer::Prepare { log, path } => {
                 let own_build = self.site.variants[0].local.as_ref().map(|local| local.first_program.clone());
                 let program =
-                    path.map_or(Ok(own_build), |path| find(&path, &self.allowed).map(|program| Some(Rc::new(program))));
+                    path.map_or(Ok(own_build), |path| self.offer.find(&path).map(|program| Some(Rc::new(program))));
                 self.outbox.send(FromPeer::Prepared { log, refusal: program.as_ref().err().cloned() });
                 let process = self.site.process_of(log);
                 self.site.logs.entry(process).and_modify(|log| log.members[0].program = program.ok().flatten());

@@ -1,19 +1,26 @@
 //! Finds a program, and decides before it runs whether the shim can be loaded into it.
 
+mod linking;
+mod package;
+mod sysroot;
+
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use mvx_abi::Arch;
+use mvx_abi::control::OWN_DESCRIPTOR;
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, eaccess};
-use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, FileKind, ReadCache, elf};
 
 use crate::{Error, ErrorKind};
+pub use package::Package;
+pub use sysroot::Sysroot;
 
 /// The kernel follows this many `#!` lines, and reads this much of each.
 const INTERPRETER_DEPTH: usize = 5;
@@ -26,6 +33,12 @@ pub struct Program {
     pub path: PathBuf,
     identity: (u64, u64),
     pub needs_same_stack: bool,
+    pub arch: Arch,
+    loader: PathBuf,
+    #[allow(dead_code)]
+    pub is_position_independent: bool,
+    /// Set if it runs under an emulator.
+    pub sysroot: Option<Rc<Sysroot>>,
 }
 
 pub enum Inspected {
@@ -36,7 +49,7 @@ pub enum Inspected {
 pub enum Refusal {
     /// The kernel would refuse it too.
     Kernel(Errno),
-    Unmonitorable(&'static str),
+    Unmonitorable(Cow<'static, str>),
 }
 
 impl From<std::io::Error> for Refusal {
@@ -68,27 +81,30 @@ pub fn path_of(file: impl AsFd) -> PathBuf {
     std::fs::read_link(descriptor_path(file)).unwrap_or_default()
 }
 
-pub fn inspect(path: &Path) -> Result<Inspected, Refusal> {
+/// A foreign program is accepted if one of `sysroots` is for its architecture.
+pub fn inspect(path: &Path, sysroots: &[Rc<Sysroot>]) -> Result<Inspected, Refusal> {
     let metadata = std::fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(Refusal::Kernel(Errno::EACCES));
     }
     eaccess(path, AccessFlags::X_OK).map_err(Refusal::Kernel)?;
     let file = File::open(path)
-        .map_err(|_| Refusal::Unmonitorable("it cannot be read, so mvx cannot tell how it is linked"))?;
+        .map_err(|_| Refusal::Unmonitorable("it cannot be read, so mvx cannot tell how it is linked".into()))?;
     let mut start = [0; FIRST_LINE];
     let length = file.read_at(&mut start, 0)?;
     if let Some(line) = start[..length].strip_prefix(b"#!") {
         return script(line);
     }
-    check_linking(&file)?;
+    let linking::Linking { arch, loader, is_position_independent } = linking::read(&file)?;
+    let sysroot = sysroots.iter().find(|sysroot| sysroot.arch == arch && arch != Arch::NATIVE).cloned();
+    let loader = check_loader(arch, loader, sysroot.as_deref())?;
     let sets_group = metadata.mode() & (libc::S_ISGID | libc::S_IXGRP) == libc::S_ISGID | libc::S_IXGRP;
     if metadata.mode() & libc::S_ISUID != 0 || sets_group {
-        return Err(Refusal::Unmonitorable("it is setuid or setgid, so the loader would not load the shim"));
+        return Err(Refusal::Unmonitorable("it is setuid or setgid, so the loader would not load the shim".into()));
     }
     if rustix::fs::fgetxattr(&file, "security.capability", &mut [0u8; 0]).is_ok() && !nix::unistd::getuid().is_root() {
         return Err(Refusal::Unmonitorable(
-            "it has file capabilities, so as for setuid the loader would not load the shim",
+            "it has file capabilities, so as for setuid the loader would not load the shim".into(),
         ));
     }
     let needs_same_stack = has_gnulib_temporary_names(&file, metadata.len());
@@ -97,6 +113,10 @@ pub fn inspect(path: &Path) -> Result<Inspected, Refusal> {
         file,
         identity: (metadata.dev(), metadata.ino()),
         needs_same_stack,
+        arch,
+        loader,
+        is_position_independent,
+        sysroot,
     }))
 }
 
@@ -113,42 +133,25 @@ fn script(line: &[u8]) -> Result<Inspected, Refusal> {
     Ok(Inspected::Script { interpreter: interpreter.into(), argument: words.next() })
 }
 
-fn check_linking(file: &File) -> Result<(), Refusal> {
-    const FOREIGN: Refusal = Refusal::Unmonitorable("it is built for a foreign architecture");
-    let malformed = |_| Refusal::Kernel(Errno::ENOEXEC);
-    let data = &ReadCache::new(file);
-    if FileKind::parse(data).map_err(malformed)? == FileKind::Elf32 {
-        return Err(FOREIGN);
-    }
-    let header = elf::FileHeader64::<Endianness>::parse(data).map_err(malformed)?;
-    let endian = header.endian().map_err(malformed)?;
-    let native = match Arch::NATIVE {
-        Arch::X86_64 => elf::EM_X86_64,
-        Arch::Aarch64 => elf::EM_AARCH64,
-        Arch::Arm => elf::EM_ARM,
-        Arch::I386 => elf::EM_386,
+fn check_loader(arch: Arch, loader: Option<PathBuf>, sysroot: Option<&Sysroot>) -> Result<PathBuf, Refusal> {
+    let problem = match (loader, sysroot) {
+        (_, None) if arch != Arch::NATIVE => {
+            format!("it is built for a foreign architecture, {}, and no --sysroot is for that", arch.name())
+        }
+        (None, _) => "it is statically linked, so the shim cannot be loaded; use a dynamic build".into(),
+        (Some(loader), _) if !loader.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux")) => {
+            "it does not use glibc's loader".into()
+        }
+        (Some(loader), Some(sysroot)) if sysroot.find(&loader).is_err() => {
+            format!(
+                "its loader, the library {}, is missing in the sysroot {}",
+                loader.display(),
+                sysroot.root.display()
+            )
+        }
+        (Some(loader), _) => return Ok(loader),
     };
-    if header.e_machine(endian) != native {
-        return Err(FOREIGN);
-    }
-    if ![elf::ET_EXEC, elf::ET_DYN].contains(&header.e_type(endian)) {
-        return Err(Refusal::Kernel(Errno::ENOEXEC));
-    }
-    let segments = header.program_headers(endian, data).map_err(malformed)?;
-    match segments
-        .iter()
-        .find_map(|segment| segment.interpreter(endian, data).transpose())
-        .transpose()
-        .map_err(malformed)?
-    {
-        None => {
-            Err(Refusal::Unmonitorable("it is statically linked, so the shim cannot be loaded; use a dynamic build"))
-        }
-        Some(loader) if memchr::memmem::find(loader, b"/ld-linux").is_none() => {
-            Err(Refusal::Unmonitorable("it does not use glibc's loader"))
-        }
-        Some(_) => Ok(()),
-    }
+    Err(Refusal::Unmonitorable(problem.into()))
 }
 
 /// A quirk: coreutils (`mktemp`, `ln -sf`, `cp`) carries gnulib's own generator of temporary names, which starts
@@ -166,16 +169,49 @@ impl Program {
         self.identity == other.identity
     }
 
+    /// Its path on a host of its own.
+    pub fn name(&self) -> PathBuf {
+        let inside = self.sysroot.as_ref().and_then(|sysroot| self.path.strip_prefix(&sysroot.root).ok());
+        Path::new("/").join(inside.unwrap_or(&self.path))
+    }
+
+    /// The words that start it if the kernel is not to do that by itself, as `Inspection::Program` describes them.
+    pub fn launcher(&self, through_loader: bool) -> Vec<OsString> {
+        // The loader finds `$ORIGIN` by the path. Only a file that has lost its path goes by the descriptor.
+        let has_path = std::fs::metadata(&self.path).is_ok_and(|found| (found.dev(), found.ino()) == self.identity);
+        let path = if has_path { self.path.clone() } else { OWN_DESCRIPTOR.into() };
+        match &self.sysroot {
+            Some(sysroot) => {
+                vec![
+                    sysroot.emulator.clone().into(),
+                    "-L".into(),
+                    sysroot.root.clone().into(),
+                    "-0".into(),
+                    path.into(),
+                ]
+            }
+            None if through_loader => vec![self.loader.clone().into(), "--argv0".into(), path.into()],
+            None => Vec::new(),
+        }
+    }
+
     /// Follows `#!` lines as the kernel does, and returns the program with the `argv` that it will get.
-    pub fn resolve(path: &Path, mut arguments: Vec<OsString>) -> Result<(Self, Vec<OsString>), Error> {
+    pub fn resolve(
+        path: &Path,
+        mut arguments: Vec<OsString>,
+        sysroots: &[Rc<Sysroot>],
+    ) -> Result<(Self, Vec<OsString>), Error> {
         let mut current = path.to_owned();
         for _ in 0..INTERPRETER_DEPTH {
-            match inspect(&current) {
+            match inspect(&current, sysroots) {
                 Ok(Inspected::Program(program)) => return Ok((program, arguments)),
                 Ok(Inspected::Script { interpreter, argument }) => {
                     let leading = [interpreter.clone().into()].into_iter().chain(argument).chain([current.into()]);
                     arguments.splice(..arguments.len().min(1), leading);
-                    current = interpreter;
+                    // A script of a sysroot is run by that root's interpreter.
+                    let home =
+                        sysroots.iter().find(|it| path.canonicalize().is_ok_and(|path| path.starts_with(&it.root)));
+                    current = home.and_then(|home| home.find(&interpreter).ok()).map_or(interpreter, path_of);
                 }
                 Err(refusal) if current == path => return Err(refusal.into_error(path)),
                 Err(refusal) => {
@@ -196,11 +232,13 @@ pub fn find(name: &OsStr, environment: &[OsString]) -> Result<PathBuf, Error> {
     if name.as_bytes().contains(&b'/') {
         return Ok(name.into());
     }
-    let search =
-        environment.iter().find_map(|entry| entry.as_bytes().strip_prefix(b"PATH=")).unwrap_or(b"/bin:/usr/bin");
-    let candidates = std::env::split_paths(OsStr::from_bytes(search)).map(|folder| folder.join(name));
-    let found = candidates.filter(|path| path.is_file()).min_by_key(|path| eaccess(path, AccessFlags::X_OK).is_err());
-    found.ok_or_else(|| {
+    let search = environment.iter().find_map(|entry| entry.as_bytes().strip_prefix(b"PATH="));
+    find_on(name, search.map(OsStr::from_bytes)).ok_or_else(|| {
         Error::new(ErrorKind::NotFound, format_args!("cannot run {}: not found on PATH", name.display()))
     })
+}
+
+fn find_on(name: &OsStr, search: Option<&OsStr>) -> Option<PathBuf> {
+    let candidates = std::env::split_paths(search.unwrap_or("/bin:/usr/bin".as_ref())).map(|folder| folder.join(name));
+    candidates.filter(|path| path.is_file()).min_by_key(|path| eaccess(path, AccessFlags::X_OK).is_err())
 }

@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use crate::job::Rules;
+use crate::program::Package;
 use crate::site::{LogId, Mishap};
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +63,10 @@ pub enum ToPeer {
 pub struct Launch {
     pub index: usize,
     pub program: PathBuf,
+    /// For a foreign program. Only a peer that the supervisor has started obeys it.
+    pub sysroot: Option<PathBuf>,
+    /// The leader's architecture and package, for a daemon.
+    pub leader: Option<(String, Option<Package>)>,
     pub arguments: Vec<OsString>,
     pub environment: Vec<OsString>,
     pub folder: PathBuf,

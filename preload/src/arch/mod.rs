@@ -6,19 +6,15 @@ mod x86_64;
 pub use x86_64::*;
 
 #[cfg(target_arch = "aarch64")]
-#[rustfmt::skip]
 mod aarch64;
 #[cfg(target_arch = "aarch64")]
 pub use aarch64::*;
 
 #[cfg(target_arch = "arm")]
-#[rustfmt::skip]
 mod arm;
 #[cfg(target_arch = "x86")]
-#[rustfmt::skip]
 mod i386;
 #[cfg(target_pointer_width = "32")]
-#[rustfmt::skip]
 mod ilp32;
 #[cfg(target_pointer_width = "32")]
 pub use ilp32::*;

@@ -10,6 +10,7 @@ use mvx_abi::canonical::RESTART;
 use mvx_abi::control::Ask;
 use mvx_abi::{Call, Class};
 
+use super::emulated_vfork::{self, Loan};
 use crate::arch::{self, CloneArguments};
 use crate::channel::Channel;
 use crate::control::{self, OrFail};
@@ -29,6 +30,7 @@ pub struct Birth {
     parent: &'static Process,
     /// The core watches this socket to learn of a child that dies before it has spoken.
     lifeline: i32,
+    loan: [u64; 2],
 }
 
 const THREAD: u32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
@@ -83,7 +85,7 @@ pub fn clone(thread: &mut Thread, call: &Call) -> i64 {
     let arguments = CloneArguments::of(&call.arguments);
     let (channel, lifeline) = log.unzip();
     let lifeline = lifeline.as_ref().map_or(-1, Fd::number);
-    let birth = Birth { flags, child_tid: arguments.child_tid, parent: thread.process, lifeline };
+    let birth = Birth { flags, child_tid: arguments.child_tid, parent: thread.process, lifeline, loan: [0; 2] };
     let [result, pidfd] = match channel {
         Some(channel) if !is_thread => start_process(thread, birth, &arguments, channel),
         channel => [start_thread(thread, birth, &arguments, channel), 0],
@@ -154,11 +156,15 @@ fn start_thread(thread: &mut Thread, birth: Birth, arguments: &CloneArguments, c
 /// Returns the leader's result, and its pidfd if one was asked for.
 fn start_process(thread: &mut Thread, birth: Birth, arguments: &CloneArguments, channel: OwnedChannel) -> [i64; 2] {
     let borrows_memory = birth.flags & CLONE_VM != 0;
-    // A follower's children are the core's, which reaps them and hears how they ended.
+    let is_emulated = thread.process.settings.is_emulated != 0;
+    // A follower's children are the core's, which reaps them and hears how they ended. qemu-user cannot do that.
+    let adoption = if is_emulated { 0 } else { CLONE_PARENT };
     let flags = match thread.leads {
         true => birth.flags & !EMULATED,
-        false => birth.flags & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS) | CLONE_PARENT | SIGCHLD,
+        false => birth.flags & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS) | adoption | SIGCHLD,
     };
+    let loan = (is_emulated && borrows_memory).then(|| Loan::new(thread.context().stack_pointer()).or_fail("vfork"));
+    let birth = Birth { loan: loan.as_ref().map_or([0; 2], Loan::terms), ..birth };
     let process = Box::into_raw(Box::new(thread.process.child(channel, borrows_memory)));
     let mut pidfd = 0i32;
     // SAFETY: the child has a copy of all this, or else has left it by exec or exit when the call returns.
@@ -172,6 +178,7 @@ fn start_process(thread: &mut Thread, birth: Birth, arguments: &CloneArguments, 
         drop(Box::from_raw(process));
         result
     };
+    loan.into_iter().for_each(Loan::await_return);
     let outcome = thread.share(Note::Outcome, [raw(result), pidfd.into()]);
     if outcome[0] > 0 {
         result.or_fail("start a follower's child");
@@ -203,6 +210,9 @@ pub fn begin_child(thread: &mut Thread) {
     }
     if birth.flags & CLONE_VM == 0 && !thread.process.is_serial() {
         super::lock_order::reset_clocks();
+    }
+    if thread.process.settings.is_emulated != 0 {
+        emulated_vfork::borrow(birth.loan);
     }
     control::ask(Ask::Born, thread.pages.id, [0; 3], None).or_fail("announce a child");
     drop(Fd(birth.lifeline));

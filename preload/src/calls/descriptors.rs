@@ -11,7 +11,7 @@ use mvx_abi::generated::constants::OPEN_FLAGS;
 use mvx_abi::generated::numbers;
 use mvx_abi::{Arch, Call, Class};
 
-use super::{file_copies, own_files};
+use super::{file_copies, mixed, own_files};
 use crate::control::Line;
 use crate::lock::Lock;
 use crate::memory::ProgramMemory;
@@ -98,7 +98,7 @@ impl Descriptors {
 }
 
 pub fn open(thread: &mut Thread, call: &Call) -> i64 {
-    let result = thread.replicate(call);
+    let result = mixed::replicate(thread, call);
     if result >= 0 {
         thread.process.descriptors.set_file(result as i32, true);
         if call.spec.class == Class::Input {

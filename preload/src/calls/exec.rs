@@ -7,15 +7,16 @@ use core::sync::atomic::Ordering::Relaxed;
 use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::errno::*;
 use linux_raw_sys::general::*;
-use mvx_abi::canonical::{Arena, Memory, RESTART};
-use mvx_abi::control::{Ask, HIDDEN_MARK, Inspection, SHIM_FOLDER, SHIM_VARIABLE};
+use mvx_abi::canonical::{Memory, RESTART};
+use mvx_abi::control::{Ask, HIDDEN_MARK, Inspection, SHIM_FOLDER};
 use mvx_abi::generated::numbers;
 use mvx_abi::record::MAX_PAYLOAD;
 use mvx_abi::table::kinds::PATH_MAX;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
 
-use crate::control::{self, Line, OrFail};
+use super::exec_words::{self, list};
+use crate::control::{self, Answer, Line, OrFail};
 use crate::exchange::Note;
 use crate::memory::ProgramMemory;
 use crate::signals::state;
@@ -41,6 +42,19 @@ pub struct Carried {
 }
 
 impl Carried {
+    fn new(thread: &Thread, call: &Call, target: Target) -> Self {
+        Self {
+            mask: thread.signals.mask,
+            ignored: thread.process.dispositions.lock().ignored(),
+            log: thread.pages.id,
+            line: call.line as u32,
+            tid: thread.tid(),
+            argument_count: pointers(target.arguments).count() as u32,
+            root: thread.process.root.load(Relaxed),
+            unused: 0,
+        }
+    }
+
     pub fn read(file: &Fd) -> Result<Self, Errno> {
         let mut carried = Self::zeroed();
         sys::read(file, bytemuck::bytes_of_mut(&mut carried))?;
@@ -91,11 +105,34 @@ pub fn exec(thread: &mut Thread, call: &Call) -> i64 {
     }
 }
 
+/// What the core hands over for an exec.
+struct Prepared {
+    program: Fd,
+    shim: Fd,
+    /// See `Inspection::Program`.
+    launcher: &'static [u8],
+}
+
+impl Prepared {
+    fn from(thread: &mut Thread, mut answer: Answer) -> Result<Self, Errno> {
+        let launcher = ProgramMemory.view(thread.scratch.bytes(answer.text())?, answer.text().len());
+        let mut files = answer.descriptors();
+        let (program, shim) = files.next().zip(files.next()).ok_or(Errno(EPROTO))?;
+        Ok(Self { program, shim, launcher })
+    }
+}
+
 fn lead(thread: &mut Thread, call: &Call, mut target: Target) -> Result<u64, Errno> {
-    let shim = inspect(thread, target)?;
-    let path = Line::new(format_args!("{SHIM_FOLDER}{}\0", shim.number()));
+    let (prepared, interpreters) = inspect(thread, target)?;
+    let carried = Carried::new(thread, call, target);
+    if !prepared.launcher.is_empty() && !interpreters.is_empty() {
+        // The kernel will not see the script, so its work on the arguments is done here.
+        let own = pointers(target.arguments).skip(1);
+        target.arguments = list(thread, interpreters.iter().copied().chain([target.path]).chain(own))?;
+    }
+    let path = Line::new(format_args!("{SHIM_FOLDER}{}\0", prepared.shim.number()));
     if sys::for_program(numbers::faccessat, [AT_FDCWD as u64, address_of(path.as_bytes()), 0]).is_ok() {
-        return replace_program(thread, call, target, &shim, None);
+        return replace_program(thread, carried, target, &prepared, None);
     }
     // This root has no /proc, so the loader finds the shim from a working folder outside it, and the shim goes back.
     let here = sys::open(AT_FDCWD, c".", O_PATH)?;
@@ -105,13 +142,13 @@ fn lead(thread: &mut Thread, call: &Call, mut target: Target) -> Result<u64, Err
         target.folder = here.word();
     }
     sys::plain(numbers::fchdir, [proc.word()])?;
-    let outcome = replace_program(thread, call, target, &shim, Some(&here));
+    let outcome = replace_program(thread, carried, target, &prepared, Some(&here));
     sys::plain(numbers::fchdir, [here.word()]).or_fail("return to the working folder");
     outcome
 }
 
-/// Has the core look at the program and its interpreters, and returns the shim for it.
-fn inspect(thread: &mut Thread, target: Target) -> Result<Fd, Errno> {
+/// Has the core look at the program and its interpreters. Also returns the words that `#!` lines put before a script.
+fn inspect(thread: &mut Thread, target: Target) -> Result<(Prepared, &'static [u64]), Errno> {
     let is_empty = ProgramMemory.text(target.path, PATH_MAX).map_err(|_| Errno(EFAULT))?.is_empty();
     let open = |folder: u64, path: u64, flags: u32| {
         control::with_spare_descriptors(|| {
@@ -124,19 +161,25 @@ fn inspect(thread: &mut Thread, target: Target) -> Result<Fd, Errno> {
         }
         flags => open(target.folder, target.path, if flags & AT_SYMLINK_NOFOLLOW == 0 { 0 } else { O_NOFOLLOW })?,
     };
+    let mut words = [0; 2 * INTERPRETER_DEPTH];
+    let mut first = words.len();
     for _ in 0..INTERPRETER_DEPTH {
         sys::for_program(
             numbers::faccessat2,
             [file.word(), address_of(c""), X_OK.into(), (AT_EMPTY_PATH | AT_EACCESS).into()],
         )?;
-        let ids =
-            [numbers::getuid, numbers::geteuid, numbers::getgid, numbers::getegid].map(|number| sys::plain(number, []));
+        let ids = [numbers::getuid, numbers::geteuid, numbers::getgid, numbers::getegid].map(|it| sys::plain(it, []));
         let is_privileged = ids[0] != ids[1] || ids[2] != ids[3];
-        let mut answer = control::ask(Ask::Inspect, thread.pages.id, [is_privileged.into(), 0, 0], Some(&file))?;
+        let answer = control::ask(Ask::Inspect, thread.pages.id, [is_privileged.into(), 0, 0], Some(&file))?;
         if answer.reply.value == Inspection::Program as u32 {
-            return answer.descriptors().next().ok_or(Errno(EPROTO));
+            let words = ProgramMemory.read(thread.scratch.value(&words)?, size_of_val(&words))?;
+            return Ok((Prepared::from(thread, answer)?, &bytemuck::cast_slice(words)[first..]));
         }
-        file = open(AT_FDCWD as u64, thread.scratch.text(&[answer.text()])?, 0)?;
+        for word in answer.text().rsplitn(2, |byte| *byte == 0) {
+            first -= 1;
+            words[first] = thread.scratch.text(&[word])?;
+        }
+        file = open(AT_FDCWD as u64, words[first], 0)?;
     }
     Err(Errno(ELOOP))
 }
@@ -167,61 +210,47 @@ fn follow(thread: &mut Thread, call: &Call, target: Target) -> Result<u64, Errno
             }
         }
     }
-    let mut answer = control::ask(Ask::Program, thread.pages.id, [0; 3], None)?;
-    let mut files = answer.descriptors();
-    let (program, shim) = files.next().zip(files.next()).ok_or(Errno(EPROTO))?;
-    let target =
-        Target { folder: program.word(), path: address_of(c""), arguments, environment, flags: AT_EMPTY_PATH.into() };
-    replace_program(thread, call, target, &shim, None)
-}
-
-fn list(thread: &mut Thread, entries: impl Iterator<Item = u64> + Clone) -> Result<u64, Errno> {
-    let list = thread.scratch.allocate((entries.clone().count() + 1) * size_of::<usize>()).ok_or(Errno(ENOMEM))?;
-    for (place, entry) in (list..).step_by(size_of::<usize>()).zip(entries.chain([0])) {
-        ProgramMemory.put(place, &(entry as usize))?;
-    }
-    Ok(list)
+    let prepared =
+        control::ask(Ask::Program, thread.pages.id, [0; 3], None).and_then(|it| Prepared::from(thread, it))?;
+    let (folder, flags) = (prepared.program.word(), AT_EMPTY_PATH.into());
+    let target = Target { folder, path: address_of(c""), arguments, environment, flags };
+    replace_program(thread, Carried::new(thread, call, target), target, &prepared, None)
 }
 
 fn replace_program(
     thread: &mut Thread,
-    call: &Call,
+    carried: Carried,
     target: Target,
-    shim: &Fd,
+    prepared: &Prepared,
     folder: Option<&Fd>,
 ) -> Result<u64, Errno> {
-    let process = thread.process;
-    let carried = Carried {
-        mask: thread.signals.mask,
-        ignored: process.dispositions.lock().ignored(),
-        log: thread.pages.id,
-        line: call.line as u32,
-        tid: thread.tid(),
-        argument_count: pointers(target.arguments).count() as u32,
-        root: process.root.load(Relaxed),
-        unused: 0,
-    };
-    let file = carried.write()?;
+    let (file, shim) = (carried.write()?, &prepared.shim);
     [shim, &file].into_iter().chain(folder).try_for_each(Fd::pass_through_exec)?;
-
     if target.environment != 0 {
         ProgramMemory.read(target.environment, size_of::<usize>())?;
     }
-    // The loader obeys the last LD_PRELOAD, so the program's own stays where it is.
-    let own = pointers(target.environment).filter_map(|entry| text(entry).strip_prefix(b"LD_PRELOAD=")).last();
+    let launched = exec_words::arguments(thread, prepared.launcher, &prepared.program, target.arguments)?;
+    let kept = launched.and_then(|(_, kept)| kept).unwrap_or(-1);
     let shim_folder = if folder.is_some() { &SHIM_FOLDER["/proc/".len()..] } else { SHIM_FOLDER };
-    let preload = Line::new(format_args!("LD_PRELOAD={shim_folder}{}:", shim.number()));
-    let (control, folder) = (process.control.load(Relaxed), folder.map_or(-1, Fd::number));
-    let descriptors = Line::new(format_args!("{SHIM_VARIABLE}={control},{},{},{folder}", shim.number(), file.number()));
-    let added = [
-        thread.scratch.text(&[preload.as_bytes(), own.unwrap_or_default()])?,
-        thread.scratch.text(&[descriptors.as_bytes()])?,
-    ];
-    let environment = list(thread, pointers(target.environment).chain(added))?;
+    let (control, folder) = (thread.process.control.load(Relaxed), folder.map_or(-1, Fd::number));
+    let environment = exec_words::environment(
+        thread,
+        target.environment,
+        format_args!("{shim_folder}{}", shim.number()),
+        format_args!("{control},{},{},{folder},{kept}", shim.number(), file.number()),
+    )?;
 
     thread.release_shared_turn(false);
     thread.pages.status.set(Phase::Loading);
-    sys::for_program(numbers::execveat, [target.folder, target.path, target.arguments, environment, target.flags])
+    match launched {
+        Some((arguments, _)) => {
+            sys::for_program(numbers::execve, [address_of(prepared.launcher), arguments, environment])
+        }
+        None => sys::for_program(
+            numbers::execveat,
+            [target.folder, target.path, target.arguments, environment, target.flags],
+        ),
+    }
 }
 
 /// Runs in the new program.

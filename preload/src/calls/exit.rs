@@ -33,6 +33,7 @@ pub fn exit(thread: &mut Thread, call: &Call) -> i64 {
     let (process, status) = (thread.process, call.arguments[0]);
     thread.end_record();
     if call.spec.handler == Handler::ExitProcess || process.live_threads.fetch_sub(1, AcqRel) == 1 {
+        super::emulated_vfork::give_back();
         thread.release_shared_turn(false);
         process.channel.pages.status.set(Phase::Ended);
         thread.publish();

@@ -2,14 +2,17 @@
 
 mod clone;
 mod descriptors;
+mod emulated_vfork;
 mod events;
 mod exec;
+mod exec_words;
 mod exit;
 mod file_copies;
 mod futex;
 mod irregular;
 pub mod lock_order;
 mod mappings;
+pub mod mixed;
 mod own_files;
 mod remap;
 mod values;
@@ -40,6 +43,11 @@ pub fn run(thread: &mut Thread, call: &mut Call) -> Option<i64> {
     if let Some(result) = own_files::run_locally(thread, call) {
         return Some(result);
     }
+    if mixed::is_on()
+        && let Some(result) = mixed::run_locally(thread, call)
+    {
+        return Some(result);
+    }
     if call.spec.handler == Handler::SignalReturn {
         state::end_handler(thread, call);
         return None;
@@ -59,7 +67,7 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::Regular | Handler::SignalReturn => match call.spec.class {
             Class::Local => sys::forward(call),
             Class::Refused => refuse(thread, call),
-            _ => thread.replicate(call),
+            _ => mixed::replicate(thread, call),
         },
         Handler::Each => agreed(thread, call, |_, call| sys::forward(call)),
         Handler::Absent => sys::error(ENOSYS),

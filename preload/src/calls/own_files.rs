@@ -12,6 +12,7 @@ use mvx_abi::table::kinds::PATH_MAX;
 use mvx_abi::{Call, Class};
 
 use super::descriptors::Special;
+use super::mixed;
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
 use crate::memory::ProgramMemory;
@@ -55,7 +56,11 @@ pub struct Loading {
     extent: Range<u64>,
 }
 
-fn path_at(address: u64) -> &'static [u8] {
+pub fn is_in_libc(address: u64) -> bool {
+    LIBC.holds(address)
+}
+
+pub fn path_at(address: u64) -> &'static [u8] {
     ProgramMemory.text(address, PATH_MAX).unwrap_or_default()
 }
 
@@ -159,11 +164,13 @@ pub fn adopt_if_own(thread: &mut Thread, call: &Call, fd: i32) {
     let is_own_pid = |text| str::from_utf8(text).is_ok_and(|text| text.parse() == Ok(thread.process.pid.load(Relaxed)));
     let is_map = process.is_some_and(|process| process == b"self" || process == b"thread-self" || is_own_pid(process));
     // libc opens its data with just these flags; tools that copy or archive it use others.
-    let is_locale = flags & !O_CLOEXEC == 0
+    let is_locale = flags & !(O_CLOEXEC | O_LARGEFILE) == 0
         && path.starts_with(b"/usr/lib/")
         && (path.starts_with(b"/usr/lib/locale/") || path.ends_with(b"/gconv/gconv-modules.cache"))
         && !path.windows(2).any(|pair| pair == b"..");
-    let real = match (is_map, is_locale) {
+    let is_architectures =
+        mixed::is_on() && flags & (O_DIRECTORY | O_PATH) == 0 && mixed::around_triplet(path).is_some();
+    let real = match (is_map, is_locale || is_architectures) {
         (false, false) => return,
         _ if thread.leads => Ok(fd),
         (true, _) => sys::open(AT_FDCWD, c"/proc/self/maps", O_RDONLY).map(Fd::keep),

@@ -37,6 +37,6 @@ extern "C" fn choose_seed() {
     let mut seed = 0u32;
     super::fill_randomly(sys::address_of_mut(&mut seed), size_of_val(&seed) as u64);
     if let Some(set_seed) = mvx_bash.set_seed {
-        set_seed(seed.into());
+        set_seed(seed as c_ulong);
     }
 }

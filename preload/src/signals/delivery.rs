@@ -29,6 +29,7 @@ pub fn deliver_all(thread: &mut Thread, mut result: Option<i64>) {
         mask = thread.signals.mask;
     }
     settle(thread, result, true);
+    (thread.signals.checked_mask, thread.signals.is_probing) = (thread.signals.mask, false);
 }
 
 #[inline]
@@ -140,11 +141,15 @@ pub fn interrupt_call(thread: &mut Thread, call: &Call) -> ! {
 /// An instruction of the program's has faulted. That is a divergence unless it has in every variant.
 pub fn fault(thread: &mut Thread) {
     let info = thread.block.inbox.fault();
+    let (action, mask) = (*thread.process.dispositions.lock().of(info.signal), thread.signals.mask);
+    let is_handled = action.is_handler() && mask & bit(info.signal) == 0;
+    if is_handled && info.signal == SIGILL && thread.signals.is_probing {
+        return enter_handler(thread, &action, &info, mask);
+    }
     let call = Call::event(Call::FAULT, info.signal.into());
     thread.check(&call, Class::Critical);
     thread.leave(&call, 0);
-    let (action, mask) = (*thread.process.dispositions.lock().of(info.signal), thread.signals.mask);
-    if action.is_handler() && mask & bit(info.signal) == 0 {
+    if is_handled {
         enter_handler(thread, &action, &info, mask);
         return thread.finish(None);
     }

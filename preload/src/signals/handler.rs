@@ -140,7 +140,11 @@ pub fn install(signal: u32, action: &Action) -> Result<Action, Errno> {
 }
 
 /// Installs the handler for the reserved signals, and returns which signals the process started with ignored.
-pub fn take_over(leads: bool) -> u64 {
+pub fn take_over(leads: bool, is_emulated: bool) -> u64 {
+    if !leads && is_emulated {
+        // Nobody waits for the children that a follower keeps for itself.
+        let _ = set_real(SIGCHLD, Some(&Action { handler: super::IGNORE, ..Action::default() }));
+    }
     let before = |signal: u32| match RESERVED & bit(signal) {
         0 if leads => set_real(signal, None).unwrap_or_default(),
         0 => Action::default(),

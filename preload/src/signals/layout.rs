@@ -84,6 +84,7 @@ pub struct SignalInfo {
 }
 
 impl SignalInfo {
+    #[allow(dead_code, reason = "only some architectures ask")]
     pub fn signal(&self) -> u32 {
         self.signal
     }

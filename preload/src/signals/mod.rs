@@ -49,6 +49,10 @@ pub struct ThreadSignals {
     pub mask: u64,
     /// The mask that the call in progress waited with.
     pub waiting_mask: Option<u64>,
+    /// The mask when the last checked call ended.
+    pub checked_mask: u64,
+    /// Has set the handler of `SIGILL` for itself since that call.
+    pub is_probing: bool,
     pub stack: Stack,
     /// The kernel's mask is not the program's at the moment.
     pub is_mask_stale: bool,

@@ -71,22 +71,42 @@ pub fn set_mask(thread: &mut Thread, mask: u64) {
     thread.signals.mask = mask & !UNBLOCKABLE;
 }
 
-pub fn mask(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
-    let [how, new, old, size, ..] = call.arguments;
-    let before = thread.signals.mask;
+fn wanted_mask(before: u64, &Call { arguments: [how, new, _, size, ..], .. }: &Call) -> Result<u64, Errno> {
     if size != 8 {
         return Err(Errno(EINVAL));
     }
-    let after = match (ProgramMemory.get_optional::<u64>(new)?, how as u32) {
-        (None, _) => before,
-        (Some(set), SIG_BLOCK) => before | set,
-        (Some(set), SIG_UNBLOCK) => before & !set,
-        (Some(set), SIG_SETMASK) => set,
-        _ => return Err(Errno(EINVAL)),
-    };
-    set_mask(thread, after);
-    ProgramMemory.put_optional(old, &before)?;
+    match (ProgramMemory.get_optional::<u64>(new)?, how as u32) {
+        (None, _) => Ok(before),
+        (Some(set), SIG_BLOCK) => Ok(before | set),
+        (Some(set), SIG_UNBLOCK) => Ok(before & !set),
+        (Some(set), SIG_SETMASK) => Ok(set),
+        _ => Err(Errno(EINVAL)),
+    }
+}
+
+pub fn mask(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
+    let before = thread.signals.mask;
+    set_mask(thread, wanted_mask(before, call)?);
+    ProgramMemory.put_optional(call.arguments[2], &before)?;
     Ok(0)
+}
+
+/// Signals are delivered only at checked calls. So a change of the mask needs none, unless it lets in a signal that
+/// was blocked at the last.
+pub fn mask_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
+    let wanted = wanted_mask(thread.signals.mask, call).ok()?;
+    let result = (thread.signals.checked_mask & !wanted == 0).then(|| sys::raw(mask(thread, call)))?;
+    if thread.leads && core::mem::take(&mut thread.signals.is_mask_stale) {
+        sys::set_mask(!RESERVED);
+        // One that waits may be blocked now. If it is not, it comes again.
+        if let Some(info) = thread.block.inbox.take() {
+            thread.block.interrupt.store(false, Relaxed);
+            thread.block.status.signalled.store(0, Relaxed);
+            handler::requeue(thread.block, &info);
+        }
+        sys::set_mask(thread.signals.mask & !RESERVED);
+    }
+    Some(result)
 }
 
 /// Keeps the kernel from handing the leader any more signals until the call is finished.

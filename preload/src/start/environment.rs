@@ -1,9 +1,11 @@
 //! The vectors on a new program's stack, and how the shim takes its own entries out of them.
 
+use alloc::vec::Vec;
+
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_MM, PR_SET_MM_MAP};
 use mvx_abi::canonical::Memory;
-use mvx_abi::control::{HIDDEN_MARK, SHIM_VARIABLE};
+use mvx_abi::control::{HIDDEN_MARK, SHIM_VARIABLE, WRAPPED_PREFIX, WRAPPED_SHIM_VARIABLE};
 use mvx_abi::generated::numbers;
 
 use crate::calls::Carried;
@@ -78,17 +80,27 @@ pub struct Inherited {
     shim: i32,
     carried: i32,
     folder: i32,
+    program: i32,
 }
 
 impl Inherited {
-    /// Takes the last two entries, `LD_PRELOAD` and `SHIM_VARIABLE`, out of the environment.
-    pub fn take(vectors: &Vectors) -> Option<Self> {
-        let ours = vectors.auxiliary.checked_sub(3 * WORD).filter(|ours| *ours >= vectors.environment)?;
-        let entries: [usize; 2] = ProgramMemory.get(ours).ok()?;
-        let value = text(entries[1] as u64).strip_prefix(SHIM_VARIABLE.as_bytes())?.strip_prefix(b"=")?;
+    fn parse(entry: u64, name: &str) -> Option<Self> {
+        let value = text(entry).strip_prefix(name.as_bytes())?.strip_prefix(b"=")?;
         let mut numbers = str::from_utf8(value).ok()?.split(',').map(|number| number.parse().ok());
         let mut next = || numbers.next().unwrap_or(Some(-1));
-        let inherited = Self { control: next()?, shim: next()?, carried: next()?, folder: next()? };
+        Some(Self { control: next()?, shim: next()?, carried: next()?, folder: next()?, program: next()? })
+    }
+
+    /// Leaves the environment as the program's parent gave it.
+    pub fn take(vectors: &Vectors) -> Option<Self> {
+        Self::take_last_two(vectors).or_else(|| Self::unwrap(vectors))
+    }
+
+    /// They are `LD_PRELOAD` and `SHIM_VARIABLE`.
+    fn take_last_two(vectors: &Vectors) -> Option<Self> {
+        let ours = vectors.auxiliary.checked_sub(3 * WORD).filter(|ours| *ours >= vectors.environment)?;
+        let entries: [usize; 2] = ProgramMemory.get(ours).ok()?;
+        let inherited = Self::parse(entries[1] as u64, SHIM_VARIABLE)?;
         for entry in entries {
             (entry as u64..).take(text(entry as u64).len()).try_for_each(|byte| ProgramMemory.put(byte, &0u8)).ok()?;
         }
@@ -98,10 +110,27 @@ impl Inherited {
         Some(inherited)
     }
 
+    /// See `WRAPPED_PREFIX`.
+    fn unwrap(vectors: &Vectors) -> Option<Self> {
+        let inherited = pointers(vectors.environment).find_map(|entry| Self::parse(entry, WRAPPED_SHIM_VARIABLE))?;
+        let unwrapped = |entry: u64| {
+            let rest = text(entry).strip_prefix(WRAPPED_PREFIX.as_bytes())?;
+            let digits = rest.split(|byte| *byte == b'=').next()?;
+            let number: usize = str::from_utf8(digits).ok()?.parse().ok()?;
+            Some((number, entry as usize + WRAPPED_PREFIX.len() + digits.len() + 1))
+        };
+        let mut entries: Vec<_> = pointers(vectors.environment).filter_map(unwrapped).collect();
+        entries.sort_unstable();
+        let values = entries.into_iter().map(|(_, entry)| entry).chain(core::iter::repeat(0));
+        let mut places = (vectors.environment..vectors.auxiliary).step_by(WORD as usize).zip(values);
+        places.try_for_each(|(place, value)| ProgramMemory.put(place, &value)).ok()?;
+        Some(inherited)
+    }
+
     /// Closes the descriptors that were needed only to get here.
     pub fn unpack(&self) -> Result<Option<Carried>, Errno> {
-        let [_shim, carried, folder] =
-            [self.shim, self.carried, self.folder].map(|number| (number >= 0).then(|| Fd(number)));
+        let [_shim, carried, folder, _program] =
+            [self.shim, self.carried, self.folder, self.program].map(|number| (number >= 0).then(|| Fd(number)));
         if let Some(folder) = folder {
             sys::plain(numbers::fchdir, [folder.word()])?;
         }

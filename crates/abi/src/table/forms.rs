@@ -21,6 +21,8 @@ enum Rule {
     LooseMicroseconds,
     /// The largest value stands for all that are larger.
     Saturating,
+    /// The lower half of a set of signals.
+    Half,
     Status,
     /// Amounts of memory, in a unit that is chosen to make them fit.
     Scaled,
@@ -38,6 +40,7 @@ pub const TIME: &Form = &form(OLD_TIMESPEC, TIMESPEC, Rule::Same);
 pub const TIMER: &Form = &form(OLD_ITIMERSPEC, ITIMERSPEC, Rule::Same);
 pub const OFFSET: &Form = &form(LONG, LONG_LONG, Rule::Same);
 pub const SOCKET_TIMEOUT: &Form = &OFFSET.twice();
+pub const MASK: &Form = &form(LONG, LONG_LONG, Rule::Half);
 pub const LIMIT: &Form = &form(OLD_RLIMIT, RLIMIT, Rule::Saturating);
 pub const FILE_SYSTEM: &Form = &form(OLD_STATFS, STATFS, Rule::Same);
 pub const LOCK: &Form = &form(OLD_FLOCK, FLOCK, Rule::Same);
@@ -71,7 +74,8 @@ impl Form {
             return fields.for_each(|(field, value)| write_field(arch, field, modern, value as u64));
         }
         for (from, to) in self.pairs() {
-            let value = read_field(arch, from, old);
+            let value =
+                read_field(arch, from, old) & if self.rule == Rule::Half { largest(arch, from) } else { u64::MAX };
             let is_infinite = self.rule == Rule::Saturating && value == largest(arch, from);
             write_field(arch, to, modern, if is_infinite { u64::MAX } else { value });
         }
@@ -89,6 +93,7 @@ impl Form {
             let value = match (self.rule, read_field(arch, from, modern)) {
                 (Rule::Microseconds | Rule::LooseMicroseconds, nanoseconds) if index == 1 => nanoseconds / 1000,
                 (Rule::Saturating, value) => value.min(largest(arch, to)),
+                (Rule::Half, value) => value as i32 as u64,
                 (_, value) => value,
             };
             try_write_field(arch, to, old, value)

@@ -187,5 +187,6 @@ legacy! {
     send(fd, buf, count, flags) = sendto(fd, buf, count, flags, 0, 0);
     recv(fd, buf, count, flags) = recvfrom(fd, buf, count, flags, 0, 0);
     waitpid(pid, status, options) = wait4(pid, status, options, 0);
+    sigprocmask(how, set, old) = rt_sigprocmask(how, r.input(set, MASK), r.output(old, MASK), 8);
     sigreturn() = rt_sigreturn();
 }

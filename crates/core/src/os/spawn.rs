@@ -10,13 +10,14 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use mvx_abi::control::{SHIM_FOLDER, SHIM_VARIABLE};
+use mvx_abi::control::*;
 use nix::sys::personality::{self, Persona};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal, signal};
 use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
 
 use crate::job::Proxy;
+use crate::program::Program;
 
 /// What the core holds only to pass it on to the leader.
 pub struct Inheritance {
@@ -84,6 +85,8 @@ pub enum Role<'a> {
 }
 
 pub struct Start<'a> {
+    pub program: &'a Program,
+    /// What the kernel is to run, unless the program needs a launcher.
     pub path: &'a Path,
     pub arguments: &'a [OsString],
     pub environment: &'a [OsString],
@@ -121,12 +124,19 @@ pub fn spawn(start: Start<'_>, role: Role<'_>) -> io::Result<u32> {
     let highest = getrlimit(Resource::RLIMIT_NOFILE)?.0.saturating_sub(1);
     let control = rustix::io::fcntl_dupfd_cloexec(start.control, CONTROL_NUMBER.min(highest) as RawFd)?;
     let (control_number, shim) = (control.as_raw_fd(), start.shim.as_raw_fd());
-    let own = start.environment.iter().rev().find_map(|entry| entry.as_bytes().strip_prefix(b"LD_PRELOAD="));
-    let preload = [format!("LD_PRELOAD={SHIM_FOLDER}{shim}:").as_bytes(), own.unwrap_or_default()].concat();
-    let added = [OsString::from_vec(preload), format!("{SHIM_VARIABLE}={control_number},{shim}").into()];
-    let environment = Strings::new(start.environment.iter().cloned().chain(added))?;
-    let (arguments, path) =
-        (Strings::new(start.arguments.iter().cloned())?, CString::new(start.path.as_os_str().as_bytes())?);
+    let mut launcher = start.program.launcher(false);
+    let (path, arguments) = match launcher.pop() {
+        None => (start.path.into(), start.arguments.to_vec()),
+        Some(program) => {
+            let program = if program == OWN_DESCRIPTOR { start.program.path.clone().into() } else { program };
+            let (first, rest) =
+                start.arguments.split_first().map_or((OsString::new(), &[][..]), |(a, b)| (a.clone(), b));
+            (launcher[0].clone(), [&launcher, &[first, program][..], rest].concat())
+        }
+    };
+    let environment =
+        Strings::new(environment(start.program, start.environment, shim, &format!("{control_number},{shim}")))?;
+    let (arguments, path) = (Strings::new(arguments)?, CString::new(path.into_vec())?);
 
     let mut command = Command::new(start.path);
     let mut passed = vec![control_number, shim];
@@ -158,6 +168,25 @@ pub fn spawn(start: Start<'_>, role: Role<'_>) -> io::Result<u32> {
         });
     }
     Ok(command.spawn()?.id())
+}
+
+/// The program's own entries, and those that load the shim and tell it its descriptors.
+fn environment(program: &Program, own: &[OsString], shim: RawFd, descriptors: &str) -> Vec<OsString> {
+    let joined = |start: String, rest: &[u8]| OsString::from_vec([start.as_bytes(), rest].concat());
+    if program.sysroot.is_some() {
+        let wrapped =
+            own.iter().enumerate().map(|(at, entry)| joined(format!("{WRAPPED_PREFIX}{at}="), entry.as_bytes()));
+        let added =
+            [format!("{EMULATED_PRELOAD}{SHIM_FOLDER}{shim}"), format!("{WRAPPED_SHIM_VARIABLE}={descriptors}")];
+        let for_loader = own.iter().filter(|entry| is_for_loader(entry.as_bytes())).cloned();
+        return wrapped.chain(for_loader).chain(added.map(OsString::from)).collect();
+    }
+    let preloads = own.iter().rev().find_map(|entry| entry.as_bytes().strip_prefix(b"LD_PRELOAD="));
+    let preload = joined(
+        format!("LD_PRELOAD={SHIM_FOLDER}{shim}:"),
+        &other_preloads(preloads.unwrap_or_default()).collect::<Vec<_>>().join(&b':'),
+    );
+    [own, &[preload, format!("{SHIM_VARIABLE}={descriptors}").into()]].concat()
 }
 
 fn prepare_leader((soft, hard): (u64, u64), ignores_children: bool, proxy: Option<Proxy>) -> nix::Result<()> {

@@ -2,19 +2,21 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use mvx_link::{Key, Listener};
 use nix::sys::signal::{SigSet, Signal};
 use tokio::sync::Semaphore;
 
+use super::Offer;
 use crate::diagnosis::printable;
 use crate::error::Doing;
 use crate::job::Transport;
 use crate::os::children::{self, Signals};
 use crate::os::pipe::Pipe;
 use crate::os::spawn;
+use crate::program::Sysroot;
 use crate::{Error, ErrorKind};
 
 /// How many runs a daemon serves at once.
@@ -33,6 +35,11 @@ impl Daemon {
     /// Serves until `SIGTERM` or `SIGINT`, and gives `log` a line for each thing that an operator should know.
     /// Takes over the process's signals and children.
     pub fn run(self, log: fn(&str)) -> Result<(), Error> {
+        self.run_in(None, log)
+    }
+
+    /// As `run`. With a sysroot, the programs are that root's, and run under qemu-user.
+    pub fn run_in(self, sysroot: Option<&Path>, log: fn(&str)) -> Result<(), Error> {
         let invalid = |problem: &dyn std::fmt::Display| Error::new(ErrorKind::Options, problem);
         let transport =
             self.transport.over_network().ok_or_else(|| invalid(&"a follower's transport is tcp, quic or rdma"))?;
@@ -41,6 +48,7 @@ impl Daemon {
             path.canonicalize().map_err(|error| invalid(&format_args!("cannot allow {}: {error}", path.display())))
         };
         let allowed: Rc<[PathBuf]> = self.allowed.iter().map(resolve).collect::<Result<_, _>>()?;
+        let offer = Offer { allowed: Some(allowed), sysroot: sysroot.map(Sysroot::open).transpose()? };
         spawn::raise_descriptor_limit().and(spawn::hear_of_children()).doing("prepare the process")?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?;
         tokio::task::LocalSet::new().block_on(&runtime, async {
@@ -63,9 +71,9 @@ impl Daemon {
                         log(&format!("refused {}: already serving {MAX_RUNS} runs", connection.peer_addr()))
                     }
                     (Ok(connection), Ok(permit)) => {
-                        let (leader, allowed) = (connection.peer_addr(), allowed.clone());
+                        let (leader, offer) = (connection.peer_addr(), offer.clone());
                         tokio::task::spawn_local(async move {
-                            if let Err(reason) = super::serve(connection, Some(allowed)).await {
+                            if let Err(reason) = super::serve(connection, offer).await {
                                 log(&printable(&format!("ended the run of {leader}: {reason}")));
                             }
                             drop(permit);
@@ -100,7 +108,7 @@ pub(crate) async fn serve_starter(mut starter: Pipe) -> io::Result<()> {
         }
     };
     tokio::select! {
-        outcome = super::serve(connection, None) => outcome.map_err(io::Error::other),
+        outcome = super::serve(connection, Offer::default()) => outcome.map_err(io::Error::other),
         never = reap => never,
     }
 }

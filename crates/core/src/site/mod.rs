@@ -71,7 +71,7 @@ pub struct Site {
     pub variants: Vec<Variant>,
     pub logs: BTreeMap<LogId, Log>,
     pub shim: File,
-    settings: Settings,
+    pub settings: Settings,
     happenings: VecDeque<Happening>,
     /// Logs whose leader is gone, and whose followers have been seen with nothing left to check.
     idle_followers: Vec<(LogId, usize)>,
@@ -136,10 +136,10 @@ impl Site {
         let log = self.logs.get_mut(&FIRST_LOG).ok_or(io::ErrorKind::InvalidInput)?;
         log.members[place].program = Some(local.first_program.clone());
         log.status(place).set(Phase::Loading);
-        let pid = spawn::spawn(
-            Start { path, arguments, environment, shim: &self.shim, control, errors: &local.errors },
-            role,
-        )?;
+        let program = &local.first_program;
+        let shim = program.sysroot.as_ref().map_or(&self.shim, |sysroot| &sysroot.shim);
+        let pid =
+            spawn::spawn(Start { program, path, arguments, environment, shim, control, errors: &local.errors }, role)?;
         self.adopt(FIRST_LOG, place, pid)?;
         Ok(pid)
     }

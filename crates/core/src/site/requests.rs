@@ -2,12 +2,13 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
-use mvx_abi::control::{Ask, Settings};
+use mvx_abi::control::{Ask, BUILD, Inspection, Settings};
 use nix::errno::Errno;
 
-use super::{FIRST_LOG, Happening, Request, Site};
+use super::{FIRST_LOG, Happening, Line, LogId, Request, Site};
 use crate::os::shared::memory_file;
 
 impl Site {
@@ -18,6 +19,9 @@ impl Site {
             Ask::Warning => Some(Happening::Warning(request.text)),
             Ask::Failure => Some(Happening::Failure(request.text)),
             Ask::Diverged if !leads => Some(Happening::Diverged { log, place, corrupt: request.values[0] != 0 }),
+            Ask::Hello if request.values[0] != BUILD => Some(Happening::Failure(
+                "a sysroot's shim is from another version of mvx; build it again with `tests/lab/sysroot`".into(),
+            )),
             Ask::Hello => self.greet(place, &mut request).filter(|_| leads),
             Ask::Born => self
                 .welcome_child(place, &mut request)
@@ -31,7 +35,7 @@ impl Site {
             }
             _ if leads => Some(Happening::FromLeader(request)),
             Ask::JoinLog => self.join(place, &mut request).and(None),
-            Ask::Program => self.hand_over_program(place, &mut request).and(None),
+            Ask::Program => request.line().and_then(|line| self.hand_over_program(log, place, &line)).and(None),
             Ask::SharedCopy => self.hand_over_copy(place, &mut request).and(None),
             _ => None,
         };
@@ -47,6 +51,7 @@ impl Site {
         let settings = Settings {
             variant: variant.index as u32,
             same_stack: member.program.as_ref().is_some_and(|program| program.needs_same_stack).into(),
+            is_emulated: member.program.as_ref().is_some_and(|program| program.sysroot.is_some()).into(),
             core_pid: std::process::id(),
             bare_parent: if process == FIRST_LOG { self.settings.bare_parent } else { 1 },
             ..self.settings
@@ -74,9 +79,12 @@ impl Site {
         Ok(())
     }
 
-    fn hand_over_program(&self, place: usize, request: &mut Request) -> Option<()> {
-        let program = self.logs.get(&self.process_of(request.log))?.members[place].program.as_ref()?;
-        request.line()?.answer(0, &[], &[program.file.as_fd(), self.shim.as_fd()]);
+    /// Gives a variant the program that it is to exec, its shim, and the words that start it.
+    pub fn hand_over_program(&self, id: LogId, place: usize, line: &Line) -> Option<()> {
+        let program = self.logs.get(&self.process_of(id))?.members[place].program.as_ref()?;
+        let shim = program.sysroot.as_ref().map_or(&self.shim, |sysroot| &sysroot.shim);
+        let words: Vec<_> = program.launcher(false).iter().flat_map(|word| [word.as_bytes(), b"\0"].concat()).collect();
+        line.answer(Inspection::Program as u32, &words, &[program.file.as_fd(), shim.as_fd()]);
         Some(())
     }
 

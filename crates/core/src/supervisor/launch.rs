@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use mvx_abi::Arch;
 use mvx_abi::control::Settings;
 use mvx_link::Key;
 use nix::sys::resource::{Resource, getrlimit};
@@ -12,7 +11,7 @@ use super::remote::{self, Remotes};
 use crate::error::Doing;
 use crate::job::Job;
 use crate::os::spawn::{Inheritance, Role};
-use crate::program::{self, Program, Refusal};
+use crate::program::{self, Package, Program, Refusal, Sysroot};
 use crate::report::{self, Report, Variant};
 use crate::site::{FIRST_LOG, Site};
 use crate::wire::Launch;
@@ -22,7 +21,7 @@ use crate::{Error, ErrorKind};
 pub fn prepare(job: &mut Job) -> Result<(), Error> {
     let options = &mut job.options;
     let builds = options.builds.iter_mut().filter(|_| job.folder.is_some());
-    for path in options.key.iter_mut().chain(&mut options.static_paths).chain(builds) {
+    for path in options.key.iter_mut().chain(&mut options.static_paths).chain(&mut options.sysroots).chain(builds) {
         *path = std::path::absolute(&*path).doing("resolve a path of the options")?;
     }
     options.check()?;
@@ -39,8 +38,10 @@ struct Plan<'a> {
 }
 
 fn plan<'a>(job: &'a Job, path: &Path) -> Result<Vec<Plan<'a>>, Error> {
+    let sysroots = job.options.sysroots.iter().map(|root| Sysroot::open(root)).collect::<Result<Vec<_>, _>>()?;
     let resolve = |path: &Path| {
-        Program::resolve(path, job.arguments.clone()).map(|(program, arguments)| (Rc::new(program), arguments))
+        Program::resolve(path, job.arguments.clone(), &sysroots)
+            .map(|(program, arguments)| (Rc::new(program), arguments))
     };
     let (program, arguments) = resolve(path)?;
     let copy = |host| Plan { program: program.clone(), arguments: arguments.clone(), host };
@@ -50,6 +51,22 @@ fn plan<'a>(job: &'a Job, path: &Path) -> Result<Vec<Plan<'a>>, Error> {
         plans.push(found.map(|(program, arguments)| Plan { program, arguments, host: None })?);
     }
     plans.extend(job.options.followers.iter().map(|host| copy(Some(host.as_str()))));
+    let invalid = |problem: String| Error::new(ErrorKind::Options, problem);
+    if program.arch.word() < 8 {
+        return Err(invalid(format!(
+            "{} is a 32-bit program, which can only follow; give it as a --variant",
+            path.display()
+        )));
+    }
+    if let Some(idle) = sysroots.iter().find(|root| plans.iter().all(|plan| plan.program.arch != root.arch)) {
+        let (root, arch) = (idle.root.display(), idle.arch.name());
+        return Err(invalid(format!(
+            "the sysroot {root} is for {arch}, and no --variant is; give the path of a program inside it"
+        )));
+    }
+    for plan in plans.iter().filter(|plan| plan.program.arch != program.arch) {
+        Package::check(Package::of(&program).as_ref(), &plan.program).map_err(invalid)?;
+    }
     Ok(plans)
 }
 
@@ -58,7 +75,7 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
     let path = program::find(&job.program, &job.environment)?;
     let plans = plan(job, &path)?;
     if nix::unistd::getuid() != nix::unistd::geteuid() || nix::unistd::getgid() != nix::unistd::getegid() {
-        return Err(Refusal::Unmonitorable(super::leader::PRIVILEGED).into_error(&path));
+        return Err(Refusal::Unmonitorable(super::leader::PRIVILEGED.into()).into_error(&path));
     }
     let transport = options.transport().over_network();
     // With no daemon to reach, a network transport gets peers of its own.
@@ -82,7 +99,9 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
         let (pid, arch) = if let Some(transport) = transport.filter(|_| is_remote(index)) {
             let launch = Launch {
                 index,
-                program: plan.program.path.clone(),
+                program: if plan.host.is_some() { plan.program.name() } else { plan.program.path.clone() },
+                sysroot: plan.program.sysroot.as_ref().map(|sysroot| sysroot.root.clone()),
+                leader: plan.host.map(|_| (plan.program.arch.name().into(), Package::of(&plan.program))),
                 arguments: plan.arguments.clone(),
                 environment: job.environment.clone(),
                 folder: folder.clone(),
@@ -99,22 +118,28 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
             remotes.start(transport, plan.host.zip(key.as_ref()), launch).await?
         } else {
             let started = match index {
-                0 => site.launch(
+                0 if plan.program.sysroot.is_none() => site.launch(
                     0,
                     (&path, &job.arguments, &job.environment),
                     Role::Leader { inheritance, proxy: job.proxy },
                 ),
                 _ => {
                     let command = (&*program::descriptor_path(&plan.program.file), &*plan.arguments, &*job.environment);
-                    site.launch(index, command, Role::Follower { folder: Path::new("."), stack_limit })
+                    let follower = Role::Follower { folder: Path::new("."), stack_limit };
+                    site.launch(
+                        index,
+                        command,
+                        if index == 0 { Role::Leader { inheritance, proxy: job.proxy } } else { follower },
+                    )
                 }
             };
-            (started.map_err(|error| Refusal::from(error).into_error(&path))?, Arch::NATIVE.name().into())
+            (started.map_err(|error| Refusal::from(error).into_error(&path))?, plan.program.arch.name().into())
         };
         let role = if index == 0 { report::Role::Leader } else { report::Role::Follower };
         let (host, program) = (plan.host.unwrap_or("local").into(), plan.program.path.display().to_string());
         variants.insert(0, Variant { index, role, host, arch, pid, program, missing: Vec::new(), dropped: None });
     }
+    site.settings.is_mixed = variants.iter().any(|variant| variant.arch != variants[0].arch).into();
     report.variants = variants;
     remotes.tap(FIRST_LOG, &site);
     Ok((site, remotes))

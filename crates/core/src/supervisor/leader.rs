@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use mvx_abi::control::{Ask, Inspection};
@@ -23,6 +24,12 @@ pub struct Exec {
     line: Line,
     due: usize,
     is_refused: bool,
+}
+
+/// A program for each variant of this host, and its name for other hosts unless it is the first program again.
+struct Counterparts {
+    local: Vec<Option<Rc<Program>>>,
+    name: Option<PathBuf>,
 }
 
 pub type Execs = HashMap<LogId, Exec>;
@@ -68,12 +75,17 @@ impl Run<'_> {
 
     async fn inspect(&mut self, mut request: Request) {
         let Some((line, file)) = request.line().zip(request.attachment()) else { return };
-        let refusal = match program::inspect(&program::descriptor_path(&file)) {
-            Ok(Inspected::Script { interpreter, .. }) => {
-                return line.answer(Inspection::Script as u32, interpreter.as_os_str().as_bytes(), &[]);
+        let sysroot = self.site.variants[0].local.as_ref().and_then(|local| local.first_program.sysroot.clone());
+        let refusal = match program::inspect(&program::descriptor_path(&file), sysroot.as_slice()) {
+            Ok(Inspected::Script { interpreter, argument }) => {
+                let words: Vec<_> = [interpreter.as_os_str()].into_iter().chain(argument.as_deref()).collect();
+                return line.answer(Inspection::Script as u32, words.join("\0".as_ref()).as_bytes(), &[]);
             }
-            Ok(Inspected::Program(_)) if request.values[0] != 0 => Refusal::Unmonitorable(PRIVILEGED),
-            Ok(Inspected::Program(program)) => return self.prepare_exec(request.log, program, line),
+            Ok(Inspected::Program(_)) if request.values[0] != 0 => Refusal::Unmonitorable(PRIVILEGED.into()),
+            Ok(Inspected::Program(program)) => match self.counterparts(program) {
+                Ok(programs) => return self.prepare_exec(request.log, programs, line),
+                Err(problem) => Refusal::Unmonitorable(problem.into()),
+            },
             Err(Refusal::Kernel(errno)) => return line.refuse(errno),
             Err(refusal) => refusal,
         };
@@ -81,18 +93,27 @@ impl Run<'_> {
         line.refuse(Errno::EACCES);
     }
 
-    /// Where the leader runs its first program again, each follower runs its own build.
-    fn prepare_exec(&mut self, id: LogId, program: Program, line: Line) {
-        let firsts: Vec<_> =
-            self.site.variants.iter().map(|variant| Some(variant.local.as_ref()?.first_program.clone())).collect();
-        let (is_first, program) = (firsts[0].as_ref().is_some_and(|first| first.is(&program)), Rc::new(program));
+    /// What each local variant runs where the leader execs `program`: its own build, if that is the first program again.
+    fn counterparts(&self, program: Program) -> Result<Counterparts, String> {
+        let firsts = self.site.variants.iter().map(|variant| Some(&variant.local.as_ref()?.first_program));
+        if firsts.clone().next().flatten().is_some_and(|first| first.is(&program)) {
+            return Ok(Counterparts { local: firsts.map(Option::<&_>::cloned).collect(), name: None });
+        }
+        let (name, program) = (program.name(), Rc::new(program));
+        let counterpart = |first: &Rc<Program>| match &first.sysroot {
+            _ if first.arch == program.arch => Ok(program.clone()),
+            Some(sysroot) => sysroot.program(&name).map(Rc::new),
+            None => Program::resolve(&name, Vec::new(), &[]).map(|(own, _)| Rc::new(own)).map_err(|it| it.to_string()),
+        };
+        let local = firsts.map(|first| first.map(counterpart).transpose()).collect::<Result<_, _>>()?;
+        Ok(Counterparts { local, name: Some(name) })
+    }
+
+    fn prepare_exec(&mut self, id: LogId, Counterparts { local, name }: Counterparts, line: Line) {
         let process = self.site.process_of(id);
         let Some(log) = self.site.logs.get_mut(&process) else { return };
-        for (member, first) in log.members.iter_mut().zip(firsts) {
-            member.program = first.map(|first| if is_first { first } else { program.clone() });
-        }
-        let due =
-            self.remotes.broadcast(|| ToPeer::Prepare { log: id, path: (!is_first).then(|| program.path.clone()) });
+        log.members.iter_mut().zip(local).for_each(|(member, program)| member.program = program);
+        let due = self.remotes.broadcast(|| ToPeer::Prepare { log: id, path: name.clone() });
         self.execs.insert(id, Exec { line, due: due + 1, is_refused: false });
         self.count_exec_answer(id, true);
     }
@@ -105,7 +126,7 @@ impl Run<'_> {
         } else if exec.is_refused {
             exec.line.refuse(Errno::EACCES);
         } else {
-            exec.line.answer(Inspection::Program as u32, &[], &[self.site.shim.as_fd()]);
+            self.site.hand_over_program(id, 0, &exec.line);
         }
     }
 }

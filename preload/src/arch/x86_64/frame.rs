@@ -78,7 +78,7 @@ pub fn push_signal_frame(
     ProgramMemory.write(address, bytemuck::bytes_of(&frame))?;
 
     let registers = &mut context.registers;
-    (registers.rdi, registers.rax) = (info.signal() as u64, 0);
+    (registers.rdi, registers.rax) = (info.signal as u64, 0);
     (registers.rsi, registers.rdx) = (address + core::mem::offset_of!(Frame, info) as u64, address + 8);
     (registers.rsp, registers.rip, registers.flags) = (address, action.handler, USUAL_FLAGS);
     // SAFETY: a handler starts with the default floating-point settings; the program's are in the frame.

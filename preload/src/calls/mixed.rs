@@ -1,0 +1,81 @@
+//! The rules for a run whose variants are of different architectures, and whose start-up therefore differs.
+//!
+//! Each keeps a call that touches only the variant itself out of the comparison. None applies to output, to a
+//! critical call, or to a run on one architecture.
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use linux_raw_sys::errno::EINVAL;
+use linux_raw_sys::general::{GRND_NONBLOCK, MADV_FREE, SIGILL};
+use mvx_abi::generated::numbers;
+use mvx_abi::table::kinds::{Kind, PATH_MAX};
+use mvx_abi::table::positions;
+use mvx_abi::{Arch, Call, Class};
+
+use super::own_files::{is_in_libc, path_at};
+use crate::signals::state;
+use crate::sys::{self, raw};
+use crate::thread::Thread;
+
+static IS_MIXED: AtomicBool = AtomicBool::new(false);
+
+pub fn begin(is_mixed: bool) {
+    IS_MIXED.store(is_mixed, Relaxed);
+}
+
+#[inline]
+pub fn is_on() -> bool {
+    IS_MIXED.load(Relaxed)
+}
+
+#[inline(never)]
+pub fn run_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
+    let [first, second, third, ..] = call.arguments;
+    match call.spec.number {
+        numbers::rt_sigprocmask => state::mask_locally(thread, call),
+        // Libraries for ARM find out what the processor can do by catching this.
+        numbers::rt_sigaction if first as u32 == SIGILL => {
+            thread.signals.is_probing = true;
+            Some(raw(state::action(thread, call)))
+        }
+        // malloc's key against double frees, which is as long as a pointer.
+        numbers::getrandom if third as u32 == GRND_NONBLOCK && is_in_libc(first) => {
+            (second == size_of::<usize>() as u64).then(|| sys::forward(call))
+        }
+        // As on an older kernel. redis on AArch64 would otherwise fork, to look for a kernel's bug in this advice.
+        numbers::madvise if third as u32 == MADV_FREE => Some(sys::error(EINVAL)),
+        _ => None,
+    }
+}
+
+/// The parts of `path` before and after the name of an architecture, if it lies in a folder of libraries.
+pub fn around_triplet(path: &[u8]) -> Option<[&[u8]; 2]> {
+    let rest = path.strip_prefix(b"/usr").unwrap_or(path).strip_prefix(b"/lib/")?;
+    let after = Arch::ALL.iter().find_map(|arch| rest.strip_prefix(arch.triplet().as_bytes()))?;
+    let stays_inside = after.first().is_none_or(|next| *next == b'/') && !after.windows(2).any(|pair| pair == b"..");
+    stays_inside.then_some([&path[..path.len() - rest.len()], after])
+}
+
+/// As `Thread::replicate`, but an input call may look into each architecture's own folder of libraries.
+#[inline]
+pub fn replicate(thread: &mut Thread, call: &Call) -> i64 {
+    match (is_on() && call.spec.class == Class::Input).then(|| without_triplet(thread, call)).flatten() {
+        None => thread.replicate(call),
+        Some((comparable, position)) => thread.replicate_with(&comparable, Class::Input, |thread, ran| {
+            let mut arguments = ran.arguments;
+            arguments[position] = call.arguments[position];
+            thread.execute_as(ran, arguments)
+        }),
+    }
+}
+
+#[inline(never)]
+fn without_triplet(thread: &mut Thread, call: &Call) -> Option<(Call, usize)> {
+    let is_path = |at: &usize| matches!(call.spec.arguments[*at].kind, Kind::Text(PATH_MAX));
+    let position = positions(call.spec.pointers).find(is_path)?;
+    let [before, after] = around_triplet(path_at(call.arguments[position]))?;
+    let mut comparable = *call;
+    comparable.arguments[position] =
+        thread.scratch.text(&[before, Arch::CANONICAL.triplet().as_bytes(), after]).ok()?;
+    Some((comparable, position))
+}
