@@ -23,6 +23,7 @@ mod quirks;
 mod scratch;
 mod signals;
 mod space;
+mod standalone;
 mod start;
 mod sys;
 mod thread;

@@ -8,13 +8,11 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use core::ptr::null;
 
+use mvx_abi::control::{PID_MARK, PID_VARIABLES};
+
 /// `mvx::protect` and `mvx::is_protected` look for this symbol. A program gets past the constructor only monitored.
 #[unsafe(no_mangle)]
 static MVX_SHIM_IS_LOADED: u8 = 1;
-
-/// What `mvx` puts in the place of its own pid in `PID_VARIABLES`. No pid is longer.
-const PID_MARK: &[u8] = b"mvx-leader";
-const PID_VARIABLES: [&[u8]; 3] = [b"LISTEN_PID=", b"WATCHDOG_PID=", b"SYSTEMD_EXEC_PID="];
 
 const AT_SECURE: c_ulong = 23;
 const AT_EXECFN: c_ulong = 31;
@@ -98,7 +96,9 @@ pub fn hand_over(arguments: u64, environment: u64) -> ! {
 /// A service manager names the process that its sockets and watchdog are for. That was `mvx`, and is now this one.
 pub fn claim_service_variables(environment: u64, pid: u32) {
     for entry in strings(environment) {
-        let Some(name) = PID_VARIABLES.iter().find(|name| bytes(entry).strip_prefix(**name) == Some(PID_MARK)) else {
+        let Some(name) =
+            PID_VARIABLES.iter().find(|name| bytes(entry).strip_prefix(name.as_bytes()) == Some(PID_MARK.as_bytes()))
+        else {
             continue;
         };
         let mut value = [0; PID_MARK.len()];

@@ -57,7 +57,8 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     let vectors = Vectors::new(arguments as u64, environment as u64);
     vectors.get(Auxiliary::PageSize).inspect(|size| sys::PAGE_SIZE.store(*size as u32, Relaxed));
     let Some(inherited) = Inherited::take(&vectors) else {
-        control::fail(format_args!("the shim was loaded without a core; start the program with `mvx exec`"))
+        sys::set_mask(first_mask);
+        crate::standalone::hand_over(arguments as u64, environment as u64)
     };
     FIRST_SOCKET.store(inherited.control, Relaxed);
     let carried = inherited.unpack().or_fail("read what the last program left");
@@ -73,6 +74,7 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     interpose::find_real_functions();
     intercept::at_start(&vectors).or_fail("patch the program's calls");
     let identity = share_identity(thread, &vectors, mask, ignored);
+    crate::standalone::claim_service_variables(environment as u64, identity.pid as u32);
     let settings = thread.process.settings;
     if settings.hides_loader_variables != 0 {
         vectors.reveal_loader_variables();

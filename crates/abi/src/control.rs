@@ -48,6 +48,11 @@ pub const BUILD: u64 = {
     hash ^ Ask::MAX_VALUE as u64
 };
 
+/// With these a service manager names the process that something is meant for.
+pub const PID_VARIABLES: [&str; 3] = ["LISTEN_PID=", "WATCHDOG_PID=", "SYSTEMD_EXEC_PID="];
+/// Stands in them for the leader's pid until the shim knows it. No pid is longer.
+pub const PID_MARK: &str = "mvx-leader";
+
 /// Stands for the first letter of an `LD_*` variable until the loader has done its work.
 pub const HIDDEN_MARK: u8 = 1;
 

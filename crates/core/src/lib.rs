@@ -19,3 +19,4 @@ pub use error::{Error, ErrorKind};
 pub use os::children::is_stopped;
 pub use os::reexec::*;
 pub use peer::Daemon;
+pub use site::SHIM;

@@ -4,10 +4,13 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
+use std::time::Duration;
 use std::{fs, thread};
 
+use futures_lite::StreamExt;
+use futures_lite::future::block_on;
 use mvx::report::{DivergenceKind, Outcome};
-use mvx::{Command, ErrorKind, Policy, Transport};
+use mvx::{Command, ErrorKind, Event, OnDivergence, Policy, Transport};
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -148,4 +151,73 @@ fn the_page_of_system_calls_is_current() {
     let output = process::Command::new(env!("CARGO_BIN_EXE_mvx")).args(["syscalls", "--markdown"]).output().unwrap();
     let page = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/syscalls.md")).unwrap();
     assert!(output.stdout == page, "stale: run `cargo run -p mvx -- syscalls --markdown >docs/syscalls.md`");
+}
+
+#[test]
+fn try_wait_does_not_wait_and_leaves_the_input_open() {
+    let mut child = shell("read line; exit $line").stdin(Stdio::piped()).spawn().unwrap();
+    assert_eq!(child.try_wait().unwrap(), None);
+    writeln!(child.stdin.as_mut().unwrap(), "7").unwrap();
+    assert_eq!(child.events().count(), 0);
+    assert_eq!(child.try_wait().unwrap().unwrap().code(), Some(7));
+}
+
+#[test]
+fn arg0_and_ids_are_set() {
+    assert_eq!(stdout(shell("echo $0").arg0("other")), "other\n");
+    let user = if nix::unistd::getuid().is_root() { 65534 } else { nix::unistd::getuid().as_raw() };
+    assert_eq!(stdout(Command::new("/usr/bin/id").arg("-u").uid(user).current_dir("/")), format!("{user}\n"));
+}
+
+#[tokio::test]
+async fn one_thread_of_a_runtime_waits_for_many() {
+    // The first can end only after the second has run, so neither may block the thread.
+    let (reader, writer) = std::io::pipe().unwrap();
+    let first = Command::new("cat").stdin(reader).output_async();
+    let second = Command::new("echo").arg("through").stdout(writer).status_async();
+    let (first, second) = tokio::try_join!(tokio::spawn(first), tokio::spawn(second)).unwrap();
+    assert!(second.unwrap().success());
+    assert_eq!(first.unwrap().stdout, b"through\n");
+    assert_eq!(stdout(Command::new("echo").arg("blocking")), "blocking\n");
+}
+
+#[tokio::test]
+async fn a_wait_may_be_given_up_and_a_drop_kills() {
+    let mut command = Command::new("cat");
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn_async().await.unwrap();
+    let (_input, mut output) = (child.stdin.take(), child.stdout.take().unwrap());
+    assert!(tokio::time::timeout(Duration::from_millis(10), child.wait_async()).await.is_err());
+    drop(child);
+    assert_eq!(output.read_to_end(&mut Vec::new()).unwrap(), 0);
+}
+
+#[test]
+fn events_tell_of_a_divergence_while_the_program_runs() {
+    let script = r#"$| = 1; print [], "\n"; <STDIN>; exit 4"#;
+    let mut command = Command::new("perl");
+    command.args(["-e", script]).on_divergence(OnDivergence::Log).stdin(Stdio::piped()).stdout(Stdio::null());
+    let mut child = command.spawn().unwrap();
+    let mut divergences = child.event_stream().filter_map(|event| match event {
+        Event::Diverged(divergence) => Some(divergence),
+        _ => None,
+    });
+    assert_eq!(block_on(divergences.next()).unwrap().syscall.as_deref(), Some("write"));
+    assert_eq!(child.try_wait().unwrap(), None);
+    assert_eq!(child.wait().unwrap().code(), Some(4));
+    assert!(block_on(divergences.next()).is_none());
+
+    let text = serde_json::to_string(child.report().unwrap()).unwrap();
+    assert_eq!(serde_json::from_str::<mvx::Report>(&text).unwrap().divergences.len(), 1);
+}
+
+#[test]
+fn later_calls_win_over_a_configuration() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("mvx.toml");
+    fs::write(&file, "variants = 4\n[program.true]\npolicy = 'fast'\n").unwrap();
+    let report = Command::new("true").config(&file).unwrap().variants(3).output().unwrap().report;
+    assert_eq!(report.variants.len(), 3);
+    assert!(report.relaxations.iter().any(|relaxation| relaxation.contains("fast")), "{report:?}");
+    assert_eq!(Command::new("true").config(folder.path()).unwrap_err().kind(), ErrorKind::Options);
 }

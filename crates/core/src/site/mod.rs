@@ -24,7 +24,8 @@ use crate::program::Program;
 pub use log::{FIRST_LOG, Life, Log, LogId, Mishap, Running};
 pub use socket::{Line, Request};
 
-static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+/// The shim of this architecture, as a shared object.
+pub static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 
 /// What the owner of a site must act on. A place is a variant's position in the site.
 pub enum Happening {

@@ -6,13 +6,10 @@ use std::os::fd::OwnedFd;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
+use mvx_abi::control::{PID_MARK, PID_VARIABLES};
 use nix::fcntl::{F_DUPFD_CLOEXEC, fcntl};
 use nix::sys::socket::{self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType};
 use nix::sys::socket::{UnixAddr, UnixCredentials, sockopt};
-
-/// Each names the process that something is meant for. The shim replaces the mark with the leader's pid.
-const PID_VARIABLES: [&str; 3] = ["LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"];
-const PID_MARK: &str = "mvx-leader";
 
 const SOCKET_VARIABLE: &str = "NOTIFY_SOCKET";
 /// The limits of systemd and of the kernel.
@@ -31,11 +28,11 @@ pub struct Notifications {
 /// Rewrites the entries of the program's `environment` that were meant for this process.
 pub fn take_over(environment: &mut [OsString]) -> nix::Result<Option<Notifications>> {
     for name in PID_VARIABLES {
-        let own = format!("{name}={}", std::process::id());
+        let own = format!("{name}{}", std::process::id());
         environment
             .iter_mut()
             .filter(|entry| **entry == *own)
-            .for_each(|entry| *entry = format!("{name}={PID_MARK}").into());
+            .for_each(|entry| *entry = format!("{name}{PID_MARK}").into());
     }
     let entry_for =
         |address: &[u8]| OsStr::from_bytes(&[SOCKET_VARIABLE.as_bytes(), b"=", address].concat()).to_owned();

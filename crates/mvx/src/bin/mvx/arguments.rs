@@ -67,6 +67,11 @@ pub enum Action {
         #[arg(long, conflicts_with = "json")]
         markdown: bool,
     },
+    /// Write the library for LD_PRELOAD
+    Shim {
+        /// Best named libmvx_preload.so, beside mvx
+        file: PathBuf,
+    },
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages

@@ -9,6 +9,7 @@ mod preloaded;
 mod syscalls;
 
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use clap::{CommandFactory, Parser};
@@ -50,6 +51,17 @@ fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
     written("standard output", stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()))
 }
 
+/// In one step: the loader would skip half a shim with a warning, and run the program unprotected.
+fn write_shim(path: &Path) -> io::Result<()> {
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
+    file.write_all(mvx_core::SHIM)?;
+    file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
+    Ok(file.persist(path).map(drop)?)
+}
+
 fn run(action: Action) -> Result<(), Error> {
     match action {
         Action::Exec(exec) => Err(exec.command()?.exec()),
@@ -69,6 +81,7 @@ fn run(action: Action) -> Result<(), Error> {
             print(if json { format!("{:#}\n", serde_json::json!(comparison)) } else { format!("{comparison}\n") })
         }
         Action::Syscalls { json, markdown } => print(if json { syscalls::json() } else { syscalls::table(markdown) }),
+        Action::Shim { file } => written(&file, write_shim(&file)),
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "mvx", &mut script);
