@@ -1,0 +1,92 @@
+//! Sections, classes and mistakes in the configuration file.
+
+use super::{FAILED, Test};
+use crate::harness::{MVX, Mode, Sandbox};
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+pub const TESTS: &[(&str, Test)] = &[
+    ("sections", sections),
+    ("spelling", spelling),
+    ("classes", classes),
+    ("mistakes", mistakes),
+    ("nesting", nesting),
+];
+
+fn configured() -> Mode {
+    Mode::Monitored(Vec::new()).with(&["--config", "mvx.toml"])
+}
+
+fn report(sandbox: &Sandbox, flags: &[&str], command: &[&str]) -> Result<Value> {
+    sandbox.under(&sandbox.reporting(configured().with(flags)), command[0]).args(&command[1..]).output()?;
+    sandbox.expect_agreement("exited")
+}
+
+fn variants(report: &Value) -> usize {
+    report["variants"].as_array().map_or(0, Vec::len)
+}
+
+fn sections(sandbox: &Sandbox) -> Result<()> {
+    let text = "variants = 1\nvariant = ['/usr/bin/true']\n[program.dash]\nvariants = 3\nvariant = []\n\
+                [program.'/usr/bin/../bin/echo']\nvariants = 4\nvariant = []\n[program.absent]\nvariants = 9\n";
+    sandbox.write("mvx.toml", text)?;
+    for (flags, command, expected) in
+        [(&[][..], &["true"][..], 2), (&[], &["sh", "-c", ":"], 3), (&[], &["echo"], 4), (&["-n", "2"], &["echo"], 2)]
+    {
+        let found = variants(&report(sandbox, flags, command)?);
+        ensure!(found == expected, "{command:?} had {found} variants, not {expected}");
+    }
+    Ok(())
+}
+
+fn spelling(sandbox: &Sandbox) -> Result<()> {
+    let text = "\u{feff}Variants = \"3\"\r\nON_DIVERGENCE = \"Log\"\r\n[Program.true]\r\nlayout = \" Same_Data\"\r\n";
+    sandbox.write("mvx.toml", text)?;
+    let report = report(sandbox, &[], &["true"])?;
+    let relaxations = report["relaxations"].to_string();
+    ensure!(variants(&report) == 3 && relaxations.contains("log") && relaxations.contains("same-data"), "{report:#}");
+    Ok(())
+}
+
+fn classes(sandbox: &Sandbox) -> Result<()> {
+    let lockstep = |report: Value| report["calls"]["lockstep"].as_u64().unwrap_or(0);
+    let writes = ["sh", "-c", "for n in 1 2 3 4 5 6 7 8 9; do echo; done"];
+    sandbox.write("mvx.toml", "policy = 'fast'\n[program.sh.class]\nwrite = 'Critical'\n")?;
+    let raised = lockstep(report(sandbox, &[], &writes)?);
+    let lowered = report(sandbox, &["--class", "write=input"], &writes)?;
+    ensure!(lowered["relaxations"].to_string().contains("write"), "the relaxation is not listed: {lowered:#}");
+    ensure!(raised >= lockstep(lowered), "the weaker class waited more often");
+    Ok(())
+}
+
+fn mistakes(sandbox: &Sandbox) -> Result<()> {
+    for (text, advice) in [
+        ("\npolcy = 'fast'", "did you mean `policy`"),
+        ("\npolicy = 'stirct'", "did you mean `strict`"),
+        ("policy = 'fast'\nPolicy = 'safe'", "twice"),
+        ("\nshare-pages = 'maybe'", "true or false"),
+        ("\nreport = 7", "path"),
+        ("\nconfig = 'other.toml'", "unknown key"),
+        ("\n[nginx]", "[program."),
+        ("[program.other]\nthreads = 'many'", "serial, parallel"),
+        ("[program]\nthreads = 'serial'", "[program.nginx]"),
+        ("[class]\nwirte = 'critical'", "did you mean `write`"),
+        ("[class]\nopen = 'critical'", "openat"),
+        ("[class]\nwrite = 'local'", "input, output, critical"),
+        ("[class]\npolicy = 'fast'", "move it above"),
+    ] {
+        sandbox.write("mvx.toml", text)?;
+        let outcome = sandbox.under(&configured(), "true").run()?;
+        outcome.expect(FAILED)?;
+        outcome.expect_message(&["line 2", advice])?;
+    }
+    Ok(())
+}
+
+/// The inner options could not be obeyed.
+fn nesting(sandbox: &Sandbox) -> Result<()> {
+    let outcome = sandbox.bare(MVX).args(["exec", "--", MVX, "exec", "--", "touch", "mark"]).run()?;
+    outcome.expect(FAILED)?;
+    ensure!(!sandbox.work().join("mark").exists(), "the program ran");
+    outcome.expect_message(&["under mvx already"])
+}
