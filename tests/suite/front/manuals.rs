@@ -23,7 +23,7 @@ fn every_option(sandbox: &Sandbox) -> Result<()> {
     let help = sandbox.bare(MVX).args(["exec", "--help"]).output()?;
     let flags: Vec<_> = help.split([' ', '[', '\n', ';', ']']).filter(|word| word.starts_with("--")).collect();
     ensure!(flags.contains(&"--policy"), "no options in {help}");
-    for flag in flags {
+    for flag in flags.into_iter().filter(|flag| *flag != "--help") {
         ensure!(manual.contains(flag), "the manual page lacks {flag}");
         ensure!(usage.contains(flag), "docs/usage.md lacks {flag}");
     }

@@ -46,7 +46,7 @@ fn same_as_bare(sandbox: &Sandbox) -> Result<()> {
     for command in [
         &["env"][..],
         &["./script", "", "--help", "./script"],
-        &["sh", "-c", "cat /proc/$$/comm; ls /proc/$$/fd/[0-9]"],
+        &["sh", "-c", "cat /proc/$$/comm; echo /proc/self/fd/[0-9]"],
     ] {
         let (bare, monitored) = (run(&[], command)?, run(&[&preload], command)?);
         ensure!(bare == monitored, "bare {bare:?}, monitored {monitored:?}");
@@ -61,7 +61,7 @@ fn same_as_bare(sandbox: &Sandbox) -> Result<()> {
 }
 
 fn stops_a_leak(sandbox: &Sandbox) -> Result<()> {
-    let outcome = with(sandbox, &[&install(sandbox)?]).arg(sandbox.fixture("print_address")?).run()?;
+    let outcome = with(sandbox, &[&install(sandbox)?]).args([&sandbox.fixture("print_address")?, "heap"]).run()?;
     ensure!(outcome.stdout.is_empty(), "the address left");
     outcome.expect(Status::Exited(123))
 }
@@ -77,10 +77,13 @@ fn keeps_the_pid(sandbox: &Sandbox) -> Result<()> {
 fn finds_the_monitor(sandbox: &Sandbox) -> Result<()> {
     let (preload, folder) = (shim_alone(sandbox)?, Path::new(MVX).with_file_name(""));
     let leak = sandbox.fixture("print_address")?;
-    with(sandbox, &[&preload, &format!("PATH={}", folder.display())]).arg(&leak).run()?.expect(Status::Exited(123))?;
+    with(sandbox, &[&preload, &format!("PATH={}", folder.display())])
+        .args([&leak, "heap"])
+        .run()?
+        .expect(Status::Exited(123))?;
     fs::create_dir(sandbox.aside("bin"))?;
     symlink(MVX, sandbox.aside("bin/mvx"))?;
-    with(sandbox, &[&preload, "PATH="]).arg(&leak).run()?.expect(Status::Exited(123))
+    with(sandbox, &[&preload, "PATH="]).args([&leak, "heap"]).run()?.expect(Status::Exited(123))
 }
 
 fn fails_closed(sandbox: &Sandbox) -> Result<()> {
