@@ -66,9 +66,12 @@ fn backstop() -> Finding {
 }
 
 fn landlock() -> Finding {
+    const UNCONFINED: &str =
+        "the kernel enforces no paths for followers or the exec allow-list; `strict` refuses to run";
     const SCOPES_SIGNALS: u32 = 6;
     match kernel::landlock_abi() {
         Some(abi @ SCOPES_SIGNALS..) => Finding::ok("Landlock", format!("ABI {abi}")),
+        Some(1) => Finding::ok("Landlock", "ABI 1").lacking(Warning, UNCONFINED, "use Linux 5.19 or later"),
         Some(abi) => Finding::ok("Landlock", format!("ABI {abi}")).lacking(
             Note,
             "Landlock confines followers' files, but not their signals",
@@ -77,8 +80,8 @@ fn landlock() -> Finding {
         None => feature(
             "Landlock",
             false,
-            "the kernel does not confine followers' files, or enforce the paths of the exec allow-list",
-            "use Linux 5.13 or later, and add landlock to lsm= on the kernel's command line",
+            UNCONFINED,
+            "use Linux 5.19 or later, and add landlock to lsm= on the kernel's command line",
         ),
     }
 }

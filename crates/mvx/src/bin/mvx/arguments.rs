@@ -102,6 +102,9 @@ pub struct Follow {
     /// A program, or a folder of programs, that leaders may ask for
     #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
     allow: Vec<PathBuf>,
+    /// Run the programs of this root under qemu-user; --allow then takes paths inside it
+    #[arg(long, value_name = "DIR")]
+    sysroot: Option<PathBuf>,
     /// How records arrive
     #[arg(long, default_value = "tcp", ignore_case = true, value_parser = one_of(&TRANSPORTS[1..]))]
     transport: Transport,
@@ -117,7 +120,8 @@ impl Exec {
 }
 
 impl Follow {
-    pub fn daemon(self) -> mvx_core::Daemon {
-        mvx_core::Daemon { address: self.listen, transport: self.transport, key: self.key, allowed: self.allow }
+    pub fn run(self, log: fn(&str)) -> Result<(), Error> {
+        let Self { listen: address, key, allow: allowed, sysroot, transport } = self;
+        mvx_core::Daemon { address, transport, key, allowed }.run_in(sysroot.as_deref(), log)
     }
 }

@@ -66,7 +66,7 @@ fn run(action: Action) -> Result<(), Error> {
     match action {
         Action::Exec(exec) => Err(exec.command()?.exec()),
         Action::Trace { output, exec } => Err(exec.command()?.trace(output).exec()),
-        Action::Follow(follow) => follow.daemon().run(say),
+        Action::Follow(follow) => follow.run(say),
         Action::Keygen { file } => {
             mvx_link::Key::create(&file).map(drop).map_err(|error| Error::new(ErrorKind::Options, error))
         }
