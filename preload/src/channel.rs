@@ -5,17 +5,19 @@ use core::sync::atomic::AtomicU32;
 use core::time::Duration;
 
 use linux_raw_sys::errno::EPROTO;
-use linux_raw_sys::general::__NR_sched_yield;
 use mvx_abi::control::{Ask, MAX_VARIANTS, Trail};
+use mvx_abi::generated::numbers;
 use mvx_ring::pages::*;
 use mvx_ring::turn::Futex as _;
 use mvx_ring::{Host, Mirror, Reader, Rest, Side, Writer};
 
 use crate::control;
+use crate::exchange::Held;
 use crate::sys::{self, Errno, Fd, Futex, Mapping};
 
 pub struct Leader {
     pub writer: Writer<'static, Mirror, Patience>,
+    pub held: Held,
 }
 
 pub struct Follower {
@@ -23,6 +25,7 @@ pub struct Follower {
     pub trail: &'static mut Trail,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a channel has one, and is itself boxed")]
 pub enum End {
     Leader(Leader),
     Follower(Follower),
@@ -66,7 +69,8 @@ impl Channel {
         let (log_page, host) = (page::<LogPage>(&log), Patience { log: id, leads, eager: 0 });
         let (end, status) = if leads {
             let sides = cursors.iter().flatten().map(|cursor| &page::<CursorPage>(cursor).side);
-            (End::Leader(Leader { writer: Writer::new(storage, host, &log_page.side, sides) }), &log_page.status)
+            let writer = Writer::new(storage, host, &log_page.side, sides);
+            (End::Leader(Leader { writer, held: Held::default() }), &log_page.status)
         } else {
             let mapping = cursors[0].as_ref().ok_or(Errno(EPROTO))?;
             let cursor = page::<CursorPage>(mapping);
@@ -112,7 +116,7 @@ impl Host for Patience {
         if round < SPINS {
             core::hint::spin_loop();
         } else {
-            let _ = sys::plain(__NR_sched_yield, []);
+            let _ = sys::plain(numbers::sched_yield, []);
         }
         Rest::Awake
     }

@@ -20,6 +20,7 @@ pub fn handle(thread: &mut Thread) {
         }
         Entry::Call => Call::classify(&ProgramMemory, number, arguments, &mut spare),
         Entry::ForeignCall => Call::event(Call::UNKNOWN, number.into()),
+        Entry::Interrupt if thread.block.ticker.has_diverted() => return thread.serve_tick(),
         Entry::Interrupt => return signals::interrupt(thread),
         Entry::Fault => return signals::fault(thread),
     };

@@ -8,6 +8,7 @@ use mvx_abi::control::{Policy, Settings};
 use mvx_ring::pages::VariantPage;
 
 use crate::calls::{Descriptors, Values};
+use crate::exchange::ShortWrites;
 use crate::lock::Lock;
 use crate::signals::Dispositions;
 use crate::thread::{Home, OwnedChannel};
@@ -30,6 +31,7 @@ pub struct Process {
     pub handled: AtomicU64,
     pub descriptors: Descriptors,
     pub values: Lock<Values>,
+    pub short_writes: ShortWrites,
     /// A follower's descriptor for the leader's root folder after a `chroot`, or -1.
     pub root: AtomicI32,
     /// Has writable memory that a fork would share.
@@ -56,6 +58,7 @@ impl Process {
             handled: 0.into(),
             descriptors: Descriptors::default(),
             values: Lock::default(),
+            short_writes: ShortWrites::default(),
             root: (-1).into(),
             has_shared_memory: false.into(),
             takes_turns: false.into(),

@@ -49,6 +49,7 @@ pub struct Block {
     /// The address of the state of its innermost `pthread_once`.
     pub once: AtomicUsize,
     pub inbox: Inbox,
+    pub ticker: crate::exchange::Ticker,
     pub status: &'static Status,
     pub process: &'static Process,
     thread: UnsafeCell<MaybeUninit<Thread>>,
@@ -140,6 +141,7 @@ impl Home {
                 lock_operation: AtomicU32::new(0),
                 once: AtomicUsize::new(0),
                 inbox: Inbox::default(),
+                ticker: Default::default(),
                 status: channel.pages.status,
                 process,
                 thread: UnsafeCell::new(MaybeUninit::uninit()),

@@ -97,6 +97,10 @@ pub enum Ask {
     Warning,
     /// The shim cannot go on, and the text says why.
     Failure,
+    /// The core is to finish a held send that the kernel took only in part.
+    Drain,
+    /// The core is to try that send now.
+    Push,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

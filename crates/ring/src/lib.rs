@@ -6,6 +6,8 @@
 #![no_std]
 
 #[cfg(not(loom))]
+pub mod drains;
+#[cfg(not(loom))]
 mod mirror;
 #[cfg(not(loom))]
 pub mod pages;

@@ -6,11 +6,12 @@
 //! | cursor | one follower | a `CursorPage`, then a `Trail` |
 //! | variant | the processes of one variant | a `VariantPage` |
 
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::*};
 
 use mvx_abi::control::Trail;
 
 use crate::Side;
+use crate::drains::{Drains, PARCEL_SIZE};
 use crate::turn::{Tickets, Turn};
 
 /// The largest page of any architecture, so that the frames can be mapped by themselves.
@@ -89,6 +90,11 @@ pub struct LogPage {
     /// Which thread of the process runs.
     pub turn: Turn,
     pub counts: [AtomicU64; 4],
+    /// How many bytes of output have been held in all, and how many wait now.
+    pub held_bytes: AtomicU64,
+    pub queued_bytes: AtomicU64,
+    /// Part of a held send, on its way to the core.
+    pub parcel: [AtomicU8; PARCEL_SIZE],
 }
 
 impl LogPage {
@@ -111,6 +117,7 @@ pub struct VariantPage {
     /// Which of the leader's processes that share writable memory runs, by the id of its log.
     pub turn: Turn,
     pub tickets: Tickets,
+    pub drains: Drains,
     /// Nonzero once the leader has mapped any file shared.
     pub maps_files: AtomicU32,
     /// Marks by a hash of each such file, never cleared. A false match costs only time.

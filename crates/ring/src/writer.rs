@@ -82,6 +82,14 @@ impl<'a, S: Storage, H: Host> Writer<'a, S, H> {
         self.wait_for((0, self.calls));
     }
 
+    /// Waits until every reader has agreed to the first `calls` calls.
+    #[inline]
+    pub fn await_agreement_to(&mut self, calls: u64) {
+        if self.readers().any(|reader| reader.calls() < calls) {
+            self.wait_for((0, calls));
+        }
+    }
+
     /// Waits until every reader has acted on every frame so far.
     pub fn await_readers(&mut self) {
         self.wait_for((self.position, self.calls));

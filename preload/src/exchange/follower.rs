@@ -205,7 +205,7 @@ impl Thread {
             }
         }
         match (fault, self.take_if(|head| head.tag() == Tag::Fault).is_some()) {
-            (None, false) => result,
+            (None, false) => replay.result(Arch::NATIVE, result),
             (Some(_), true) => sys::error(EFAULT),
             (own, _) => self.diverge_on_buffer(own),
         }

@@ -2,35 +2,49 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use linux_raw_sys::errno::EFAULT;
-use mvx_abi::canonical::{self, RESTART, Replay};
+use linux_raw_sys::errno::{EFAULT, EINTR};
+use mvx_abi::canonical::{self, RESTART, RESTART_IF_ASKED, Replay};
+use mvx_abi::generated::numbers;
 use mvx_abi::record::{Frame, Head, Sink, Tag};
-use mvx_abi::table::{Arguments, positions};
-use mvx_abi::{Arch, Call, Class};
+use mvx_abi::table::{Arguments, Handler, positions};
+use mvx_abi::{Arch, Call, Class, Spec};
 use mvx_ring::Urgency;
 use mvx_ring::pages::{Checking, Phase};
 
+use super::held::Order;
 use crate::arch::Attempt;
-use crate::channel::End;
+use crate::channel::{End, Leader};
 use crate::memory::ProgramMemory;
 use crate::signals::Nudge;
 use crate::sys;
 use crate::thread::Thread;
 
+/// Such a call is published together with its result, which spares the leader a fence.
+#[inline]
+fn returns_at_once(spec: &Spec) -> bool {
+    spec.handler == Handler::Clock || spec.handler == Handler::Regular && !spec.blocks && spec.descriptors == 0
+}
+
 impl Thread {
+    /// Adds the `Enter` record, which is yet to be published.
     #[inline]
-    pub(super) fn log_enter(&mut self, call: &Call, lock_step: bool) {
+    pub(super) fn log_inputs(&mut self, call: &Call, checking: Checking) {
         let (tid, pages) = (self.tid(), self.pages);
-        let End::Leader(leader) = self.end() else { return };
-        let writer = &mut leader.writer;
+        let End::Leader(Leader { writer, .. }) = self.end() else { return };
         pages.status.set(Phase::InCall);
         canonical::enter(&ProgramMemory, call, tid, &mut |frame: Frame<'_>| writer.push(frame));
         writer.count_call();
+        pages.log.count(checking);
+    }
+
+    #[inline]
+    pub(super) fn log_enter(&mut self, call: &Call, lock_step: bool, order: Order) {
+        self.log_inputs(call, if lock_step { Checking::LockStep } else { Checking::Async });
+        self.keep_order(call, order);
+        let End::Leader(Leader { writer, .. }) = self.end() else { return };
         if lock_step {
-            pages.log.count(Checking::LockStep);
             writer.await_agreement();
-        } else {
-            pages.log.count(Checking::Async);
+        } else if !returns_at_once(call.spec) {
             writer.publish(Urgency::Batched);
         }
     }
@@ -52,8 +66,17 @@ impl Thread {
 
     #[inline]
     pub(super) fn lead(&mut self, call: &Call, class: Class, run: impl FnOnce(&Self, &Call) -> i64) -> i64 {
-        let spec = call.spec;
-        let lets_others_run = self.process.shares_turn() && (spec.blocks || self.is_slice_spent());
+        let (spec, checking) = (call.spec, self.checking(class));
+        let must_yield = self.process.shares_turn() && self.is_slice_spent();
+        if checking == Checking::Held
+            && !must_yield
+            && let Some(result) = self.hold(call)
+        {
+            self.log_leave(call.line, result);
+            return if spec.written == 0 { result } else { self.log_outputs(call, call, result) };
+        }
+        let order = self.order_of(call, class);
+        let lets_others_run = must_yield || spec.blocks && order != Order::Overtakes && self.process.shares_turn();
         let is_staged = spec.pointers != 0
             && (lets_others_run
                 || class == Class::Critical
@@ -65,9 +88,15 @@ impl Thread {
         } else {
             call
         };
-        self.check(ran, class);
-        let result =
-            if lets_others_run { self.letting_others_run(spec, |thread| run(thread, ran)) } else { run(self, ran) };
+        self.check_as(ran, checking, order);
+        let is_output = class == Class::Output;
+        let failure = is_output.then(|| self.prepare_output(ran)).flatten();
+        let run = |thread: &Self| {
+            let behind = || (is_output && thread.process.variant.drains.has_any()).then(|| thread.behind_drains(ran));
+            failure.or_else(|| behind().flatten()).unwrap_or_else(|| run(thread, ran))
+        };
+        let result = if lets_others_run { self.letting_others_run(spec, run) } else { run(self) };
+        let result = self.observe(ran, result);
         self.log_leave(call.line, result);
         if spec.written == 0 { result } else { self.log_outputs(call, ran, result) }
     }
@@ -92,7 +121,11 @@ impl Thread {
     /// Makes the call for real.
     #[inline]
     pub fn execute(&self, call: &Call) -> i64 {
-        self.execute_as(call, call.arguments)
+        match call.spec.number {
+            numbers::getpid => self.process.pid.load(Relaxed).into(),
+            numbers::gettid => self.tid().into(),
+            _ => self.execute_as(call, call.arguments),
+        }
     }
 
     #[inline]
@@ -103,9 +136,30 @@ impl Thread {
             }
         }
         match sys::attempt(call, &arguments) {
+            Attempt::Returned(result) if self.is_tick(result) => self.execute_after_tick(call, arguments),
             Attempt::Returned(result) => result,
             Attempt::NotStarted => self.execute_with_signal_waiting(call, &arguments),
         }
+    }
+
+    /// Whether it was held output's ticker that ended a call, of which the program must not hear.
+    #[inline]
+    fn is_tick(&self, result: i64) -> bool {
+        let ticker = &self.block.ticker;
+        [sys::error(EINTR), RESTART_IF_ASKED].contains(&result)
+            && ticker.is_running()
+            && ticker.is_overdue()
+            && !self.block.inbox.is_full()
+    }
+
+    #[cold]
+    fn execute_after_tick(&self, call: &Call, arguments: Arguments) -> i64 {
+        if self.block.ticker.is_overtaken() {
+            // Another process has made the descriptor blocking. The call starts again, this time after the queue.
+            return RESTART;
+        }
+        self.block.ticker.stop();
+        self.execute_as(call, arguments)
     }
 
     /// The program may have tested its handler's flag just before this call. So the signal must end the call if it

@@ -3,7 +3,9 @@
 //! Handlers are written once in these steps. In the leader each step logs; in a follower it compares or replays.
 
 mod follower;
+mod held;
 mod leader;
+mod pieces;
 mod turns;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -14,12 +16,15 @@ use mvx_abi::control::Policy;
 use mvx_abi::record::{Frame, Head, Tag};
 use mvx_abi::{Call, Class};
 use mvx_ring::Urgency;
-use mvx_ring::pages::Phase;
+use mvx_ring::pages::{Checking, Phase};
 
 use crate::channel::End;
 use crate::signals;
 use crate::thread::Thread;
 pub use follower::corrupt;
+use held::Order;
+pub use held::{Held, Ticker};
+pub use pieces::ShortWrites;
 
 /// What a leader adds to a `Leave` record beyond the call's outputs.
 #[derive(Clone, Copy)]
@@ -37,22 +42,36 @@ pub enum Note {
 }
 
 impl Thread {
+    /// What the policy asks for a call of `class`. Output that cannot be held after all is in lock-step.
     #[inline]
-    fn waits_for_agreement(&self, class: Class) -> bool {
-        match self.process.policy {
-            Policy::Strict => true,
-            Policy::Safe => matches!(class, Class::Critical | Class::Output),
-            Policy::Fast => class == Class::Critical,
+    fn checking(&self, class: Class) -> Checking {
+        match (self.process.policy, class) {
+            (Policy::Strict, _) | (_, Class::Critical) => Checking::LockStep,
+            // Parallel threads have a log each, and so no one queue that would keep their sends in order.
+            (Policy::Safe, Class::Output) if self.process.orders_locks.load(Relaxed) => Checking::LockStep,
+            (Policy::Safe, Class::Output) => Checking::Held,
+            _ => Checking::Async,
         }
+    }
+
+    #[inline]
+    fn begin_check(&mut self) {
+        self.is_checked = true;
+        self.block.locks_taken.store(0, Relaxed);
     }
 
     /// Logs or compares the call. In the leader, returns once the policy lets a call of `class` take effect.
     #[inline]
     pub fn check(&mut self, call: &Call, class: Class) {
-        self.is_checked = true;
-        self.block.locks_taken.store(0, Relaxed);
-        let lock_step = self.waits_for_agreement(class);
-        if self.leads { self.log_enter(call, lock_step) } else { self.compare_enter(call, lock_step) }
+        let (checking, order) = (self.checking(class), self.order_of(call, class));
+        self.check_as(call, checking, order);
+    }
+
+    #[inline]
+    fn check_as(&mut self, call: &Call, checking: Checking, order: Order) {
+        self.begin_check();
+        let lock_step = checking != Checking::Async;
+        if self.leads { self.log_enter(call, lock_step, order) } else { self.compare_enter(call, lock_step) }
     }
 
     /// Starts the `Leave` record, when this thread has its turn, and returns the leader's `result`.
@@ -65,6 +84,9 @@ impl Thread {
     /// All of a regular call: the leader runs it, and followers get its outputs.
     #[inline]
     pub fn replicate(&mut self, call: &Call) -> i64 {
+        if pieces::is_huge_write(call) {
+            return self.write_huge(call);
+        }
         self.replicate_with(call, call.spec.class, Self::execute)
     }
 

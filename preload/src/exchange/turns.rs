@@ -42,6 +42,7 @@ impl Thread {
         if !self.leads {
             return self.use_up_ticket();
         }
+        self.release_held();
         if self.process.has_turn.swap(false, Relaxed) {
             if offer {
                 self.process.variant.turn.offer::<Futex>()

@@ -13,6 +13,7 @@ use super::layout::{NativeAction, NativeInfo};
 use super::{Action, RESERVED, SignalInfo, bit};
 use crate::arch::{self, Entry, Interrupted};
 use crate::control::{self, OrFail};
+use crate::exchange::Ticker;
 use crate::sys::{self, Errno, address_of, address_of_mut};
 use crate::thread::Block;
 
@@ -52,7 +53,7 @@ impl Inbox {
     }
 }
 
-const NUDGE: u64 = u64::from_be_bytes(*b"mvxnudge");
+const NUDGE: u64 = u32::from_be_bytes(*b"nudg") as u64;
 
 extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Interrupted) {
     let (block, info) = (arch::current_block(), &SignalInfo::from_native(*info));
@@ -60,6 +61,15 @@ extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Interrupt
         raised_by_instruction(block, info, interrupted);
     } else if signal == SIGSYS && info.code == SI_TIMER && info.value == NUDGE {
         interrupted.abandon_call(false);
+    } else if signal == Ticker::SIGNAL && info.code == SI_TIMER && info.value == Ticker::VALUE {
+        let is_in_program = !block.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code();
+        block.ticker.note(is_in_program);
+        if is_in_program {
+            // SAFETY: the thread is outside the shim, which is the only other user of its context.
+            interrupted.divert(unsafe { &mut *block.context.get() }, Entry::Interrupt);
+        } else {
+            interrupted.abandon_call(false);
+        }
     } else if signal == SIGSYS && info.code == SI_TKILL && info.sender == block.process.settings.core_pid {
         if !block.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code() {
             // SAFETY: the thread is outside the shim, which is the only other user of its context.

@@ -18,3 +18,10 @@ pub fn readable(descriptor: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` stays open under its number until it is dropped, and nothing here swaps it.
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
 }
+
+/// Lets the runtime tell when `descriptor` can be written.
+#[allow(unsafe_code)]
+pub fn writable(descriptor: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: as in `readable`.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::WRITABLE) }?)
+}

@@ -1,5 +1,6 @@
 //! The variants on one host: starts them, serves their shims, and notices when their processes end.
 
+mod drain;
 mod interrupts;
 mod lives;
 mod log;
@@ -73,6 +74,7 @@ pub struct Site {
     pub logs: BTreeMap<LogId, Log>,
     pub shim: File,
     pub settings: Settings,
+    pub drains: drain::Drains,
     happenings: VecDeque<Happening>,
     /// Logs whose leader is gone, and whose followers have been seen with nothing left to check.
     idle_followers: Vec<(LogId, usize)>,
@@ -105,6 +107,7 @@ impl Site {
             logs: BTreeMap::new(),
             shim,
             settings,
+            drains: Default::default(),
             happenings: VecDeque::new(),
             idle_followers: Vec::new(),
             ends: mpsc::unbounded_channel(),
@@ -149,6 +152,7 @@ impl Site {
     pub async fn next(&mut self) -> Happening {
         std::future::poll_fn(|context| {
             loop {
+                self.advance_drains(context);
                 if let Some(happening) = self.happenings.pop_front() {
                     return Poll::Ready(happening);
                 }

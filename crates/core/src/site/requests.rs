@@ -33,6 +33,7 @@ impl Site {
                 }
                 None
             }
+            Ask::Drain | Ask::Push if leads => self.serve_drain(place, &mut request).and(None),
             _ if leads => Some(Happening::FromLeader(request)),
             Ask::JoinLog => self.join(place, &mut request).and(None),
             Ask::Program => request.line().and_then(|line| self.hand_over_program(log, place, &line)).and(None),
