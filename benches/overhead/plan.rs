@@ -1,0 +1,87 @@
+//! What is measured: the rows of each section.
+
+use crate::workload::Workload;
+use std::time::Duration;
+
+pub const SECTIONS: [&str; 5] = ["servers", "programs", "techniques", "distance", "scaling"];
+
+/// How a workload is run.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub name: &'static str,
+    pub monitor: Monitor,
+    /// For `mvx exec`.
+    pub options: &'static [&'static str],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Monitor {
+    None,
+    /// Stops the program at each call and checks nothing: the least that a ptrace monitor costs.
+    Strace,
+    Mvx,
+    /// With the follower under `mvx follow`, a round trip of this much away.
+    Daemon(Duration),
+}
+
+impl Setup {
+    pub const BARE: Self = Self { name: "bare", monitor: Monitor::None, options: &[] };
+}
+
+const fn mvx(name: &'static str, options: &'static [&'static str]) -> Setup {
+    Setup { name, monitor: Monitor::Mvx, options }
+}
+
+const fn daemon(name: &'static str, milliseconds: u64, options: &'static [&'static str]) -> Setup {
+    Setup { name, monitor: Monitor::Daemon(Duration::from_millis(milliseconds)), options }
+}
+
+const STRACE: Setup = Setup { name: "strace -f", monitor: Monitor::Strace, options: &[] };
+const FAST: Setup = mvx("fast", &["--policy", "fast"]);
+const SAFE: Setup = mvx("safe", &[]);
+const SAFE_TCP: Setup = mvx("safe, tcp", &["--transport", "tcp"]);
+
+const fn lighttpd(connections: u32, kilobytes: usize) -> Workload {
+    Workload::Web { server: "lighttpd", connections, kilobytes }
+}
+
+const LIGHTTPD: Workload = lighttpd(10, 4);
+const NGINX: Workload = Workload::Web { server: "nginx", connections: 10, kilobytes: 4 };
+
+pub fn of(section: &str) -> Vec<(Workload, Vec<Setup>)> {
+    let each = |workloads: &[Workload], setups: &[Setup]| -> Vec<_> {
+        workloads.iter().map(|workload| (*workload, setups.to_vec())).collect()
+    };
+    match section {
+        "servers" => each(&[LIGHTTPD, NGINX, Workload::Redis], &[FAST, SAFE, SAFE_TCP, STRACE]),
+        "programs" => [
+            each(&["read", "getcwd", "sched_yield", "getpid"].map(Workload::Loop), &[FAST, SAFE, STRACE]),
+            each(&[Workload::Gzip, Workload::Loop("exec")], &[SAFE]),
+        ]
+        .concat(),
+        "techniques" => {
+            let setups = [
+                mvx("strict", &["--policy", "strict"]),
+                mvx("strict, tcp", &["--policy", "strict", "--transport", "tcp"]),
+                mvx("fast, tcp", &["--policy", "fast", "--transport", "tcp"]),
+                mvx("safe, quic", &["--transport", "quic"]),
+            ];
+            let files = [daemon("safe, daemon", 0, &[]), daemon("safe, daemon, static", 0, &["--static", "site"])];
+            vec![(LIGHTTPD, [&setups[..], &files].concat()), (Workload::Redis, setups.to_vec())]
+        }
+        "distance" => {
+            let setups = [
+                daemon("fast, 1 ms", 1, &["--policy", "fast"]),
+                daemon("safe, 1 ms", 1, &[]),
+                daemon("strict, 1 ms", 1, &["--policy", "strict"]),
+            ];
+            each(&[Workload::Redis], &setups)
+        }
+        _ => {
+            let variants =
+                [mvx("safe, 3 variants", &["--variants", "3"]), mvx("safe, 4 variants", &["--variants", "4"])];
+            let loads = [lighttpd(100, 4), lighttpd(1000, 4), lighttpd(10, 64), lighttpd(10, 512), lighttpd(10, 4096)];
+            [each(&[LIGHTTPD, Workload::Redis], &variants), each(&loads, &[SAFE])].concat()
+        }
+    }
+}
