@@ -5,6 +5,7 @@
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 
+use crate::Class;
 use crate::record::{Brief, MAX_PAYLOAD};
 use crate::table::TABLE;
 
@@ -165,6 +166,24 @@ pub struct Settings {
     pub is_emulated: u32,
     /// The key of `Digest` frames. Zero, except in a follower behind a link.
     pub digest_key: [u8; 32],
+    /// Two bits for each line of the table: the class that the options give it, or 0.
+    pub classes: [[u8; 32]; 8],
+}
+
+impl Settings {
+    const CLASSES: [Option<Class>; 4] = [None, Some(Class::Input), Some(Class::Output), Some(Class::Critical)];
+
+    /// The class that the options put in the place of the table's.
+    #[inline]
+    pub fn class_of(&self, line: usize) -> Option<Class> {
+        Self::CLASSES[usize::from(self.classes.as_flattened().get(line / 4)? >> (line % 4 * 2) & 3)]
+    }
+
+    /// For a line that has none yet.
+    pub fn set_class(&mut self, line: usize, class: Class) {
+        let code = Self::CLASSES.iter().position(|known| *known == Some(class)).unwrap_or(0) as u8;
+        self.classes.as_flattened_mut().get_mut(line / 4).into_iter().for_each(|bits| *bits |= code << (line % 4 * 2));
+    }
 }
 
 /// How many calls before a divergence are shown.

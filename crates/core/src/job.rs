@@ -227,6 +227,12 @@ pub struct Relayed {
     pub value: u64,
 }
 
+impl Relayed {
+    pub(crate) fn asks_to_end(&self) -> bool {
+        [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT].contains(&self.signal)
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToCore {
     Run(Box<Job>),

@@ -297,7 +297,7 @@ impl Peer<'_> {
                 self.site.logs.remove(&log);
             }
             Happening::Warning(text) => self.outbox.send(FromPeer::Warning(text)),
-            Happening::Failure(text) => return Err(text),
+            Happening::Failure { text, .. } => return Err(text),
             Happening::FromLeader(_) | Happening::Loaded(_) => {}
         }
         Ok(())

@@ -2,8 +2,11 @@
 
 mod divergence;
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
+use crate::diagnosis::printable;
 pub use divergence::*;
 
 /// The status with which `mvx exec` ends after a divergence.
@@ -103,6 +106,20 @@ pub enum Action {
     Outvoted,
     /// The followers were stopped, and the leader went on unprotected.
     Logged,
+}
+
+/// Lines to follow those of the divergence; none for a plain abort.
+impl fmt::Display for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dropped = self.dropped.iter().map(|index| format!("variant {index}")).collect::<Vec<_>>().join(" and ");
+        match self.action {
+            Action::Aborted => self.obstacle.iter().try_for_each(|obstacle| write!(f, "\n  aborted: {obstacle}"))?,
+            Action::Restarted => write!(f, "\n  every variant is started again")?,
+            Action::Outvoted => write!(f, "\n  outvoted: the run goes on without {dropped}")?,
+            Action::Logged => write!(f, "\n  the leader goes on alone, and is UNPROTECTED from now on")?,
+        }
+        self.core_files.iter().try_for_each(|path| write!(f, "\n  core file: {}", printable(path)))
+    }
 }
 
 impl Report {

@@ -66,7 +66,7 @@ impl Thread {
 
     #[inline]
     pub(super) fn lead(&mut self, call: &Call, class: Class, run: impl FnOnce(&Self, &Call) -> i64) -> i64 {
-        let (spec, checking) = (call.spec, self.checking(class));
+        let (spec, checking) = (call.spec, self.checking(call, class));
         let must_yield = self.process.shares_turn() && self.is_slice_spent();
         if checking == Checking::Held
             && !must_yield

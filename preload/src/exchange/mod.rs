@@ -44,8 +44,8 @@ pub enum Note {
 impl Thread {
     /// What the policy asks for a call of `class`. Output that cannot be held after all is in lock-step.
     #[inline]
-    fn checking(&self, class: Class) -> Checking {
-        match (self.process.policy, class) {
+    fn checking(&self, call: &Call, class: Class) -> Checking {
+        match (self.process.policy, self.process.settings.class_of(call.line).unwrap_or(class)) {
             (Policy::Strict, _) | (_, Class::Critical) => Checking::LockStep,
             // Parallel threads have a log each, and so no one queue that would keep their sends in order.
             (Policy::Safe, Class::Output) if self.process.orders_locks.load(Relaxed) => Checking::LockStep,
@@ -63,7 +63,7 @@ impl Thread {
     /// Logs or compares the call. In the leader, returns once the policy lets a call of `class` take effect.
     #[inline]
     pub fn check(&mut self, call: &Call, class: Class) {
-        let (checking, order) = (self.checking(class), self.order_of(call, class));
+        let (checking, order) = (self.checking(call, class), self.order_of(call, class));
         self.check_as(call, checking, order);
     }
 

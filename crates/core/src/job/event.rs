@@ -12,6 +12,8 @@ use crate::report::Divergence;
 pub enum Event {
     /// The variants diverged, and the run goes on as the divergence's `response` says.
     Diverged(Box<Divergence>),
+    /// Something weakens the checking, or the program was refused something.
+    Warning(String),
     /// The run goes on without a variant.
     Dropped { index: usize, reason: String },
     /// No follower is left, so nothing checks the leader any more.

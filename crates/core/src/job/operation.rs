@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use mvx_abi::Class;
+use mvx_abi::control::Settings;
 use mvx_abi::table::{Spec, TABLE};
 use serde::{Deserialize, Serialize};
 
@@ -80,11 +81,11 @@ impl CallClass {
         }
     }
 
-    fn name(self) -> &'static str {
+    fn in_table(self) -> Class {
         match self {
-            Self::Input => Class::Input.name(),
-            Self::Output => Class::Output.name(),
-            Self::Critical => Class::Critical.name(),
+            Self::Input => Class::Input,
+            Self::Output => Class::Output,
+            Self::Critical => Class::Critical,
         }
     }
 }
@@ -122,6 +123,15 @@ impl Options {
         CallClass::of(spec).and(Some(last.class))
     }
 
+    /// For the shims on the leader's host.
+    pub(crate) fn settings(&self) -> Settings {
+        let mut settings = self.rules.settings();
+        for (line, spec) in TABLE.iter().enumerate() {
+            self.class_of(spec).into_iter().for_each(|class| settings.set_class(line, class.in_table()));
+        }
+        settings
+    }
+
     /// Each option in force that checks less than the defaults do.
     pub fn relaxations(&self) -> Vec<String> {
         let rules = self.rules;
@@ -141,7 +151,12 @@ impl Options {
         let lowered = self.overrides.iter().enumerate().filter_map(|(position, this)| {
             let is_last = self.overrides[position + 1..].iter().all(|later| later.call != this.call);
             let usual = this.usual_classes().max().filter(|usual| is_last && *usual > this.class)?;
-            Some(format!("{} is checked as {}, not as {}", this.call, this.class.name(), usual.name()))
+            Some(format!(
+                "{} is checked as {}, not as {}",
+                this.call,
+                this.class.in_table().name(),
+                usual.in_table().name()
+            ))
         });
         fixed.chain(statics).chain(lowered).collect()
     }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use nix::sys::signal::SigSet;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -55,6 +56,35 @@ pub fn reap() {
 pub fn is_stopped(pid: u32) -> bool {
     let status = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
     matches!(status.rsplit(|byte| *byte == b')').next(), Some([b' ', b'T' | b't', ..]))
+}
+
+/// What a thread of any process is doing.
+#[derive(Clone, Copy)]
+pub struct ThreadState {
+    /// It waits in the kernel for something to happen.
+    pub is_asleep: bool,
+    /// Its processor time so far.
+    pub used: Duration,
+}
+
+impl ThreadState {
+    pub fn of(pid: u32, tid: u32) -> Option<Self> {
+        /// `USER_HZ` is 100 on every architecture that mvx runs on.
+        const TICK: Duration = Duration::from_millis(10);
+        let status = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+        let fields: Vec<_> =
+            str::from_utf8(status.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
+        let time = |field: usize| TICK.checked_mul(fields.get(field)?.parse().ok()?);
+        Some(Self { is_asleep: fields.first() == Some(&"S"), used: time(11)? + time(12)? })
+    }
+}
+
+/// Says whether the kernel may merge equal pages of this process, and of those that it starts from now on.
+#[allow(unsafe_code)]
+pub fn allow_merging(is_allowed: bool) -> nix::Result<()> {
+    let [value, unused] = [is_allowed, false].map(libc::c_ulong::from);
+    // SAFETY: the call takes only integers, and merging does not change what a page holds.
+    nix::Error::result(unsafe { libc::prctl(libc::PR_SET_MEMORY_MERGE, value, unused, unused, unused) }).map(drop)
 }
 
 /// Blocks a set of signals, and gives them as they come.

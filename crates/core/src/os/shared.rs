@@ -24,6 +24,7 @@ pub fn memory_file(name: &str) -> io::Result<File> {
 /// A memory file that starts with a `T`.
 pub struct Shared<T> {
     file: File,
+    read_only: File,
     map: MmapRaw,
     page: std::marker::PhantomData<T>,
 }
@@ -35,7 +36,13 @@ impl<T: Page> Shared<T> {
         // Or a variant could shrink it, and crash the core.
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
         let map = MmapOptions::new().len(mapped.max(size_of::<T>())).map_raw(&file)?;
-        Ok(Self { file, map, page: std::marker::PhantomData })
+        let read_only = File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+        Ok(Self { file, read_only, map, page: std::marker::PhantomData })
+    }
+
+    /// A mapping of a descriptor that is not `writable` cannot be made so.
+    pub fn descriptor(&self, writable: bool) -> BorrowedFd<'_> {
+        if writable { self.file.as_fd() } else { self.read_only.as_fd() }
     }
 
     /// The caller keeps `self` for as long as it uses the page.

@@ -55,6 +55,10 @@ impl Inheritance {
 
     /// Lets go of everything that the program may close, so that whoever reads it sees the end.
     pub fn release(self) -> io::Result<()> {
+        Self::release_streams()
+    }
+
+    pub fn release_streams() -> io::Result<()> {
         let null = File::options().read(true).write(true).open("/dev/null")?;
         nix::unistd::dup2_stdin(&null)?;
         nix::unistd::dup2_stdout(&null)?;

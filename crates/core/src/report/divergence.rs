@@ -77,6 +77,7 @@ impl fmt::Display for Divergence {
         if !self.history.is_empty() {
             write!(f, "\n  the calls before it:\n    {}", self.history.join("\n    "))?;
         }
-        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
+        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))?;
+        self.response.fmt(f)
     }
 }

@@ -101,7 +101,7 @@ impl Site {
         let member = &mut log.members[place];
         (member.life, member.program) = (Life::Gone(mishap), None);
         member.copies.clear();
-        if let (Some(local), Some(_)) = (&mut self.variants[place].local, &member.cursor) {
+        if let (Some(local), Some(_), false) = (&mut self.variants[place].local, &member.cursor, member.is_dropped) {
             local.lost_tickets.extend(Some(log.page.status.ticket.load(Acquire)).filter(|ticket| *ticket != 0));
         }
         self.happenings.push_back(Happening::Gone { log: id, place, status });

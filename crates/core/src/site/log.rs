@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
 use mvx_ring::pages::{CursorPage, LogPage, Status};
@@ -47,6 +47,8 @@ pub struct Running {
 /// One variant's part in a log.
 pub struct Member {
     pub life: Life,
+    /// Its variant has been dropped, so its process counts for nothing while it ends.
+    pub is_dropped: bool,
     /// None for the leader.
     pub cursor: Option<Rc<Shared<CursorPage>>>,
     /// What it runs, or is about to exec.
@@ -70,7 +72,7 @@ impl Log {
     pub fn new(leads: impl Iterator<Item = bool>, parent: LogId, process: Option<LogId>) -> io::Result<Self> {
         let member = |leads: bool| {
             let cursor = (!leads).then(Shared::cursor).transpose()?.map(Rc::new);
-            Ok(Member { life: Life::Expected, cursor, program: None, copies: HashMap::new() })
+            Ok(Member { life: Life::Expected, is_dropped: false, cursor, program: None, copies: HashMap::new() })
         };
         Ok(Self {
             page: Rc::new(Shared::log()?),
@@ -81,12 +83,13 @@ impl Log {
         })
     }
 
-    /// The log, and every cursor for the leader or its own for a follower.
+    /// The log, and every cursor for the leader or its own for a follower. Each can write only its own.
     pub fn files(&self, place: usize) -> Vec<BorrowedFd<'_>> {
-        let members = if self.members[place].cursor.is_some() { &self.members[place..=place] } else { &self.members };
-        [self.page.as_fd()]
+        let leads = self.members[place].cursor.is_none();
+        let members = if leads { &self.members } else { &self.members[place..=place] };
+        [self.page.descriptor(leads)]
             .into_iter()
-            .chain(members.iter().filter_map(|member| Some(member.cursor.as_ref()?.as_fd())))
+            .chain(members.iter().filter_map(|member| Some(member.cursor.as_ref()?.descriptor(!leads))))
             .collect()
     }
 
@@ -94,9 +97,9 @@ impl Log {
         self.members[place].cursor.as_ref().map_or(&self.page.status, |cursor| &cursor.status)
     }
 
-    /// Each follower that is not gone, with its place.
+    /// Each follower that is neither gone nor dropped, with its place.
     pub fn followers(&self) -> impl Iterator<Item = (usize, &Rc<Shared<CursorPage>>)> {
-        let members = self.members.iter().enumerate().filter(|(_, member)| !member.is_gone());
+        let members = self.members.iter().enumerate().filter(|(_, member)| !member.is_gone() && !member.is_dropped);
         members.filter_map(|(place, member)| Some((place, member.cursor.as_ref()?)))
     }
 

@@ -1,6 +1,7 @@
 //! The variants on one host: starts them, serves their shims, and notices when their processes end.
 
 mod drain;
+mod dropping;
 mod interrupts;
 mod lives;
 mod log;
@@ -47,7 +48,10 @@ pub enum Happening {
         status: Option<i32>,
     },
     Warning(String),
-    Failure(String),
+    Failure {
+        place: usize,
+        text: String,
+    },
 }
 
 /// A variant that runs here.
@@ -67,6 +71,8 @@ pub struct Variant {
     pub index: usize,
     /// None for a follower on another host.
     pub local: Option<Local>,
+    /// The run goes on without it.
+    pub is_dropped: bool,
 }
 
 pub struct Site {
@@ -97,8 +103,9 @@ impl Site {
                 errors,
             })
         };
-        let variants =
-            variants.into_iter().map(|(index, program)| Ok(Variant { index, local: program.map(local).transpose()? }));
+        let variants = variants
+            .into_iter()
+            .map(|(index, program)| Ok(Variant { index, local: program.map(local).transpose()?, is_dropped: false }));
         let mut shim = memory_file("libmvx_preload.so")?;
         shim.write_all(SHIM)?;
         rustix::fs::fcntl_add_seals(&shim, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
@@ -120,6 +127,7 @@ impl Site {
         let process = self.logs.get(&parent).filter(|_| is_thread).map(|log| log.process.unwrap_or(parent));
         let mut log = Log::new(self.variants.iter().map(|variant| variant.index == 0), parent, process)?;
         log.pid = process.and_then(|process| self.logs.get(&process)).map_or(0, |process| process.pid);
+        log.leave_out_dropped(&self.variants);
         Ok(self.logs.entry(id).or_insert(log))
     }
 

@@ -17,16 +17,17 @@ impl Site {
         let happening = match request.ask {
             Ask::Doorbell => Some(Happening::Doorbell(log)),
             Ask::Warning => Some(Happening::Warning(request.text)),
-            Ask::Failure => Some(Happening::Failure(request.text)),
+            Ask::Failure => Some(Happening::Failure { place, text: request.text }),
             Ask::Diverged if !leads => Some(Happening::Diverged { log, place, corrupt: request.values[0] != 0 }),
-            Ask::Hello if request.values[0] != BUILD => Some(Happening::Failure(
-                "a sysroot's shim is from another version of mvx; build it again with `tests/lab/sysroot`".into(),
-            )),
+            Ask::Hello if request.values[0] != BUILD => Some(Happening::Failure {
+                place,
+                text: "a sysroot's shim is from another version of mvx; build it again with `tests/lab/sysroot`".into(),
+            }),
             Ask::Hello => self.greet(place, &mut request).filter(|_| leads),
             Ask::Born => self
                 .welcome_child(place, &mut request)
                 .err()
-                .map(|error| Happening::Failure(format!("cannot watch a new process: {error}"))),
+                .map(|error| Happening::Failure { place, text: format!("cannot watch a new process: {error}") }),
             Ask::ThreadEnded => {
                 if self.process_of(log) != log {
                     self.set_gone(log, place, None, None);

@@ -9,14 +9,20 @@ use nix::unistd::{Pid, getpgid, getpgrp, getppid};
 use tokio::io::unix::AsyncFd;
 
 use crate::Error;
-use crate::job::{Finish, FromCore, Relayed, ToCore};
+use crate::job::{Event, Finish, FromCore, Relayed, ToCore};
 use crate::os::children::{self, Signals};
 use crate::os::pipe::Pipe;
 use crate::os::tether;
+use crate::report::Action;
 use crate::site::Running;
 
 /// How long after the core has had a signal the caller's word of the same one may come.
 const ECHO: Duration = Duration::from_secs(2);
+
+/// For when the caller is gone.
+fn say(text: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "mvx: {text}");
+}
 
 pub enum Order {
     Kill,
@@ -35,17 +41,31 @@ pub struct Caller {
     /// The core shares the caller's process group. A signal that it gets too was sent to the whole group, and so
     /// has reached the program already.
     witnessed: Vec<(i32, u32, Instant)>,
+    /// When it last passed on a signal that asks the program to end.
+    asked_to_end: Option<Instant>,
 }
 
 impl Caller {
     pub fn new(pipe: Pipe, is_proxy: bool) -> io::Result<Self> {
         let pid = getppid();
         let life = Some(crate::os::readable(tether::watch(pid.as_raw() as u32)?)?);
-        Ok(Self { pipe: Some(pipe), pid, life, is_proxy, signals: Signals::new(SigSet::all())?, witnessed: Vec::new() })
+        Ok(Self {
+            pipe: Some(pipe),
+            pid,
+            life,
+            is_proxy,
+            signals: Signals::new(SigSet::all())?,
+            witnessed: Vec::new(),
+            asked_to_end: None,
+        })
     }
 
     pub fn is_waiting(&self) -> bool {
         self.life.is_some()
+    }
+
+    pub fn has_asked_to_end(&self, within: Duration) -> bool {
+        self.asked_to_end.is_some_and(|time| time.elapsed() < within)
     }
 
     /// Cancel-safe.
@@ -53,7 +73,10 @@ impl Caller {
         loop {
             tokio::select! {
                 Some(message) = async { Some(self.pipe.as_mut()?.receive().await) } => match message {
-                    Some(ToCore::Relay(relayed)) => return Order::Relay(relayed),
+                    Some(ToCore::Relay(relayed)) => {
+                        self.asked_to_end = relayed.asks_to_end().then(Instant::now).or(self.asked_to_end);
+                        return Order::Relay(relayed);
+                    }
                     Some(_) => return Order::Kill,
                     None => self.pipe = None,
                 },
@@ -113,12 +136,22 @@ impl Caller {
         let text = match message {
             FromCore::Warning(text) => text,
             FromCore::Finished { outcome: Err(error), .. } => error.to_string(),
-            FromCore::Finished { outcome: Ok(Finish { report, .. }), .. } if !report.divergences.is_empty() => {
-                report.divergences[0].to_string()
-            }
+            FromCore::Finished { outcome: Ok(Finish { report, .. }), .. } => match report.divergences.last() {
+                Some(divergence) if divergence.response.action == Action::Aborted => divergence.to_string(),
+                _ => return,
+            },
             _ => return,
         };
-        let _ = writeln!(io::stderr(), "mvx: {text}");
+        say(text);
+    }
+
+    /// Never waits, so a caller that does not read misses events.
+    pub fn offer(&mut self, event: Event) {
+        match (&mut self.pipe, event) {
+            (Some(pipe), event) => drop(pipe.offer(&FromCore::Event(event))),
+            (None, Event::Diverged(divergence)) => say(divergence),
+            (None, _) => {}
+        }
     }
 
     /// A core that `lingers` leaves the caller's session, as a daemon does.

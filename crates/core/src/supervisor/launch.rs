@@ -85,7 +85,7 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
     let variants =
         plans.iter().enumerate().map(|(index, plan)| (index, (!is_remote(index)).then(|| plan.program.clone())));
     let mut site =
-        Site::new(Settings { bare_parent, ..options.rules.settings() }, variants.collect()).doing("make the log")?;
+        Site::new(Settings { bare_parent, ..options.settings() }, variants.collect()).doing("make the log")?;
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).doing("become a subreaper")?;
 
     let key = options.key.as_deref().filter(|_| !options.followers.is_empty()).map(Key::load).transpose();

@@ -22,7 +22,8 @@ pub const PRIVILEGED: &str =
 /// An exec that waits until every other host has said whether it can follow.
 pub struct Exec {
     line: Line,
-    due: usize,
+    /// The places that have yet to answer.
+    due: Vec<usize>,
     is_refused: bool,
 }
 
@@ -113,15 +114,24 @@ impl Run<'_> {
         let process = self.site.process_of(id);
         let Some(log) = self.site.logs.get_mut(&process) else { return };
         log.members.iter_mut().zip(local).for_each(|(member, program)| member.program = program);
-        let due = self.remotes.broadcast(|| ToPeer::Prepare { log: id, path: name.clone() });
-        self.execs.insert(id, Exec { line, due: due + 1, is_refused: false });
-        self.count_exec_answer(id, true);
+        self.remotes.broadcast(|| ToPeer::Prepare { log: id, path: name.clone() });
+        let due = self.remotes.places().chain([0]).collect();
+        self.execs.insert(id, Exec { line, due, is_refused: false });
+        self.count_exec_answer(id, 0, true);
     }
 
-    pub(super) fn count_exec_answer(&mut self, id: LogId, can_follow: bool) {
-        let Some(exec) = self.execs.remove(&id) else { return };
-        let exec = Exec { due: exec.due - 1, is_refused: exec.is_refused || !can_follow, ..exec };
-        if exec.due > 0 {
+    /// No exec waits for the answer of a follower that has been dropped.
+    pub(super) fn excuse_from_execs(&mut self, place: usize) {
+        for id in Vec::from_iter(self.execs.keys().copied()) {
+            self.count_exec_answer(id, place, true);
+        }
+    }
+
+    pub(super) fn count_exec_answer(&mut self, id: LogId, place: usize, can_follow: bool) {
+        let Some(mut exec) = self.execs.remove(&id) else { return };
+        exec.due.retain(|other| *other != place);
+        exec.is_refused |= !can_follow;
+        if !exec.due.is_empty() {
             self.execs.insert(id, exec);
         } else if exec.is_refused {
             exec.line.refuse(Errno::EACCES);

@@ -14,19 +14,21 @@ use mvx_ring::pages::Phase;
 use tokio::sync::mpsc;
 
 use super::clock::Clock;
+use super::verdict::Ground;
 use super::{Run, Stop};
 use crate::error::Doing;
 use crate::os::pipe::Pipe;
 use crate::os::shared::Tap;
 use crate::os::tether::{self, Tether};
 use crate::os::{children, reexec};
-use crate::site::{LogId, Site};
+use crate::site::{Log, LogId, Site};
 use crate::wire::{self, FromPeer, Launch, Outbox, Task, ToPeer};
 use crate::{Error, ErrorKind, diagnosis};
 
 /// A daemon gives up on a leader's host that has been silent for this long, or for the timeout if that is longer.
 pub const LEADER_SILENCE: Duration = Duration::from_secs(30);
 
+/// With the place of the follower that it came from.
 type Heard = (usize, Result<FromPeer, String>);
 
 struct Remote {
@@ -59,6 +61,10 @@ pub fn new_digest_key() -> Result<DigestKey, Error> {
 
 fn lost(name: &str, reason: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Follower, format_args!("{name}: {reason}"))
+}
+
+fn corruption(id: LogId, log: &Log, place: usize) -> Stop {
+    Stop::diverged(diagnosis::corruption(Some(log), place), id, place, Ground::Alone)
 }
 
 async fn start_own_peer(transport: Transport) -> Result<(Connection, (Tether, u32)), Error> {
@@ -105,12 +111,12 @@ impl Remotes {
             Ok(Ok(FromPeer::Failed(reason)) | Err(reason)) => return Err(lost(&name, reason)),
             _ => return Err(lost(&name, "it did not start the program")),
         };
-        let (position, heard) = (self.remotes.len(), self.heard.0.clone());
+        let heard = self.heard.0.clone();
         let reader = Task(tokio::task::spawn_local(async move {
             loop {
                 let message = wire::receive(&mut receiver).await;
                 let is_last = message.is_err();
-                if heard.send((position, message)).await.is_err() || is_last {
+                if heard.send((index, message)).await.is_err() || is_last {
                     return;
                 }
             }
@@ -136,10 +142,17 @@ impl Remotes {
         }
     }
 
-    /// Returns to how many it went.
-    pub fn broadcast(&self, message: impl Fn() -> ToPeer) -> usize {
+    pub fn broadcast(&self, message: impl Fn() -> ToPeer) {
         self.remotes.iter().for_each(|remote| remote.outbox.send(message()));
-        self.remotes.len()
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = usize> {
+        self.remotes.iter().map(|remote| remote.index)
+    }
+
+    /// Breaks the link to the follower at `place`, if there is one, at which its peer ends it.
+    pub fn dismiss(&mut self, place: usize) {
+        self.remotes.retain(|remote| remote.index != place);
     }
 
     /// Begins to read a new log for every remote follower.
@@ -176,7 +189,7 @@ impl Remotes {
         let (Some(log), mut any) = (site.logs.get(&id), false) else { return Ok(false) };
         for remote in &mut self.remotes {
             let Some((tap, descriptors)) = remote.taps.get_mut(&id) else { continue };
-            let (reader, corrupt) = (tap.get(), || diagnosis::corruption(Some(log), remote.index));
+            let (reader, corrupt) = (tap.get(), || corruption(id, log, remote.index));
             while !reader.ask_for_more(rest) {
                 let (bytes, calls) = reader.take_all().map_err(|_| corrupt())?;
                 if let Some(calls) = calls {
@@ -209,13 +222,14 @@ impl Remotes {
         self.remotes.iter_mut().for_each(|remote| drop(remote.taps.remove(&id)));
     }
 
-    pub fn check_silence(&mut self, clock: &Clock) -> Result<(), Error> {
+    pub(super) fn check_silence(&mut self, clock: &Clock) -> Result<(), Stop> {
         for remote in &mut self.remotes {
             remote.silent_ticks += 1;
             remote.outbox.send(ToPeer::Heartbeat);
             // A little early, so that a lost host is not taken for a late variant.
             if clock.is_overdue(remote.silent_ticks + 2) && remote.silent_ticks > 4 {
-                return Err(lost(&format!("lost {}", remote.name), "its host has gone silent"));
+                let error = lost(&format!("lost {}", remote.name), "its host has gone silent");
+                return Err(Stop::Lost { place: remote.index, error });
             }
         }
         Ok(())
@@ -236,12 +250,11 @@ impl Remotes {
 }
 
 impl Run<'_> {
-    pub(super) async fn hear_remote(&mut self, position: usize, message: Result<FromPeer, String>) -> Result<(), Stop> {
-        let remote = &mut self.remotes.remotes[position];
-        let place = remote.index;
+    pub(super) async fn hear_remote(&mut self, place: usize, message: Result<FromPeer, String>) -> Result<(), Stop> {
+        let Some(remote) = self.remotes.remotes.iter_mut().find(|remote| remote.index == place) else { return Ok(()) };
         remote.silent_ticks = 0;
         let cursor = |id: LogId| self.site.logs.get(&id).and_then(|log| log.members[place].cursor.as_ref());
-        match message.map_err(|reason| lost(&format!("lost {}", remote.name), reason))? {
+        match message.map_err(|reason| Stop::Lost { place, error: lost(&format!("lost {}", remote.name), reason) })? {
             FromPeer::Progress { log, position, calls, phase } => {
                 if let Some(((tap, _), cursor)) = remote.taps.get_mut(&log).zip(cursor(log)) {
                     cursor.status.set(Phase::from_number(phase));
@@ -254,7 +267,7 @@ impl Run<'_> {
                 let Some(log) = self.site.logs.get(&id) else { return Ok(()) };
                 // The follower has not got past the gap, so an honest leader has not overwritten it.
                 let bytes = log.page.copy_from(gap.position, gap.length.min(MAX_PAYLOAD));
-                let bytes = bytes.ok_or_else(|| diagnosis::corruption(Some(log), place))?.into();
+                let bytes = bytes.ok_or_else(|| corruption(id, log, place))?.into();
                 remote.outbox.send(ToPeer::Payload { log: id, bytes });
             }
             FromPeer::Prepared { log, refusal } => {
@@ -262,7 +275,7 @@ impl Run<'_> {
                     let warning = format!("an exec is refused, since {} cannot follow: {reason}", remote.name);
                     self.warn(&warning).await;
                 }
-                self.count_exec_answer(log, refusal.is_none());
+                self.count_exec_answer(log, place, refusal.is_none());
             }
             FromPeer::Gone { log, mishap } => self.site.set_gone(log, place, mishap, None),
             FromPeer::Diverged { log, corrupt } => {
@@ -275,7 +288,7 @@ impl Run<'_> {
                 return Err(self.divergence(log, place, corrupt));
             }
             FromPeer::Warning(text) => self.warn(&text).await,
-            FromPeer::Failed(reason) => return Err(lost(&remote.name, reason).into()),
+            FromPeer::Failed(reason) => return Err(Stop::Lost { place, error: lost(&remote.name, reason) }),
             FromPeer::Launched { .. } | FromPeer::Heartbeat => {}
         }
         Ok(())

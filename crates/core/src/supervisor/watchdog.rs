@@ -1,12 +1,12 @@
 //! Finds a variant that stays away from a call which another has reached. A leader blocked in a call is not late.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mvx_ring::pages::Phase;
 
-use super::Stop;
 use super::clock::Clock;
+use super::verdict::{Ground, Stop};
 use crate::os::children::is_stopped;
 use crate::site::{Log, LogId, Site};
 use crate::{Error, ErrorKind, diagnosis};
@@ -28,14 +28,22 @@ enum Delay {
     Loading,
 }
 
-/// For each delay, the progress at which it began and the ticks since.
-#[derive(Default)]
-pub struct Watchdog(HashMap<(LogId, Delay), (u64, u32)>);
+pub struct Watchdog {
+    /// For each delay, the progress at which it began and the ticks since.
+    delays: HashMap<(LogId, Delay), (u64, u32)>,
+    /// For each log, its leader's position at the last look, and a time before it got there.
+    positions: HashMap<LogId, (u64, Instant)>,
+    last_look: Instant,
+}
 
 impl Watchdog {
-    pub(super) fn look(&mut self, site: &Site, clock: &Clock, timeout: Duration) -> Result<(), Stop> {
+    pub(super) fn new() -> Self {
+        Self { delays: HashMap::new(), positions: HashMap::new(), last_look: Instant::now() }
+    }
+
+    pub(super) fn look(&mut self, site: &Site, clock: &Clock, timeout: Duration) -> Vec<Stop> {
         site.interrupt_followers();
-        let before = std::mem::take(&mut self.0);
+        let (before, mut verdicts) = (std::mem::take(&mut self.delays), Vec::new());
         for (id, log) in &site.logs {
             for (delay, progress) in delays(site, *id, log) {
                 let ticks =
@@ -46,13 +54,26 @@ impl Watchdog {
                 if delay == Delay::Signal && clock.is_overdue(ticks * SIGNAL_PATIENCE) {
                     site.interrupt(*id, 0);
                 }
-                if let Some(verdict) = clock.is_overdue(ticks).then(|| verdict(log, delay, timeout)).flatten() {
-                    return Err(verdict);
+                match clock.is_overdue(ticks).then(|| verdict(*id, log, delay, timeout)).flatten() {
+                    Some(verdict) => verdicts.push(verdict),
+                    None => drop(self.delays.insert((*id, delay), (progress, ticks))),
                 }
-                self.0.insert((*id, delay), (progress, ticks));
             }
         }
-        Ok(())
+        let now = Instant::now();
+        let position = |(id, log): (&LogId, &Log)| (*id, self.standing(*id, log));
+        (self.positions, self.last_look) = (site.logs.iter().map(position).collect(), now);
+        verdicts
+    }
+
+    fn standing(&self, id: LogId, log: &Log) -> (u64, Instant) {
+        let position = log.page.side.position();
+        self.positions.get(&id).copied().filter(|(seen, _)| *seen == position).unwrap_or((position, self.last_look))
+    }
+
+    /// The longest that can have passed since the leader of this log ended its last record.
+    pub(super) fn longest_stretch(&self, id: LogId, log: &Log) -> Duration {
+        self.standing(id, log).1.elapsed()
     }
 }
 
@@ -85,12 +106,16 @@ fn delays(site: &Site, id: LogId, log: &Log) -> Vec<(Delay, u64)> {
     delays
 }
 
-fn verdict(log: &Log, delay: Delay, timeout: Duration) -> Option<Stop> {
+fn verdict(id: LogId, log: &Log, delay: Delay, timeout: Duration) -> Option<Stop> {
     Some(match delay {
         Delay::Signal => return None,
-        Delay::Follower(place) => diagnosis::late_follower(log, place, timeout).into(),
-        Delay::Leader(place) => diagnosis::late_leader(log, place, timeout).into(),
-        Delay::Spinning => diagnosis::spinning(log, timeout).into(),
+        Delay::Follower(place) => {
+            Stop::diverged(diagnosis::late_follower(log, place, timeout), id, place, Ground::Alone)
+        }
+        Delay::Leader(place) => {
+            Stop::diverged(diagnosis::late_leader(log, place, timeout), id, place, Ground::LateLeader)
+        }
+        Delay::Spinning => Stop::diverged(diagnosis::spinning(log, timeout), id, 0, Ground::Spinning),
         Delay::Loading => Error::new(
             ErrorKind::Unmonitorable,
             format_args!("the shim did not start in process {} within {timeout:?}", log.pid),

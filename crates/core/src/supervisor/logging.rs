@@ -1,0 +1,75 @@
+//! The log of what mvx itself does, through `tracing`. It goes to a file of its own, never among the program's output.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+
+use tracing::level_filters::LevelFilter;
+use tracing::{debug, error, info, warn};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::{Layer, fmt};
+
+use crate::error::Doing;
+use crate::job::{Event, Finish, LogFormat, LogLevel, Logging};
+use crate::report::{Divergence, Report};
+use crate::{Error, ErrorKind};
+
+pub fn open(logging: &Logging) -> Result<(), Error> {
+    let Some(path) = &logging.file else { return Ok(()) };
+    let file = File::options().append(true).create(true).mode(0o600).open(path).map_err(|error| {
+        Error::new(ErrorKind::Options, format_args!("cannot write the log {}: {error}", path.display()))
+    })?;
+    let level = match logging.level {
+        LogLevel::Error => LevelFilter::ERROR,
+        LogLevel::Warn => LevelFilter::WARN,
+        LogLevel::Info => LevelFilter::INFO,
+        LogLevel::Debug => LevelFilter::DEBUG,
+    };
+    let lines = fmt::layer().with_writer(file).with_ansi(false).with_target(false).log_internal_errors(false);
+    let lines = match logging.format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own)).doing("start the log")
+}
+
+/// The word by which the report's JSON knows `value`.
+pub fn word(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|word| Some(word.as_str()?.to_owned())).unwrap_or_default()
+}
+
+pub fn start(report: &Report) {
+    let leader = &report.variants[0];
+    info!(program = leader.program, pid = leader.pid, variants = report.variants.len(), "started");
+    report.relaxations.iter().for_each(|relaxation| warn!(relaxation, "checking is relaxed"));
+}
+
+pub fn divergence(divergence: &Divergence) {
+    let Divergence { kind, summary, syscall, pid, tid, response, .. } = divergence;
+    let (kind, action, obstacle) = (word(kind), word(response.action), &response.obstacle);
+    error!(kind, syscall, pid, tid, summary, action, obstacle, "diverged");
+}
+
+pub fn event(event: &Event) {
+    match event {
+        // These are logged as they go into the report.
+        Event::Diverged(_) | Event::Warning(_) => {}
+        Event::Dropped { index, reason } => warn!(variant = index, reason, "dropped a variant"),
+        Event::Unprotected => error!("unprotected: no follower checks the leader any more"),
+        Event::Restarting { delay } => info!(delay_ms = delay.as_millis() as u64, "restarting"),
+        Event::Restarted { pid } => info!(pid, "restarted"),
+        Event::NewLeader { index, pid } => debug!(variant = index, pid, "new leader"),
+    }
+}
+
+pub fn end(outcome: &Result<Finish, Error>) {
+    match outcome {
+        Ok(Finish { status, report }) => {
+            let code = libc::WIFEXITED(*status).then(|| libc::WEXITSTATUS(*status));
+            let signal = libc::WIFSIGNALED(*status).then(|| libc::WTERMSIG(*status));
+            info!(outcome = word(report.outcome), code, signal, unprotected = report.unprotected, "ended");
+        }
+        Err(failure) => error!(reason = failure.to_string(), "failed"),
+    }
+}
