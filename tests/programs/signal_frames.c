@@ -1,5 +1,5 @@
 // test: cc -funwind-tables -lm
-// An unwinder gets through the frame of either kind of handler, and the frame gives the floating-point state back.
+// An unwinder gets through the frame of either kind of handler, and the frame gives all of the state back.
 #include "check.h"
 
 #include <fenv.h>
@@ -27,6 +27,20 @@ static void informed(int signal, siginfo_t *info, void *context) {
 static __attribute__((noinline)) void interrupted(void) {
     wanted = (uintptr_t)__builtin_return_address(0);
     CHECK(!fesetround(FE_UPWARD) && !raise(SIGUSR1) && fegetround() == FE_UPWARD);
+    CHECK(raw_call(SYS_getpid, 0, 0, 0) > 0 && fegetround() == FE_UPWARD);
+}
+
+static void repair(int signal, siginfo_t *info, void *context) { OK(mprotect(info->si_addr, 1, PROT_WRITE)); }
+
+// Stores through the pointer, and returns 1 if what follows the store runs as it would without a fault.
+static int store(volatile char *place) {
+    int result = 1;
+#ifdef __thumb2__
+    __asm__ volatile("cmp %0, %0; ite eq; strbeq %0, [%1]; movne %0, #0" : "+r"(result) : "r"(place) : "cc", "memory");
+#else
+    *place = 1;
+#endif
+    return result;
 }
 
 int main(void) {
@@ -38,4 +52,6 @@ int main(void) {
     handle_info(SIGUSR1, informed, 0);
     interrupted();
     CHECK(found == 2 && is_blocked(SIGRTMAX - 8) && is_blocked(SIGHUP));
+    handle_info(SIGSEGV, repair, 0);
+    CHECK(store(OK(mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))));
 }
