@@ -9,6 +9,8 @@ int main(void) {
         CHECK(!close(mkstemp(file)) && !unlink(file) && !rmdir(mkdtemp(directory)) && !fclose(tmpfile()));
         CHECK(tmpnam(name));
         agree(name, strlen(name));
+        // libc writes a semaphore to its file as it lies in memory, and it is as wide as four pointers.
+        if (NARROWEST == 32) continue;
         sprintf(name, "/names-%d", getpid());
         sem_t *semaphore = sem_open(name, O_CREAT | O_EXCL, 0600, 1);
         CHECK(semaphore != SEM_FAILED && !sem_unlink(name) && !sem_wait(semaphore) && !sem_close(semaphore));

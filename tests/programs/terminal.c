@@ -11,7 +11,9 @@ int main(void) {
     settings.c_lflag &= ~ECHO;
     OK(tcsetattr(slave, TCSANOW, &settings));
     struct winsize *size = guarded(sizeof *size);
-    CHECK(!ioctl(master, TIOCGWINSZ, size) && size->ws_col == 80 && !strcmp(ttyname(slave), ptsname(master)));
+    CHECK(!ioctl(master, TIOCGWINSZ, size) && size->ws_col == 80);
+    const char *name = ttyname(slave);
+    CHECK(!strcmp(name, ptsname(master)));
     RECEIVED(size, sizeof *size);
     put(master, "typo\177ed\n");
     READS(slave, "typed\n");

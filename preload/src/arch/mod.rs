@@ -19,6 +19,12 @@ mod ilp32;
 #[cfg(target_pointer_width = "32")]
 pub use ilp32::*;
 
+/// Where the kernel starts the shim's handler.
+#[cfg(not(target_arch = "x86"))]
+pub use crate::signals::handle as signal_entry;
+#[cfg(target_arch = "x86")]
+pub use i386::mvx_signal_entry as signal_entry;
+
 /// What became of a call that a signal may come before, or interrupt.
 pub enum Attempt {
     Returned(i64),

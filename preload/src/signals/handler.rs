@@ -55,7 +55,7 @@ impl Inbox {
 
 const NUDGE: u64 = u32::from_be_bytes(*b"nudg") as u64;
 
-extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Interrupted) {
+pub extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Interrupted) {
     let (block, info) = (arch::current_block(), &SignalInfo::from_native(*info));
     if RESERVED & bit(signal) != 0 && info.code > 0 {
         raised_by_instruction(block, info, interrupted);
@@ -140,7 +140,7 @@ pub fn install(signal: u32, action: &Action) -> Result<Action, Errno> {
     let for_children = action.flags & u64::from(SA_NOCLDSTOP | SA_NOCLDWAIT);
     // With SA_RESTART the kernel steps back to a call that may be restarted, which shows the handler that it may.
     let shims = Action {
-        handler: handle as *const () as u64,
+        handler: arch::signal_entry as *const () as u64,
         flags: u64::from(SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_RESTORER) | for_children,
         restorer: arch::mvx_signal_return as *const () as u64,
         mask: !0,

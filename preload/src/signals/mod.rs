@@ -12,7 +12,7 @@ pub mod values;
 use linux_raw_sys::general::*;
 
 pub use delivery::{deliver_all, die_of, fault, interrupt, interrupt_call};
-pub use handler::{Inbox, Nudge, take_over};
+pub use handler::{Inbox, Nudge, handle, take_over};
 pub use layout::{Action, SignalInfo, Stack};
 
 pub const fn bit(signal: u32) -> u64 {

@@ -166,6 +166,14 @@ global_asm!(
         call {born}
         jmp 4b
 
+    # qemu-user 7.2 does not align a handler's stack.
+    symbol mvx_signal_entry
+        mov %esp, %ebp
+        and $-16, %esp
+        push %eax; push 12(%ebp); push 8(%ebp); push 4(%ebp)
+        call {handle}
+        mov %ebp, %esp
+        ret
     # A frame holds the x87 state twice. qemu-user 7.2 resets the unit between the two saves, and restores the second.
     symbol mvx_signal_return
         mov {info_context} + {float_state}(%esp), %ecx
@@ -200,6 +208,7 @@ global_asm!(
     magic = const EXTENDED_MAGIC[0],
     sigreturn = const __NR_sigreturn,
     rt_sigreturn = const __NR_rt_sigreturn,
+    handle = sym crate::signals::handle,
     enter = sym ilp32::enter,
     born = sym crate::thread::born,
     options(att_syntax),
@@ -209,6 +218,7 @@ unsafe extern "C" {
     pub fn mvx_program_call(number: u32, arguments: &[u32; 6]) -> u32;
     pub fn mvx_restore();
     pub fn mvx_restore_with_info();
+    pub fn mvx_signal_entry();
     fn mvx_system();
     pub fn mvx_system_return();
 }

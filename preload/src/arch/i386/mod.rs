@@ -6,7 +6,7 @@ mod frame;
 mod patch;
 mod registers;
 
-pub use entry::{RSEQ_SIGNATURE, adopt, arm_backstop, current_block, thread_pointer};
+pub use entry::{RSEQ_SIGNATURE, adopt, arm_backstop, current_block, mvx_signal_entry, thread_pointer};
 pub(super) use entry::{mvx_program_call, serve_private_call};
 pub use frame::{pop_signal_frame, push_signal_frame};
 pub use patch::tail_callee;
