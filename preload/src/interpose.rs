@@ -4,7 +4,7 @@
 pub mod locks;
 
 use core::ffi::{CStr, c_int};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::Memory;
@@ -21,21 +21,22 @@ unsafe extern "C" {
     static mut __libc_stack_end: usize;
 }
 
-/// libc's own definition of a function.
-pub struct Real(&'static CStr, AtomicU64);
+/// libc's own definition of a function. For ARM, LLVM 22 miscompiles a tail call through half of a 64-bit atomic.
+pub struct Real(&'static CStr, AtomicUsize);
 
 impl Real {
     /// `name` ends with a NUL.
     pub const fn named(name: &'static str) -> Self {
         match CStr::from_bytes_with_nul(name.as_bytes()) {
-            Ok(name) => Self(name, AtomicU64::new(0)),
+            Ok(name) => Self(name, AtomicUsize::new(0)),
             Err(_) => panic!("the name lacks its NUL"),
         }
     }
 
     fn find(&self) {
         let address = libraries::next_definition(self.0);
-        self.1.store(address.unwrap_or_else(|| control::fail(format_args!("libc lacks {:?}", self.0))), Relaxed);
+        let address = address.unwrap_or_else(|| control::fail(format_args!("libc lacks {:?}", self.0)));
+        self.1.store(address as usize, Relaxed);
     }
 
     /// # Safety
@@ -44,9 +45,9 @@ impl Real {
     pub unsafe fn call(&self, [a, b, c, d]: [usize; 4]) -> c_int {
         // SAFETY: the caller's promise; start-up has found the function before any of the program's code ran.
         unsafe {
-            core::mem::transmute::<usize, extern "C" fn(usize, usize, usize, usize) -> c_int>(
-                self.1.load(Relaxed) as usize
-            )(a, b, c, d)
+            core::mem::transmute::<usize, extern "C" fn(usize, usize, usize, usize) -> c_int>(self.1.load(Relaxed))(
+                a, b, c, d,
+            )
         }
     }
 }
@@ -54,6 +55,9 @@ impl Real {
 static START_MAIN: Real = Real::named("__libc_start_main\0");
 /// Where the main thread's stack is to end, or 0 to leave it alone.
 static STACK_TOP: AtomicU64 = AtomicU64::new(0);
+
+/// Whether the constructors of the libraries that the program was linked with have run.
+pub static LIBRARIES_HAVE_STARTED: AtomicBool = AtomicBool::new(false);
 
 pub fn find_real_functions() {
     START_MAIN.find();
@@ -85,6 +89,7 @@ extern "C" fn __libc_start_main(
     c: usize,
     stack_end: usize,
 ) -> ! {
+    LIBRARIES_HAVE_STARTED.store(true, Relaxed);
     let mut main = Main { main, count, arguments, rest: [a, b, c], stack_end };
     let mut top = STACK_TOP.load(Relaxed);
     if top == 0 {
@@ -138,8 +143,7 @@ fn copy_vectors(top: &mut u64, lists: [u64; 2]) -> (usize, usize) {
 extern "C" fn run_main(main: usize) -> ! {
     type StartMain = extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> !;
     // SAFETY: `main` points to a `Main` in a frame that never returns, and the function is libc's of this type.
-    let (Main { main, count, arguments, rest: [a, b, c], stack_end }, start) = unsafe {
-        (*(main as *const Main), core::mem::transmute::<usize, StartMain>(START_MAIN.1.load(Relaxed) as usize))
-    };
+    let (Main { main, count, arguments, rest: [a, b, c], stack_end }, start) =
+        unsafe { (*(main as *const Main), core::mem::transmute::<usize, StartMain>(START_MAIN.1.load(Relaxed))) };
     start(main, count, arguments, a, b, c, stack_end)
 }

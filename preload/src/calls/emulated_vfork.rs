@@ -44,7 +44,9 @@ impl Loan {
         drop(writing);
         while sys::read(&reading, &mut [0]) == Err(Errno(EINTR)) {}
         let length = ProgramMemory.get::<usize>(self.shared.address).unwrap_or(0).min(WINDOW);
-        let _ = ProgramMemory.write(self.stack, ProgramMemory.view(self.shared.address + LENGTH_SIZE as u64, length));
+        let words = ProgramMemory.view(self.shared.address + LENGTH_SIZE as u64, length).chunks(LENGTH_SIZE);
+        // Piece by piece, since what lies above the stack may be read-only.
+        let _ = (self.stack..).step_by(LENGTH_SIZE).zip(words).try_for_each(|(at, word)| ProgramMemory.write(at, word));
     }
 }
 

@@ -5,14 +5,15 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use linux_raw_sys::errno::EINVAL;
-use linux_raw_sys::general::{GRND_NONBLOCK, MADV_FREE, SIGILL};
+use linux_raw_sys::errno::{EINVAL, ENOENT};
+use linux_raw_sys::general::{FUTEX_WAKE_PRIVATE, GRND_NONBLOCK, MADV_FREE, SIGILL};
 use mvx_abi::generated::numbers;
 use mvx_abi::table::kinds::{Kind, PATH_MAX};
 use mvx_abi::table::positions;
 use mvx_abi::{Arch, Call, Class};
 
 use super::own_files::{is_in_libc, path_at};
+use crate::interpose::LIBRARIES_HAVE_STARTED;
 use crate::signals::state;
 use crate::sys::{self, raw};
 use crate::thread::Thread;
@@ -38,13 +39,30 @@ pub fn run_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
             thread.signals.is_probing = true;
             Some(raw(state::action(thread, call)))
         }
+        // Others, such as nettle, read this file in a constructor. Without it they keep to their plain code.
+        numbers::openat if call.spec.class == Class::Input && !LIBRARIES_HAVE_STARTED.load(Relaxed) => {
+            (path_at(second) == b"/proc/cpuinfo").then_some(sys::error(ENOENT))
+        }
         // malloc's key against double frees, which is as long as a pointer.
         numbers::getrandom if third as u32 == GRND_NONBLOCK && is_in_libc(first) => {
             (second == size_of::<usize>() as u64).then(|| sys::forward(call))
         }
+        // `pthread_once` ends so, and libraries use it on some architectures only. Nobody is there to wake.
+        numbers::futex if second as u32 == FUTEX_WAKE_PRIVATE && thread.process.is_serial() => {
+            (thread.process.live_threads.load(Relaxed) == 1).then(|| sys::forward(call))
+        }
         // As on an older kernel. redis on AArch64 would otherwise fork, to look for a kernel's bug in this advice.
         numbers::madvise if third as u32 == MADV_FREE => Some(sys::error(EINVAL)),
         _ => None,
+    }
+}
+
+/// "Copy all" is the largest count that a variant can name. The call may copy less than asked, so every variant asks
+/// for no more than a 32-bit `cp` does. That count is the one that is compared and run.
+#[inline]
+pub fn limit_count(call: &mut Call) {
+    if call.spec.number == numbers::copy_file_range {
+        call.arguments[4] = call.arguments[4].min(1 << 30);
     }
 }
 

@@ -43,10 +43,11 @@ pub fn run(thread: &mut Thread, call: &mut Call) -> Option<i64> {
     if let Some(result) = own_files::run_locally(thread, call) {
         return Some(result);
     }
-    if mixed::is_on()
-        && let Some(result) = mixed::run_locally(thread, call)
-    {
-        return Some(result);
+    if mixed::is_on() {
+        mixed::limit_count(call);
+        if let Some(result) = mixed::run_locally(thread, call) {
+            return Some(result);
+        }
     }
     if call.spec.handler == Handler::SignalReturn {
         state::end_handler(thread, call);
