@@ -3,8 +3,11 @@
 use std::env;
 
 fn main() {
-    // First among all constructors, and with no symbol left to resolve from inside a call.
-    for argument in ["-Wl,-z,initfirst", "-Wl,-z,now", "-Wl,-Bsymbolic", "-Wl,-z,noexecstack", "-Wl,-z,nodelete"] {
+    // First among all constructors, and with no symbol left to resolve from inside a call. The start files would
+    // add a destructor, which runs as the program and so cannot reach the shim's memory.
+    for argument in
+        ["-Wl,-z,initfirst", "-Wl,-z,now", "-Wl,-Bsymbolic", "-Wl,-z,noexecstack", "-Wl,-z,nodelete", "-nostartfiles"]
+    {
         println!("cargo::rustc-cdylib-link-arg={argument}");
     }
     println!("cargo::rustc-link-lib=c");

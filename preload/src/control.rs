@@ -87,14 +87,18 @@ pub fn tell(ask: Ask, log: u32, values: [u64; 3]) {
 
 /// Waits for the core's answer. Its error, if any, is the one for the program.
 pub fn ask(ask: Ask, log: u32, values: [u64; 3], attached: Option<&Fd>) -> Result<Answer, Errno> {
+    ask_about(ask, log, values, &[], attached.map(Fd::number))
+}
+
+pub fn ask_about(ask: Ask, log: u32, values: [u64; 3], text: &[u8], attached: Option<i32>) -> Result<Answer, Errno> {
     with_spare_descriptors(|| {
         let mut pair = [0i32; 2];
         let kind = SOCK_SEQPACKET | O_CLOEXEC;
         // SAFETY: the kernel fills the pair.
         unsafe { sys::call(numbers::socketpair, [AF_UNIX.into(), kind.into(), 0, address_of_mut(&mut pair)]) }?;
         let [line, far_end] = pair.map(Fd);
-        let descriptors = [far_end.number(), attached.map_or(-1, Fd::number)];
-        send(ask, log, values, &[], &descriptors[..1 + usize::from(attached.is_some())])?;
+        let descriptors = [far_end.number(), attached.unwrap_or(-1)];
+        send(ask, log, values, text, &descriptors[..1 + usize::from(attached.is_some())])?;
         drop(far_end);
         receive(line)
     })

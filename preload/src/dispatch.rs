@@ -6,6 +6,7 @@ use mvx_ring::pages::Checking;
 
 use crate::arch::Entry;
 use crate::calls::lock_order;
+use crate::guard::arena;
 use crate::memory::ProgramMemory;
 use crate::thread::Thread;
 use crate::{calls, signals};
@@ -18,7 +19,7 @@ pub fn handle(thread: &mut Thread) {
         Entry::Call if number == lock_order::NUMBER && !thread.process.is_serial() => {
             return lock_order::exchange(thread, arguments);
         }
-        Entry::Call => Call::classify(&ProgramMemory, number, arguments, &mut spare),
+        Entry::Call => Call::classify(&arena::OutsideShim, number, arguments, &mut spare),
         Entry::ForeignCall => Call::event(Call::UNKNOWN, number.into()),
         Entry::Interrupt if thread.block.ticker.has_diverted() => return thread.serve_tick(),
         Entry::Interrupt => return signals::interrupt(thread),
@@ -30,6 +31,7 @@ pub fn handle(thread: &mut Thread) {
             *argument = if position < call.spec.arguments.len() { *argument } else { 0 };
         }
     }
+    arena::spoil_pointers(&mut call, thread.scratch.spare());
     match calls::run(thread, &mut call).map(|result| spare.complete(&ProgramMemory, result)) {
         None => {}
         Some(result) if thread.is_checked => thread.finish(Some(result)),

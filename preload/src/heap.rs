@@ -43,7 +43,8 @@ unsafe impl GlobalAlloc for Pages {
             |used: usize| Some(used.next_multiple_of(layout.align()) + layout.size()).filter(|end| *end < POOL_SIZE);
         match POOL_USED.try_update(Relaxed, Relaxed, end) {
             Ok(used) => pool().wrapping_add(used.next_multiple_of(layout.align())),
-            Err(_) => sys::allocate(layout.size()).unwrap_or(0) as *mut u8,
+            Err(_) => sys::Mapping::anonymous(layout.size()).map_or(0, |it| core::mem::ManuallyDrop::new(it).address)
+                as *mut u8,
         }
     }
 

@@ -3,14 +3,15 @@
 
 pub mod locks;
 
-use core::ffi::{CStr, c_int};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use core::ffi::CStr;
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::Memory;
 use mvx_abi::generated::numbers;
 
 use crate::control::{self, OrFail};
+use crate::guard::keys::{Open, opened};
 use crate::memory::ProgramMemory;
 use crate::space::{STACK_ROOM, whole_pages};
 use crate::start::environment::{pointers, text};
@@ -21,38 +22,26 @@ unsafe extern "C" {
     static mut __libc_stack_end: usize;
 }
 
-/// libc's own definition of a function. For ARM, LLVM 22 miscompiles a tail call through half of a 64-bit atomic.
-pub struct Real(&'static CStr, AtomicUsize);
-
-impl Real {
-    /// `name` ends with a NUL.
-    pub const fn named(name: &'static str) -> Self {
-        match CStr::from_bytes_with_nul(name.as_bytes()) {
-            Ok(name) => Self(name, AtomicUsize::new(0)),
-            Err(_) => panic!("the name lacks its NUL"),
-        }
-    }
-
-    fn find(&self) {
-        let address = libraries::next_definition(self.0);
-        let address = address.unwrap_or_else(|| control::fail(format_args!("libc lacks {:?}", self.0)));
-        self.1.store(address as usize, Relaxed);
-    }
-
-    /// # Safety
-    /// The function takes no more than these arguments, all integers or pointers, and they are valid for it.
-    #[inline]
-    pub unsafe fn call(&self, [a, b, c, d]: [usize; 4]) -> c_int {
-        // SAFETY: the caller's promise; start-up has found the function before any of the program's code ran.
-        unsafe {
-            core::mem::transmute::<usize, extern "C" fn(usize, usize, usize, usize) -> c_int>(self.1.load(Relaxed))(
-                a, b, c, d,
-            )
-        }
-    }
+/// What these functions use without opening the protection key. A program that changes it only misleads itself.
+pub struct Outside {
+    /// libc's own definitions of the lock functions. For ARM, LLVM 22 miscompiles a tail call through a 64-bit atomic.
+    real_locks: [AtomicUsize; locks::COUNT],
+    mode: AtomicU8,
+    /// Locks taken since the last checked call, by the one serial thread that runs.
+    pub locks_taken: AtomicU32,
 }
 
-static START_MAIN: Real = Real::named("__libc_start_main\0");
+pub static OPEN: Open<Outside> = Open(Outside {
+    real_locks: [const { AtomicUsize::new(0) }; _],
+    mode: AtomicU8::new(0),
+    locks_taken: AtomicU32::new(0),
+});
+
+fn find_real(name: &CStr) -> usize {
+    libraries::next_definition(name).unwrap_or_else(|| control::fail(format_args!("libc lacks {name:?}"))) as usize
+}
+
+static START_MAIN: AtomicUsize = AtomicUsize::new(0);
 /// Where the main thread's stack is to end, or 0 to leave it alone.
 static STACK_TOP: AtomicU64 = AtomicU64::new(0);
 
@@ -60,7 +49,7 @@ static STACK_TOP: AtomicU64 = AtomicU64::new(0);
 pub static LIBRARIES_HAVE_STARTED: AtomicBool = AtomicBool::new(false);
 
 pub fn find_real_functions() {
-    START_MAIN.find();
+    START_MAIN.store(find_real(c"__libc_start_main"), Relaxed);
     locks::prepare();
 }
 
@@ -89,19 +78,25 @@ extern "C" fn __libc_start_main(
     c: usize,
     stack_end: usize,
 ) -> ! {
-    LIBRARIES_HAVE_STARTED.store(true, Relaxed);
+    opened(|| LIBRARIES_HAVE_STARTED.store(true, Relaxed));
     let mut main = Main { main, count, arguments, rest: [a, b, c], stack_end };
-    let mut top = STACK_TOP.load(Relaxed);
-    if top == 0 {
-        run_main(&raw const main as usize);
+    match opened(|| make_stack(&mut main)) {
+        None => run_main(&raw const main as usize),
+        // SAFETY: the stack is new.
+        Some(top) => unsafe { arch::call_on_stack(top, run_main, &raw const main as usize) },
     }
+}
+
+/// Returns its top.
+fn make_stack(main: &mut Main) -> Option<u64> {
+    let mut top = Some(STACK_TOP.load(Relaxed)).filter(|top| *top != 0)?;
     let size = whole_pages(sys::limit(RLIMIT_STACK)[0]).min(STACK_ROOM / 2);
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED_NOREPLACE;
     // SAFETY: the mapping replaces nothing, and no other thread uses libc's two variables before `main`.
     unsafe {
         sys::call(numbers::mmap, [top - size, size, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0])
             .or_fail("map the stack");
-        (main.arguments, environ) = copy_vectors(&mut top, [arguments as u64, environ as u64]);
+        (main.arguments, environ) = copy_vectors(&mut top, [main.arguments as u64, environ as u64]);
         main.stack_end = top as usize;
         // The loader has made this one read-only.
         let page = &raw const __libc_stack_end as u64 & !(sys::page_size() - 1);
@@ -113,8 +108,8 @@ extern "C" fn __libc_start_main(
         if !was_writable {
             protect(PROT_READ);
         }
-        arch::call_on_stack(top, run_main, &raw const main as usize)
     }
+    Some(top)
 }
 
 /// Lays `argv`, `envp` and their strings out below `top` as the kernel does, and lowers it.
@@ -143,7 +138,8 @@ fn copy_vectors(top: &mut u64, lists: [u64; 2]) -> (usize, usize) {
 extern "C" fn run_main(main: usize) -> ! {
     type StartMain = extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> !;
     // SAFETY: `main` points to a `Main` in a frame that never returns, and the function is libc's of this type.
-    let (Main { main, count, arguments, rest: [a, b, c], stack_end }, start) =
-        unsafe { (*(main as *const Main), core::mem::transmute::<usize, StartMain>(START_MAIN.1.load(Relaxed))) };
+    let (Main { main, count, arguments, rest: [a, b, c], stack_end }, start) = unsafe {
+        (*(main as *const Main), core::mem::transmute::<usize, StartMain>(opened(|| START_MAIN.load(Relaxed))))
+    };
     start(main, count, arguments, a, b, c, stack_end)
 }

@@ -12,6 +12,8 @@ mod channel;
 mod control;
 mod dispatch;
 mod exchange;
+mod extent;
+mod guard;
 mod heap;
 mod intercept;
 mod interpose;

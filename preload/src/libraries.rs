@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 
 use elf::ElfBytes;
-use elf::abi::{PF_X, PT_GNU_EH_FRAME, PT_LOAD};
+use elf::abi::{PF_X, PT_GNU_EH_FRAME, PT_GNU_RELRO, PT_LOAD};
 use elf::endian::NativeEndian;
 use elf::file::{Class, FileHeader, parse_ident};
 use elf::segment::{ProgramHeader, SegmentTable};
@@ -13,6 +13,7 @@ use linux_raw_sys::general::{AT_FDCWD, O_RDONLY};
 use mvx_abi::canonical::Memory;
 
 use crate::memory::ProgramMemory;
+use crate::space::whole_pages;
 use crate::sys::{self, Errno, Fd, Mapping};
 
 const CLASS: Class = if usize::BITS == 64 { Class::ELF64 } else { Class::ELF32 };
@@ -26,6 +27,9 @@ struct Loaded {
     header_count: u16,
 }
 
+/// Larger than any `pthread_attr_t`.
+type Attributes = [usize; 16];
+
 unsafe extern "C" {
     fn dl_iterate_phdr(
         visit: extern "C" fn(&Loaded, usize, &mut &mut dyn FnMut(Library)) -> c_int,
@@ -34,17 +38,23 @@ unsafe extern "C" {
     fn dlsym(handle: isize, name: *const c_char) -> usize;
     fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
     safe fn pthread_self() -> usize;
+    fn pthread_getattr_default_np(attributes: &mut Attributes) -> c_int;
+    fn pthread_setattr_default_np(attributes: &Attributes) -> c_int;
+    fn pthread_attr_getstacksize(attributes: &Attributes, size: &mut usize) -> c_int;
+    fn pthread_attr_setstacksize(attributes: &mut Attributes, size: usize) -> c_int;
     static __ehdr_start: u8;
 }
 
 pub struct Library {
-    /// Empty for the program, and for a library that is loaded later.
+    /// Empty for a program that the kernel has mapped, and for a library that is loaded later.
     pub path: &'static CStr,
     /// The loader's descriptor, for a library that is loaded later.
     file: Option<i32>,
     pub base: u64,
     pub extent: Range<u64>,
     pub code: Range<u64>,
+    /// The whole pages that stay writable once it is relocated.
+    pub statics: Range<u64>,
     /// Its `.eh_frame_hdr`, which lists every function.
     #[allow(dead_code, reason = "only some architectures need it")]
     pub function_index: &'static [u8],
@@ -63,7 +73,9 @@ impl Library {
         let code = segments(PT_LOAD).find(|segment| segment.p_flags & PF_X != 0).map_or(0..0, range);
         let index = segments(PT_GNU_EH_FRAME).next().map_or(0..0, range);
         let function_index = ProgramMemory.view(index.start, (index.end - index.start) as usize);
-        Self { path, file: None, base, extent, code, function_index }
+        let fixed = segments(PT_GNU_RELRO).next().map_or(extent.end, |segment| range(segment).end);
+        let statics = whole_pages(fixed)..whole_pages(extent.end);
+        Self { path, file: None, base, extent, code, statics, function_index }
     }
 
     /// `None` for any other file that the loader maps, such as its cache.
@@ -103,8 +115,14 @@ pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|byte| *byte == b'/').next().unwrap_or(path)
 }
 
-/// Uses libc, so only for start-up.
-pub fn each(mut visit: impl FnMut(Library)) {
+/// The program first. Uses libc, so only for start-up.
+pub fn all() -> alloc::vec::Vec<Library> {
+    let mut all = alloc::vec::Vec::new();
+    each(|library| all.push(library));
+    all
+}
+
+fn each(mut visit: impl FnMut(Library)) {
     extern "C" fn one(loaded: &Loaded, _: usize, visit: &mut &mut dyn FnMut(Library)) -> c_int {
         // SAFETY: the loader names a library that it has mapped, and never unmaps one of start-up.
         let path = unsafe { CStr::from_ptr(loaded.path) };
@@ -137,6 +155,21 @@ pub fn next_definition(name: &CStr) -> Option<u64> {
 pub fn address_of_own_tid() -> Option<u64> {
     let [_bits, _count, offset]: [u32; 3] = ProgramMemory.get(next_definition(c"_thread_db_pthread_tid")?).ok()?;
     Some(pthread_self() as u64 + u64::from(offset))
+}
+
+/// The size of a new thread's stack, which libc has taken from `RLIMIT_STACK`; and sets it to `wanted`. Uses libc, so
+/// only for start-up.
+pub fn thread_stack_size(wanted: Option<usize>) -> usize {
+    let (mut attributes, mut size) = (Attributes::default(), 0);
+    // SAFETY: libc fills in the attributes before it reads them. The default ones own no memory.
+    unsafe {
+        pthread_getattr_default_np(&mut attributes);
+        pthread_attr_getstacksize(&attributes, &mut size);
+        if wanted.is_some_and(|wanted| pthread_attr_setstacksize(&mut attributes, wanted) == 0) {
+            pthread_setattr_default_np(&attributes);
+        }
+    }
+    size
 }
 
 /// Where the ELF file `image` defines `name`, from its base.

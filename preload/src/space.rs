@@ -11,6 +11,7 @@ use mvx_abi::generated::numbers;
 
 use crate::arch::DATA_REGION;
 use crate::calls::FileId;
+use crate::guard::arena;
 use crate::lock::Lock;
 use crate::sys::{self, Errno};
 
@@ -90,6 +91,10 @@ impl Space {
         self.gaps.push(base + HEAP_ROOM..self.band.end);
     }
 
+    pub fn is_in_band(&self, address: u64) -> bool {
+        (self.band.start..self.band.end + STACK_ROOM).contains(&address) && !self.band.is_empty()
+    }
+
     /// `brk`.
     pub fn set_break(&mut self, wanted: u64) -> u64 {
         if self.band.is_empty() {
@@ -131,6 +136,10 @@ impl Space {
 
     /// `mmap`.
     pub fn map(&mut self, [hint, length, protection, flags, file, offset]: [u64; 6]) -> Result<u64, Errno> {
+        if flags as u32 & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 {
+            arena::keep_out(hint, length)?;
+        }
+        let hint = if arena::keep_out(hint, length).is_ok() { hint } else { 0 };
         let map = |address, extra: u32| {
             sys::for_program(numbers::mmap, [address, length, protection, flags | u64::from(extra), file, offset])
         };
@@ -149,6 +158,7 @@ impl Space {
 
     /// `munmap`.
     pub fn unmap(&mut self, address: u64, length: u64) -> Result<u64, Errno> {
+        arena::keep_out(address, length)?;
         sys::for_program(numbers::munmap, [address, length])?;
         self.vacate(address, length);
         Ok(0)
@@ -158,6 +168,10 @@ impl Space {
     pub fn remap(&mut self, [old, old_length, length, flags, wanted, _]: [u64; 6]) -> Result<u64, Errno> {
         let remap = |flags: u64, to| sys::for_program(numbers::mremap, [old, old_length, length, flags, to]);
         let (may_move, fixed) = (u64::from(MREMAP_MAYMOVE), u64::from(MREMAP_FIXED));
+        arena::keep_out(old, old_length)?;
+        if flags & fixed != 0 {
+            arena::keep_out(wanted, length)?;
+        }
         let is_ours = self.band.contains(&old) && flags == may_move && old_length != 0;
         let grown = pages(old, old_length).end..pages(old, length).end;
         let address = if !is_ours || grown.is_empty() {

@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 use linux_raw_sys::errno::EPROTO;
+use linux_raw_sys::general::RLIMIT_STACK;
 use linux_raw_sys::prctl::{PR_GET_TID_ADDRESS, PR_SET_NAME};
 use mvx_abi::canonical::Memory;
 use mvx_abi::control::{Ask, BUILD, Layout, Settings};
@@ -20,6 +21,7 @@ use crate::calls::{self, Carried};
 use crate::channel::{self, Channel};
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
+use crate::guard::{arena, keys, territory};
 use crate::memory::ProgramMemory;
 use crate::process::Process;
 use crate::signals::{self, Action, IGNORE, RESERVED};
@@ -46,20 +48,30 @@ struct Identity {
     data_base: u64,
     random: [u8; 16],
     ids: [u64; 4],
+    stack_limit: u64,
+    thread_stack_size: u64,
     arch: u32,
     is_mixed: u32,
 }
 
+/// What libc gives a thread if the stack has no limit.
+const UNLIMITED_THREAD_STACK: u64 = 2 << 20;
+
 const IDS: [Auxiliary; 4] = [Auxiliary::Uid, Auxiliary::EffectiveUid, Auxiliary::Gid, Auxiliary::EffectiveGid];
 
 extern "C" fn start(_: i32, arguments: usize, environment: usize) {
-    let first_mask = sys::set_mask(!RESERVED);
     let vectors = Vectors::new(arguments as u64, environment as u64);
     vectors.get(Auxiliary::PageSize).inspect(|size| sys::PAGE_SIZE.store(*size as u32, Relaxed));
     let Some(inherited) = Inherited::take(&vectors) else {
-        sys::set_mask(first_mask);
         crate::standalone::hand_over(arguments as u64, environment as u64)
     };
+    // Until this is done, the variant's filter takes only the loader's calls.
+    if inherited.arena != 0 {
+        arch::move_calls_to(inherited.arena).or_fail("map the page of calls");
+        arena::begin(inherited.arena);
+        keys::allocate();
+    }
+    let first_mask = sys::set_mask(!RESERVED);
     FIRST_SOCKET.store(inherited.control, Relaxed);
     let carried = inherited.unpack().or_fail("read what the last program left");
     let thread = join(inherited.control, carried.as_ref()).or_fail("join the run");
@@ -70,10 +82,17 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     }
     let (mask, ignored) = carried.map_or((first_mask, ignored), |carried| (carried.mask, ignored | carried.ignored));
 
+    let loaded = libraries::all();
+    loaded.first().inspect(|program| territory::note_program(program.extent.clone()));
+    thread.block.tid.store(0, Relaxed);
+    if let Some(next) = territory::seek_place(thread, carried.map_or_else(Default::default, |carried| carried.search)) {
+        calls::start_again(thread, [arguments as u64, environment as u64], next).or_fail("move a follower's program");
+    }
     take_over_from_libc(thread).or_fail("find libc's thread");
     interpose::find_real_functions();
-    intercept::at_start(&vectors).or_fail("patch the program's calls");
-    let identity = share_identity(thread, &vectors, mask, ignored);
+    let statics = intercept::at_start(thread, &vectors, loaded).or_fail("patch the program's calls");
+    inherited.end.and_then(|end| vectors.tidy(end));
+    let identity = share_identity(thread, &vectors, (mask, ignored), carried.as_ref());
     crate::standalone::claim_service_variables(environment as u64, identity.pid as u32);
     let settings = thread.process.settings;
     if settings.hides_loader_variables != 0 {
@@ -92,6 +111,9 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     if thread.leads {
         sys::set_mask(mask & !RESERVED);
     }
+    // Another architecture has no such instruction to match it.
+    arch::trap_counter(identity.is_mixed == 0);
+    keys::close(statics);
 }
 
 fn join(control: i32, carried: Option<&Carried>) -> Result<&'static mut Thread, Errno> {
@@ -136,7 +158,19 @@ fn take_over_from_libc(thread: &mut Thread) -> Result<(), Errno> {
     Ok(())
 }
 
-fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u64) -> Identity {
+fn share_identity(
+    thread: &mut Thread,
+    vectors: &Vectors,
+    (mask, ignored): (u64, u64),
+    carried: Option<&Carried>,
+) -> Identity {
+    let (stack_limit, thread_stack_size) = match carried.filter(|_| thread.process.settings.band[1] != 0) {
+        Some(carried) => (
+            carried.stack_limit,
+            if carried.stack_limit == u64::MAX { UNLIMITED_THREAD_STACK } else { carried.stack_limit },
+        ),
+        None => (sys::limit(RLIMIT_STACK)[0], libraries::thread_stack_size(None) as u64),
+    };
     let random = vectors.get(Auxiliary::Random).unwrap_or(0);
     let own = Identity {
         pid: sys::real_pid().into(),
@@ -145,11 +179,12 @@ fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u6
         data_base: space::choose_base(vectors.arguments()),
         random: ProgramMemory.get(random).unwrap_or_default(),
         ids: IDS.map(|id| vectors.get(id).unwrap_or(0)),
+        stack_limit,
+        thread_stack_size,
         arch: Arch::NATIVE as u32,
         is_mixed: thread.process.settings.is_mixed,
     };
     let call = Call::event(Call::START, 0);
-    thread.block.tid.store(0, Relaxed);
     thread.check(&call, Class::Input);
     thread.leave(&call, 0);
     let identity = thread.share(Note::Start, own);
@@ -163,6 +198,11 @@ fn share_identity(thread: &mut Thread, vectors: &Vectors, mask: u64, ignored: u6
     }
     thread.end_record();
 
+    if thread.process.settings.band[1] != 0 {
+        // The limit was raised for the exec alone.
+        sys::set_limit(RLIMIT_STACK, [identity.stack_limit, u64::MAX]).or_fail("restore the stack's limit");
+        libraries::thread_stack_size(Some(identity.thread_stack_size as usize));
+    }
     // libc has taken its canary from these bytes already, so that stays each variant's own.
     let _ = ProgramMemory.put(random, &identity.random);
     IDS.into_iter().zip(identity.ids).for_each(|(id, value)| vectors.set(id, value));

@@ -13,6 +13,7 @@ use mvx_abi::table::{Arguments, to_registers};
 use mvx_abi::{Arch, Call};
 
 use crate::arch::{self, Attempt};
+use crate::guard::{arena, keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Errno(pub u32);
@@ -67,6 +68,10 @@ pub fn forward(call: &Call) -> i64 {
 
 #[inline]
 pub fn attempt(call: &Call, arguments: &Arguments) -> Attempt {
+    if call.spec.is_gated {
+        // The wait at the gate is not the program's, so no signal may end it.
+        return Attempt::Returned(raw(for_program(call.spec.number, *arguments)));
+    }
     // SAFETY: as in `for_program`.
     unsafe { arch::interruptible(call.spec.number.native(), arguments) }
 }
@@ -86,7 +91,8 @@ pub fn page_size() -> u64 {
     PAGE_SIZE.load(Relaxed).into()
 }
 
-/// Zeroed memory that costs nothing until it is touched.
+/// Zeroed memory among the libraries, outside the arena and the key: for code that the program runs.
+#[allow(dead_code, reason = "not every architecture makes code")]
 pub fn allocate(length: usize) -> Result<u64, Errno> {
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     // SAFETY: the kernel chooses a free place.
@@ -101,13 +107,12 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn anonymous(length: usize) -> Result<Self, Errno> {
-        Ok(Self { address: allocate(length)?, length })
+        let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+        Ok(Self { address: arena::map(length, protection(true), flags, -1)?, length })
     }
 
     pub fn of_file(file: &Fd, length: usize, writable: bool) -> Result<Self, Errno> {
-        // SAFETY: the kernel chooses a free place.
-        let address = unsafe { map_shared(0, length, writable, 0, file, 0) }?;
-        Ok(Self { address, length })
+        Ok(Self { address: arena::map(length, protection(writable), MAP_SHARED, file.number())?, length })
     }
 
     /// Maps `length` bytes of `file` from `offset` on over this mapping from `start` on.
@@ -120,27 +125,21 @@ impl Mapping {
         offset: usize,
     ) -> Result<(), Errno> {
         assert!(start + length <= self.length);
+        let (at, flags) = (self.address + start as u64, MAP_SHARED | MAP_FIXED);
         // SAFETY: the range is ours, and not borrowed.
-        unsafe { map_shared(self.address + start as u64, length, writable, MAP_FIXED, file, offset) }.map(drop)
+        unsafe {
+            call(
+                numbers::mmap,
+                [at, length as u64, protection(writable).into(), flags.into(), file.word(), offset as u64],
+            )
+        }?;
+        keys::cover(at, length as u64, protection(writable));
+        Ok(())
     }
 }
 
-unsafe fn map_shared(
-    at: u64,
-    length: usize,
-    writable: bool,
-    flags: u32,
-    file: &Fd,
-    offset: usize,
-) -> Result<u64, Errno> {
-    let protection = if writable { PROT_READ | PROT_WRITE } else { PROT_READ };
-    // SAFETY: the caller vouches for the place.
-    unsafe {
-        call(
-            numbers::mmap,
-            [at, length as u64, protection.into(), (MAP_SHARED | flags).into(), file.word(), offset as u64],
-        )
-    }
+fn protection(writable: bool) -> u32 {
+    if writable { PROT_READ | PROT_WRITE } else { PROT_READ }
 }
 
 impl Drop for Mapping {

@@ -16,6 +16,7 @@ use crate::arch::{self, Context, PAGE_SIZE};
 use crate::calls::{Birth, Loading};
 use crate::channel::{Channel, End, Pages};
 use crate::control::OrFail;
+use crate::guard::keys;
 use crate::process::Process;
 use crate::scratch::{SCRATCH_SIZE, Scratch};
 use crate::signals::{Inbox, ThreadSignals};
@@ -26,6 +27,11 @@ const STACK_SIZE: usize = 128 << 10;
 const SIGNAL_STACK_SIZE: usize = 64 << 10;
 /// From the bottom: a guard, the stack for the shim's signal handler, the shim's stack, the block, and scratch.
 const BLOCK_OFFSET: usize = GUARD_SIZE + SIGNAL_STACK_SIZE + STACK_SIZE - PAGE_SIZE / 2;
+/// The top of the signal stack's room is the porch. Both are outside the protection key: the kernel starts a handler
+/// with the key closed.
+pub const PORCH_SIZE: usize = 64;
+#[allow(dead_code, reason = "only for architectures with protection keys")]
+pub const PORCH_OFFSET: isize = (GUARD_SIZE + SIGNAL_STACK_SIZE - PORCH_SIZE) as isize - BLOCK_OFFSET as isize;
 const SCRATCH_OFFSET: usize = (BLOCK_OFFSET + size_of::<Block>()).next_multiple_of(64);
 
 /// The part that signal handlers and other threads may look at.
@@ -43,7 +49,7 @@ pub struct Block {
     /// Set when a follower's thread is next in the log.
     pub baton: AtomicU32,
     /// Locks taken since the last checked call.
-    pub locks_taken: AtomicU32,
+    pub locks_taken: &'static AtomicU32,
     /// The lock function that a parallel thread of the leader is in, or 0.
     pub lock_operation: AtomicU32,
     /// The address of the state of its innermost `pthread_once`.
@@ -124,6 +130,7 @@ impl Home {
         prepare: impl FnOnce(&mut Thread),
     ) -> Result<Self, Errno> {
         let mapping = Mapping::anonymous(SCRATCH_OFFSET + SCRATCH_SIZE)?;
+        keys::uncover(mapping.address + GUARD_SIZE as u64, SIGNAL_STACK_SIZE as u64);
         let address = mapping.address + BLOCK_OFFSET as u64;
         let channel = own_channel.as_ref().unwrap_or(&process.channel);
         // SAFETY: the mapping is new, the block's place in it is aligned, and nothing else refers to either.
@@ -137,7 +144,7 @@ impl Home {
                 alive: AtomicU32::new(1),
                 tid: AtomicU32::new(0),
                 baton: AtomicU32::new(0),
-                locks_taken: AtomicU32::new(0),
+                locks_taken: &crate::interpose::OPEN.locks_taken,
                 lock_operation: AtomicU32::new(0),
                 once: AtomicUsize::new(0),
                 inbox: Inbox::default(),
@@ -199,7 +206,7 @@ impl Thread {
     pub fn adopt(&mut self) {
         self.real_tid = sys::real_tid();
         arch::adopt(self.block).or_fail("set up a thread");
-        let stack = [self.block.this as usize - (BLOCK_OFFSET - GUARD_SIZE), 0, SIGNAL_STACK_SIZE];
+        let stack = [self.block.this as usize - (BLOCK_OFFSET - GUARD_SIZE), 0, SIGNAL_STACK_SIZE - PORCH_SIZE];
         // SAFETY: the stack is this thread's own, and the kernel only reads its description.
         unsafe { sys::call(numbers::sigaltstack, [sys::address_of(&stack), 0]) }.or_fail("set up a signal stack");
         HAS_STARTED.store(true, Relaxed);

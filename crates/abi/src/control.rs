@@ -80,7 +80,8 @@ pub enum Ask {
     ThreadEnded,
     /// May the leader exec the attached file? Answered with an `Inspection`, and the shim if so.
     Inspect,
-    /// A follower wants the program that its leader ran, and the shim. Answered as for `Inspection::Program`.
+    /// A follower wants the program that its leader ran, and the shim. Answered as for `Inspection::Program`;
+    /// with the loader as its launcher if `values[0]` is 1.
     Program,
     /// A follower wants its copy of the shared file or segment `values[0..2]`; `values[2]` is 1 to make it.
     SharedCopy,
@@ -88,6 +89,22 @@ pub enum Ask {
     SharedFile,
     /// The leader wants the folder `/proc`, which it cannot reach from its root.
     ProcFolder,
+    /// A follower wants the file that the text names below the attached root, opened with the flags `values[0]`.
+    OpenInRoot,
+    /// A follower wants its own `/proc/self/mem`, to redirect a sealed vDSO.
+    OwnMemory,
+    /// A follower makes the gated call `values[0..2]`; or, if `values[2]` is `WITHDRAWN`, no longer does.
+    Consent,
+    /// The core's own news: the gate has stopped the call with the number `values[0]`.
+    Trespass,
+    /// An instruction of a follower's has faulted.
+    Faulted,
+    /// A follower that may lead has its program where it will stay, and needs no more execs to move it.
+    Placed,
+    /// The kernel has put some of a variant's code outside its band.
+    Unplaced,
+    /// The leader makes memory executable that has the same address in every variant.
+    SharedCode,
     /// There is something new in a page that the core waits on.
     Doorbell,
     /// A follower has left its `Evidence`.
@@ -149,6 +166,12 @@ pub enum Layout {
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Settings {
+    /// Where the shim's page of calls is, and its memory after that; or 0.
+    pub arena: u64,
+    /// The start and end of the addresses for this variant's libraries, or 0 where the kernel has its own way.
+    pub band: [u64; 2],
+    /// Those of all such variants together; empty if code is not kept apart.
+    pub all_bands: [u64; 2],
     /// 0 for the leader.
     pub variant: u32,
     pub policy: u32,
@@ -164,6 +187,10 @@ pub struct Settings {
     /// The run's variants are of different architectures. Only the leader is told.
     pub is_mixed: u32,
     pub is_emulated: u32,
+    /// A follower may become the leader, and so has its gate in the place of a sandbox.
+    pub may_lead: u32,
+    /// How many followers the run has.
+    pub followers: u32,
     /// The key of `Digest` frames. Zero, except in a follower behind a link.
     pub digest_key: [u8; 32],
     /// Two bits for each line of the table: the class that the options give it, or 0.

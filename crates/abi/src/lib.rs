@@ -6,6 +6,7 @@ pub mod arch;
 pub mod canonical;
 pub mod control;
 pub mod generated;
+pub mod guard;
 pub mod record;
 pub mod table;
 

@@ -21,9 +21,9 @@ use mvx_ring::pages::{CursorPage, LOG_CAPACITY};
 use crate::os::shared::Feed;
 use crate::os::spawn::Role;
 use crate::program::{self, Program};
-use crate::site::{FIRST_LOG, Happening, Life, LogId, Site};
+use crate::site::{FIRST_LOG, Happening, Life, LogId, Post, Site};
 use crate::supervisor::clock::{Clock, Tick};
-use crate::wire::{self, FromPeer, Launch, Outbox, ToPeer};
+use crate::wire::{self, FromPeer, GuardNews, Launch, Outbox, ToPeer};
 pub use daemon::Daemon;
 pub(crate) use daemon::serve_starter;
 use offer::Offer;
@@ -88,7 +88,7 @@ async fn follow(
     receiver: &mut Receiver,
     offer: Offer,
 ) -> Result<(), String> {
-    if !(1..MAX_VARIANTS).contains(&launch.index) {
+    if launch.followers >= MAX_VARIANTS || !(1..=launch.followers).contains(&launch.index) {
         return Err("it named no follower".into());
     }
     let (offer, program) = offer.first_program(launch)?;
@@ -101,7 +101,18 @@ async fn follow(
     let site = Site::new(settings, vec![(launch.index, Some(program.clone()))]).map_err(|error| error.to_string())?;
     let mut peer = Peer { site, outbox, logs: HashMap::new(), offer, copies: Copies::new(launch.digest_key) };
     let outcome = async {
+        let index = launch.index;
+        let post = Post {
+            index,
+            may_lead: false,
+            program: &program,
+            has_fixed_twin: false,
+            followers: launch.followers,
+            executable: None,
+        };
+        let missing = peer.site.guard(0, &post).map_err(|error| error.to_string())?;
         peer.launch(launch, &program).map_err(|error| format!("cannot run {}: {error}", program.path.display()))?;
+        missing.into_iter().for_each(|lack| outbox.send(FromPeer::Guard(GuardNews::Lacks(lack))));
         peer.run(receiver, launch).await
     };
     let outcome = outcome.await;
@@ -298,7 +309,10 @@ impl Peer<'_> {
             }
             Happening::Warning(text) => self.outbox.send(FromPeer::Warning(text)),
             Happening::Failure { text, .. } => return Err(text),
-            Happening::FromLeader(_) | Happening::Loaded(_) => {}
+            Happening::FromLeader(request) => {
+                GuardNews::of(&request).into_iter().for_each(|news| self.outbox.send(FromPeer::Guard(news)))
+            }
+            Happening::Loaded(_) => {}
         }
         Ok(())
     }

@@ -34,9 +34,8 @@ pub struct Program {
     identity: (u64, u64),
     pub needs_same_stack: bool,
     pub arch: Arch,
-    loader: PathBuf,
-    #[allow(dead_code)]
-    pub is_position_independent: bool,
+    pub loader: PathBuf,
+    is_position_independent: bool,
     /// Set if it runs under an emulator.
     pub sysroot: Option<Rc<Sysroot>>,
 }
@@ -167,6 +166,11 @@ fn has_gnulib_temporary_names(file: &File, size: u64) -> bool {
 impl Program {
     pub fn is(&self, other: &Self) -> bool {
         self.identity == other.identity
+    }
+
+    /// Whether its own code would have one address in two variants, if the other runs `twin`.
+    pub fn is_fixed_with(&self, twin: &Self) -> bool {
+        !self.is_position_independent && self.is(twin)
     }
 
     /// Its path on a host of its own.

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use bytes::Bytes;
+use mvx_abi::control::Ask;
 use mvx_compact::{DigestKey, FileNumber, Gap, Piece};
 use mvx_link::{Connection, Receiver};
 use serde::de::DeserializeOwned;
@@ -13,7 +14,7 @@ use tokio::task::JoinHandle;
 
 use crate::job::Rules;
 use crate::program::Package;
-use crate::site::{LogId, Mishap};
+use crate::site::{LogId, Mishap, Missing, Request};
 
 #[derive(Serialize, Deserialize)]
 pub enum ToPeer {
@@ -62,6 +63,8 @@ pub enum ToPeer {
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     pub index: usize,
+    /// How many the run has.
+    pub followers: usize,
     pub program: PathBuf,
     /// For a foreign program. Only a peer that the supervisor has started obeys it.
     pub sysroot: Option<PathBuf>,
@@ -113,9 +116,29 @@ pub enum FromPeer {
         log: LogId,
         corrupt: bool,
     },
+    Guard(GuardNews),
     Warning(String),
     Failed(String),
     Heartbeat,
+}
+
+/// What a follower's guards have to tell the supervisor.
+#[derive(Serialize, Deserialize)]
+pub enum GuardNews {
+    Lacks(Missing),
+    Consent { log: LogId, values: [u64; 3] },
+    Faulted { log: LogId },
+}
+
+impl GuardNews {
+    pub fn of(&Request { ask, log, values, .. }: &Request) -> Option<Self> {
+        match ask {
+            Ask::Consent => Some(Self::Consent { log, values }),
+            Ask::Faulted => Some(Self::Faulted { log }),
+            Ask::Unplaced => Some(Self::Lacks(Missing::DisjointCode)),
+            _ => None,
+        }
+    }
 }
 
 /// Sends in the background, so that a slow link never holds up a verdict. What waits here is bounded, since no

@@ -24,6 +24,10 @@ pub use ilp32::*;
 pub use crate::signals::handle as signal_entry;
 #[cfg(target_arch = "x86")]
 pub use i386::mvx_signal_entry as signal_entry;
+#[cfg(not(target_arch = "x86_64"))]
+mod unguarded;
+#[cfg(not(target_arch = "x86_64"))]
+pub use unguarded::*;
 
 /// What became of a call that a signal may come before, or interrupt.
 pub enum Attempt {

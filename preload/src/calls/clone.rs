@@ -15,6 +15,7 @@ use crate::arch::{self, CloneArguments};
 use crate::channel::Channel;
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
+use crate::guard;
 use crate::memory::ProgramMemory;
 use crate::process::Process;
 use crate::signals::{ThreadSignals, state};
@@ -48,6 +49,9 @@ pub fn clone(thread: &mut Thread, call: &Call) -> i64 {
     let flags = call.arguments[0] as u32;
     let is_thread = flags & CLONE_THREAD != 0;
     thread.check(call, Class::Critical);
+    if !is_thread {
+        guard::consent(thread, call);
+    }
     state::hold_back(thread);
     if !is_thread && flags & CLONE_VM == 0 && thread.process.has_shared_memory.load(Relaxed) {
         thread.process.begin_sharing();
@@ -73,6 +77,7 @@ pub fn clone(thread: &mut Thread, call: &Call) -> i64 {
     };
     let plan = thread.leave(call, plan);
     if plan < 0 {
+        guard::withdraw_consent(thread, call);
         return plan;
     }
     // A vfork does not return before its child has made calls, which need the followers' children.

@@ -98,7 +98,10 @@ impl Descriptors {
 }
 
 pub fn open(thread: &mut Thread, call: &Call) -> i64 {
-    let result = mixed::replicate(thread, call);
+    let result = match call.spec.class {
+        Class::Input => mixed::replicate(thread, call),
+        class => thread.replicate_with(call, class, crate::guard::files::open),
+    };
     if result >= 0 {
         thread.process.descriptors.set_file(result as i32, true);
         if call.spec.class == Class::Input {
@@ -301,7 +304,9 @@ pub fn set_limit(thread: &mut Thread, call: &Call) -> i64 {
     let result = thread.replicate(call);
     if result == 0 && !thread.leads && matches!(resource as u32, RLIMIT_STACK | RLIMIT_DATA | RLIMIT_AS) {
         // These decide what a variant's local calls give.
-        let _ = sys::set_limit(resource as u32, limit);
+        // The hard limit of the stack stays, for the next exec to place its libraries by.
+        let hard = if resource as u32 == RLIMIT_STACK { sys::limit(RLIMIT_STACK)[1] } else { limit[1] };
+        let _ = sys::set_limit(resource as u32, [limit[0].min(hard), hard]);
     }
     result
 }

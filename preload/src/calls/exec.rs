@@ -18,6 +18,7 @@ use mvx_ring::pages::Phase;
 use super::exec_words::{self, list};
 use crate::control::{self, Answer, Line, OrFail};
 use crate::exchange::Note;
+use crate::guard::{self, territory::Placement, territory::Search};
 use crate::memory::ProgramMemory;
 use crate::signals::state;
 use crate::start::environment::{pointers, text};
@@ -33,6 +34,8 @@ const INTERPRETER_DEPTH: usize = 5;
 pub struct Carried {
     pub mask: u64,
     pub ignored: u64,
+    pub stack_limit: u64,
+    pub search: Search,
     pub log: u32,
     line: u32,
     tid: u32,
@@ -46,6 +49,8 @@ impl Carried {
         Self {
             mask: thread.signals.mask,
             ignored: thread.process.dispositions.lock().ignored(),
+            stack_limit: sys::limit(RLIMIT_STACK)[0],
+            search: Search::default(),
             log: thread.pages.id,
             line: call.line as u32,
             tid: thread.tid(),
@@ -91,6 +96,7 @@ impl Target {
 pub fn exec(thread: &mut Thread, call: &Call) -> i64 {
     let call = &thread.staged(call);
     thread.check(call, Class::Critical);
+    guard::consent(thread, call);
     let target = Target::of(call);
     if thread.leads {
         super::lock_order::await_other_threads(thread);
@@ -101,7 +107,10 @@ pub fn exec(thread: &mut Thread, call: &Call) -> i64 {
     }
     match thread.leave(call, 0) {
         0 => follow(thread, call, target).or_fail("exec a follower's program") as i64,
-        error => error,
+        error => {
+            guard::withdraw_consent(thread, call);
+            error
+        }
     }
 }
 
@@ -210,11 +219,25 @@ fn follow(thread: &mut Thread, call: &Call, target: Target) -> Result<u64, Errno
             }
         }
     }
-    let prepared =
-        control::ask(Ask::Program, thread.pages.id, [0; 3], None).and_then(|it| Prepared::from(thread, it))?;
+    run_own_program(thread, call, [arguments, environment], Default::default())
+}
+
+/// In a follower whose program has not run yet, and has to move.
+pub fn start_again(thread: &mut Thread, words: [u64; 2], search: (Search, bool)) -> Result<u64, Errno> {
+    run_own_program(thread, &Call::event(Call::START, 0), words, search)
+}
+
+fn run_own_program(
+    thread: &mut Thread,
+    call: &Call,
+    [arguments, environment]: [u64; 2],
+    (search, through_loader): (Search, bool),
+) -> Result<u64, Errno> {
+    let answer = control::ask(Ask::Program, thread.pages.id, [through_loader.into(), 0, 0], None)?;
+    let prepared = Prepared::from(thread, answer)?;
     let (folder, flags) = (prepared.program.word(), AT_EMPTY_PATH.into());
     let target = Target { folder, path: address_of(c""), arguments, environment, flags };
-    replace_program(thread, Carried::new(thread, call, target), target, &prepared, None)
+    replace_program(thread, Carried { search, ..Carried::new(thread, call, target) }, target, &prepared, None)
 }
 
 fn replace_program(
@@ -224,7 +247,7 @@ fn replace_program(
     prepared: &Prepared,
     folder: Option<&Fd>,
 ) -> Result<u64, Errno> {
-    let (file, shim) = (carried.write()?, &prepared.shim);
+    let (file, shim, settings) = (carried.write()?, &prepared.shim, &thread.process.settings);
     [shim, &file].into_iter().chain(folder).try_for_each(Fd::pass_through_exec)?;
     if target.environment != 0 {
         ProgramMemory.read(target.environment, size_of::<usize>())?;
@@ -237,12 +260,14 @@ fn replace_program(
         thread,
         target.environment,
         format_args!("{shim_folder}{}", shim.number()),
-        format_args!("{control},{},{},{folder},{kept}", shim.number(), file.number()),
+        format_args!("{control},{},{},{folder},{kept},{}", shim.number(), file.number(), settings.arena),
     )?;
 
     thread.release_shared_turn(false);
     thread.pages.status.set(Phase::Loading);
-    match launched {
+    let _placement = Placement::new(settings);
+    crate::arch::trap_counter(false);
+    let failure = match launched {
         Some((arguments, _)) => {
             sys::for_program(numbers::execve, [address_of(prepared.launcher), arguments, environment])
         }
@@ -250,7 +275,9 @@ fn replace_program(
             numbers::execveat,
             [target.folder, target.path, target.arguments, environment, target.flags],
         ),
-    }
+    };
+    crate::arch::trap_counter(!super::mixed::is_on());
+    failure
 }
 
 /// Runs in the new program.

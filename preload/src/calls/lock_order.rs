@@ -13,6 +13,7 @@ use mvx_ring::turn::{Futex as _, Tickets};
 
 use crate::arch::{self, Attempt};
 use crate::exchange::Note;
+use crate::guard::keys::opened;
 use crate::sys::{self, Futex};
 use crate::thread::Thread;
 
@@ -41,7 +42,7 @@ pub struct Turn(&'static Tickets, u32);
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.0.advance::<Futex>(self.1);
+        opened(|| self.0.advance::<Futex>(self.1));
     }
 }
 
@@ -64,7 +65,7 @@ pub fn learn(operation: u32) -> (i32, Option<Turn>) {
     let mut tick = [NO_CLOCK, 0];
     let outcome = enter_shim([operation.into(), sys::address_of_mut(&mut tick), 0, 0]) as i32;
     let turn = CLOCKS.get(tick[0] as usize).map(|clock| {
-        clock.wait_for::<Futex>(tick[1]);
+        opened(|| clock.wait_for::<Futex>(tick[1]));
         Turn(clock, tick[1])
     });
     (outcome, turn)
@@ -86,7 +87,7 @@ pub fn exchange(thread: &mut Thread, [operation, second, lock, is_signal, ..]: [
         return thread.finish(Some(if thread.leads { 0 } else { RESTART }));
     }
     let tick = thread.share(Note::Word, tick);
-    if !thread.leads {
+    if !thread.leads && !crate::guard::arena::holds(second) {
         let _ = crate::memory::ProgramMemory.put(second, &tick);
     }
     // No signal here: the leader's handler would run with the lock held, and a follower's without.

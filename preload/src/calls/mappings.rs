@@ -16,6 +16,7 @@ use mvx_abi::{Arch, Call, Class};
 use super::file_copies::{self, FileId};
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
+use crate::guard::{arena, territory};
 use crate::intercept;
 use crate::memory::ProgramMemory;
 use crate::space::{FileRange, SPACE, pages, whole_pages};
@@ -35,17 +36,30 @@ struct Mapped {
     is_written: u16,
 }
 
-pub fn map(thread: &mut Thread, call: &Call) -> i64 {
-    let flags = call.arguments[3] as u32;
+pub fn map(thread: &mut Thread, call: &mut Call) -> i64 {
+    let [hint, _, protection, flags, ..] = call.arguments;
+    let (flags, is_code) = (flags as u32, protection as u32 & PROT_EXEC != 0);
+    if is_code {
+        call.arguments[0] = territory::keep_hint(&thread.process.settings, hint, flags);
+    }
+    let chosen = (is_code && flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0).then_some(hint);
     if flags & MAP_ANONYMOUS == 0 {
-        return map_file(thread, call);
+        return map_file(thread, call, chosen);
     }
-    if call.spec.class != Class::Local
-        && let Err(result) = thread.agree(call)
-    {
-        return result;
+    agree_to_code(thread, call, chosen).map_or_else(|result| result, |()| map_anonymous(thread, call.arguments))
+}
+
+/// For a call that is local unless it makes code, which it may do at a `chosen` address.
+fn agree_to_code(thread: &mut Thread, call: &Call, chosen: Option<u64>) -> Result<(), i64> {
+    if call.spec.class == Class::Local {
+        return Ok(());
     }
-    map_anonymous(thread, call.arguments)
+    thread.agree(call)?;
+    let own = raw(chosen.map_or(Ok(()), |address| territory::allow_code(thread, address)).map(|()| 0));
+    match thread.share(Note::Word, own).min(own) {
+        0 => Ok(()),
+        error => Err(error),
+    }
 }
 
 fn map_anonymous(thread: &Thread, [address, length, protection, flags, ..]: [u64; 6]) -> i64 {
@@ -55,11 +69,16 @@ fn map_anonymous(thread: &Thread, [address, length, protection, flags, ..]: [u64
     raw(SPACE.lock().map([address, length, protection, flags | u64::from(MAP_ANONYMOUS), u64::MAX, 0]))
 }
 
-fn map_file(thread: &mut Thread, call: &Call) -> i64 {
+fn map_file(thread: &mut Thread, call: &Call, chosen: Option<u64>) -> i64 {
     let [hint, length, protection, flags, file, offset] = call.arguments;
     let is_shared = flags as u32 & MAP_SHARED != 0;
     thread.check(call, call.spec.class);
-    let own = if thread.leads { map_for_real(thread, call, is_shared) } else { Ok((0, Mapped::default())) };
+    let allowed = chosen.map_or(Ok(()), |address| territory::allow_code(thread, address));
+    let own = if thread.leads {
+        allowed.and_then(|()| map_for_real(thread, call, is_shared))
+    } else {
+        Ok((0, Mapped::default()))
+    };
     // The address stays out of the log.
     let result = thread.leave(call, raw(own.map(|_| 0)));
     let Some((mut address, mapped)) = own.ok().filter(|_| result == 0) else { return result };
@@ -75,8 +94,8 @@ fn map_file(thread: &mut Thread, call: &Call) -> i64 {
         let copy = copy.or_fail("make a copy of a mapped file");
         file_copies::receive(thread, Some(&copy), mapped.size);
         let flags = flags & !u64::from(MAP_SYNC | MAP_LOCKED | MAP_HUGETLB);
-        address =
-            SPACE.lock().map([hint, length, protection, flags, copy.word(), offset]).or_fail("map a copy of a file");
+        let placed = allowed.and_then(|()| SPACE.lock().map([hint, length, protection, flags, copy.word(), offset]));
+        address = placed.or_fail("map a copy of a file");
     }
     note_file(thread, pages(address, length), offset, is_shared, mapped);
     if protection as u32 & PROT_EXEC != 0 && !is_shared {
@@ -141,10 +160,13 @@ fn announce(thread: &Thread, mapped: Mapped, file: &[i32]) -> Mapped {
 
 pub fn protect(thread: &mut Thread, call: &Call) -> i64 {
     let [address, length, protection, ..] = call.arguments;
-    if call.spec.class != Class::Local
-        && let Err(result) = thread.agree(call)
-    {
+    // The loader makes the main stack executable for a library that asks for it, and only the kernel places that.
+    let chosen = (protection as u32 & PROT_GROWSDOWN == 0).then_some(address);
+    if let Err(result) = agree_to_code(thread, call, chosen) {
         return result;
+    }
+    if let Err(error) = arena::keep_out(address, length) {
+        return raw(Err(error));
     }
     let may_write = (protection as u32 & PROT_WRITE != 0)
         .then(|| SPACE.lock().shared_at(address, length).map(|shared| shared.may_write));
@@ -201,6 +223,12 @@ fn attach_for_real(thread: &Thread, call: &Call) -> Result<(u64, Mapped), Errno>
     let mut status = [0u8; SHMID_DS.size(Arch::NATIVE)];
     sys::for_program(numbers::shmctl, [id, IPC_STAT.on(Arch::NATIVE) as u64, sys::address_of_mut(&mut status)])?;
     let size = read_field(Arch::NATIVE, const { SHMID_DS.field("shm_segsz") }, &status);
+    if wanted != 0 {
+        arena::keep_out(wanted, size)?;
+    }
+    if wanted != 0 && flags & SHM_EXEC != 0 {
+        territory::allow_code(thread, wanted)?;
+    }
     let mut space = SPACE.lock();
     let place = if wanted == 0 && flags & SHM_EXEC == 0 { space.place(0, size).unwrap_or(0) } else { wanted };
     let address = sys::for_program(numbers::shmat, [id, place, flags])?;

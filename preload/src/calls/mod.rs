@@ -25,6 +25,7 @@ use mvx_abi::control::Ask;
 use mvx_abi::table::Handler;
 use mvx_abi::{Arch, Call, Class};
 
+use crate::guard::{self, arena};
 use crate::signals::{state, values as signal_values};
 use crate::space::SPACE;
 use crate::sys::{self, raw};
@@ -32,7 +33,7 @@ use crate::thread::Thread;
 use crate::{arch, control};
 pub use clone::{Birth, become_process, begin_child};
 pub use descriptors::{Descriptors, Special};
-pub use exec::{Carried, resume_after_exec};
+pub use exec::{Carried, resume_after_exec, start_again};
 pub use file_copies::FileId;
 pub use own_files::{Loading, note_libc, note_loader};
 pub use values::{Key, Values};
@@ -54,6 +55,9 @@ pub fn run(thread: &mut Thread, call: &mut Call) -> Option<i64> {
         return None;
     }
     state::note_waiting_mask(thread, call);
+    if call.spec.is_gated && !matches!(call.spec.handler, Handler::Exec | Handler::Clone) {
+        guard::consent(thread, call);
+    }
     let result = by_handler(thread, call);
     if call.spec.returns_descriptor && result >= 0 {
         descriptors::keep_clear_of(thread, result as i32);
@@ -70,7 +74,15 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
             Class::Refused => refuse(thread, call),
             _ => mixed::replicate(thread, call),
         },
-        Handler::Each => agreed(thread, call, |_, call| sys::forward(call)),
+        Handler::OnRange => {
+            let on_range = |_: &mut Thread, call: &Call| {
+                raw(arena::keep_out(first, second).and_then(|()| sys::checked(sys::forward(call))))
+            };
+            if call.spec.class == Class::Local { on_range(thread, call) } else { agreed(thread, call, on_range) }
+        }
+        // The variant's filter is not the program's.
+        Handler::NoFilter => 0,
+        Handler::OpenAsDescribed => thread.replicate_with(call, call.spec.class, guard::files::open),
         Handler::Absent => sys::error(ENOSYS),
 
         Handler::Open => descriptors::open(thread, call),

@@ -3,41 +3,30 @@
 //! For these a follower tracks the leader's working folder and root.
 
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::Memory;
+use mvx_abi::control::Ask;
+use mvx_abi::generated::constants::OPEN_FLAGS;
 use mvx_abi::generated::numbers;
 use mvx_abi::table::kinds::PATH_MAX;
-use mvx_abi::{Call, Class};
+use mvx_abi::{Arch, Call, Class};
 
 use super::descriptors::Special;
 use super::mixed;
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
+use crate::extent::Extent;
+use crate::guard::arena;
 use crate::memory::ProgramMemory;
 use crate::space::{SPACE, pages};
 use crate::sys::{self, Errno, Fd, address_of, raw};
 use crate::thread::Thread;
 use crate::{intercept, libraries, quirks};
 
-/// The start and length of a range that is known from start-up on.
-struct Extent([AtomicU64; 2]);
-
-impl Extent {
-    fn set(&self, range: Range<u64>) {
-        self.0[0].store(range.start, Relaxed);
-        self.0[1].store(range.end - range.start, Relaxed);
-    }
-
-    #[inline]
-    fn holds(&self, address: u64) -> bool {
-        address.wrapping_sub(self.0[0].load(Relaxed)) < self.0[1].load(Relaxed)
-    }
-}
-
-static LOADER: Extent = Extent([const { AtomicU64::new(0) }; 2]);
-static LIBC: Extent = Extent([const { AtomicU64::new(0) }; 2]);
+static LOADER: Extent = Extent::empty();
+static LIBC: Extent = Extent::empty();
 
 pub fn note_loader(code: Range<u64>) {
     LOADER.set(code);
@@ -107,7 +96,8 @@ fn for_loader(thread: &mut Thread, call: &Call) -> Option<i64> {
             Some(0)
         }
         numbers::mmap if fourth as u32 & MAP_SHARED == 0 && is_loading(fifth) => {
-            let result = sys::forward(call);
+            let is_clear = fourth as u32 & MAP_FIXED == 0 || arena::keep_out(first, second).is_ok();
+            let result = if is_clear { sys::forward(call) } else { return None };
             if thread.loading.extent.is_empty() {
                 thread.loading.extent = sys::checked(result).map_or(0..0, |address| pages(address, second));
             }
@@ -137,12 +127,13 @@ fn open(thread: &Thread, path: u64, flags: u32) -> Result<Fd, Errno> {
         thread.process.root.load(Relaxed),
         u64::from(flags | O_CLOEXEC | if flags & O_PATH == 0 { O_LARGEFILE } else { 0 }),
     );
-    Fd::from_result(if root >= 0 && path_at(path).starts_with(b"/") {
-        let how = [flags, 0, RESOLVE_IN_ROOT.into()];
-        sys::for_program(numbers::openat2, [root as u64, path, address_of(&how), size_of_val(&how) as u64])
-    } else {
-        sys::for_program(numbers::openat, [AT_FDCWD as u64, path, flags])
-    })
+    if root >= 0 && path_at(path).starts_with(b"/") {
+        let flags = OPEN_FLAGS.translate_flags(flags as i64, Arch::NATIVE, Arch::CANONICAL) as u64;
+        let mut answer =
+            control::ask_about(Ask::OpenInRoot, thread.pages.id, [flags, 0, 0], path_at(path), Some(root))?;
+        return answer.descriptors().next().ok_or(Errno(linux_raw_sys::errno::EPROTO));
+    }
+    Fd::from_result(sys::for_program(numbers::openat, [AT_FDCWD as u64, path, flags]))
 }
 
 /// The `PROCESS` of `PROCESS` or `PROCESS/task/THREAD`.

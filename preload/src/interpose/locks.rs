@@ -6,9 +6,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use mvx_abi::generated::numbers;
 
-use super::Real;
+use super::{OPEN, find_real};
 use crate::arch;
 use crate::calls::lock_order::{self, Report};
+use crate::guard::keys::opened;
+use crate::process::Process;
 use crate::thread::Block;
 
 unsafe extern "C" {
@@ -40,9 +42,9 @@ macro_rules! functions {
     ($($name:ident => $way:expr,)*) => {
         #[derive(Clone, Copy, PartialEq, Eq)]
         #[allow(non_camel_case_types)]
-        enum Function { $($name),* }
+        enum Function { $($name,)* pthread_mutex_unlock }
 
-        static REAL: [Real; [$(Function::$name),*].len()] = [$(Real::named(concat!(stringify!($name), "\0"))),*];
+        const NAMES: &[&str] = &[$(concat!(stringify!($name), "\0"),)* "pthread_mutex_unlock\0"];
 
         $(#[unsafe(no_mangle)]
         extern "C" fn $name(a: usize, b: usize, c: usize, d: usize) -> c_int {
@@ -82,49 +84,72 @@ functions! {
     pthread_once => Once,
 }
 
-static UNLOCK: Real = Real::named("pthread_mutex_unlock\0");
+pub const COUNT: usize = NAMES.len();
+
+/// Values of `Outside::mode`, beside 0 for a thread that is alone.
+const TAKES_TURNS: u8 = 1;
+const ORDERS_LOCKS: u8 = 2;
 
 pub fn prepare() {
-    REAL.iter().chain([&UNLOCK]).for_each(Real::find);
+    for (place, name) in OPEN.real_locks.iter().zip(NAMES) {
+        place.store(find_real(core::ffi::CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default()), Relaxed);
+    }
+}
+
+/// At the end of every checked call, and so alike in every variant.
+#[inline]
+pub fn note_mode(process: &Process) {
+    let mode =
+        if process.orders_locks.load(Relaxed) { ORDERS_LOCKS } else { TAKES_TURNS * u8::from(process.shares_turn()) };
+    if OPEN.mode.load(Relaxed) != mode {
+        OPEN.mode.store(mode, Relaxed);
+    }
 }
 
 #[inline]
-fn real(function: Function, arguments: Arguments) -> c_int {
-    // SAFETY: the program's own arguments, to the function that it called or to one that takes the first of them.
-    unsafe { REAL[function as usize].call(arguments) }
+fn real(function: Function, [a, b, c, d]: Arguments) -> c_int {
+    type Real = extern "C" fn(usize, usize, usize, usize) -> c_int;
+    // SAFETY: start-up has found the function before any of the program's code ran. It gets the program's own
+    // arguments, or the first of them.
+    unsafe { core::mem::transmute::<usize, Real>(OPEN.real_locks[function as usize].load(Relaxed))(a, b, c, d) }
+}
+
+fn with_block<T>(work: impl FnOnce(&Block) -> T) -> T {
+    opened(|| work(arch::current_block()))
 }
 
 #[inline(always)]
 fn run(function: Function, way: Way, arguments: Arguments) -> c_int {
-    let block = arch::current_block();
-    if block.process.orders_locks.load(Relaxed) {
-        return if block.process.leads() {
-            lead(block, function, way, arguments)
-        } else {
-            follow(block, function, way, arguments)
-        };
-    }
-    if function == Function::pthread_mutex_lock && block.process.shares_turn() {
-        let taken = block.locks_taken.load(Relaxed) + 1;
-        block.locks_taken.store(taken, Relaxed);
-        if taken >= LOCKS_PER_CALL {
-            // SAFETY: the call has no effect.
-            unsafe { arch::program_call(numbers::gettid.native(), [0; 4]) };
+    match OPEN.mode.load(Relaxed) {
+        ORDERS_LOCKS if with_block(|block| block.process.leads()) => return lead(function, way, arguments),
+        ORDERS_LOCKS => return follow(function, way, arguments),
+        TAKES_TURNS if function == Function::pthread_mutex_lock => {
+            let taken = OPEN.locks_taken.load(Relaxed).saturating_add(1);
+            OPEN.locks_taken.store(taken, Relaxed);
+            if taken >= LOCKS_PER_CALL {
+                // SAFETY: the call has no effect.
+                unsafe { arch::program_call(numbers::gettid.native(), [0; 4]) };
+            }
         }
+        _ => {}
     }
     real(function, arguments)
 }
 
-fn lead(block: &Block, function: Function, way: Way, arguments: Arguments) -> c_int {
+/// Returns the operation that the thread was in.
+fn set_operation(operation: u32) -> u32 {
+    with_block(|block| block.lock_operation.swap(operation, Relaxed))
+}
+
+fn lead(function: Function, way: Way, arguments: Arguments) -> c_int {
     let operation = function as u32 + 1;
-    if block.inbox.is_full() && !matches!(way, Way::Barrier) {
+    if with_block(|block| block.inbox.is_full()) && !matches!(way, Way::Barrier) {
         lock_order::report(operation, Report::Signal);
     }
     // While the thread sleeps in here, its followers wait at this operation and can take a signal with it.
-    let outer = block.lock_operation.swap(if matches!(way, Way::Barrier) { 0 } else { operation }, Relaxed);
-    let result =
-        if matches!(way, Way::Once) { return lead_once(block, outer, arguments) } else { real(function, arguments) };
-    block.lock_operation.store(outer, Relaxed);
+    let outer = set_operation(if matches!(way, Way::Barrier) { 0 } else { operation });
+    let result = if matches!(way, Way::Once) { return lead_once(outer, arguments) } else { real(function, arguments) };
+    set_operation(outer);
     let (outcome, taken) = match way {
         Way::Take(_) => (result, [0, EOWNERDEAD].contains(&result).then_some(arguments[0])),
         Way::Semaphore if result != 0 => (*__errno_location(), None),
@@ -136,16 +161,15 @@ fn lead(block: &Block, function: Function, way: Way, arguments: Arguments) -> c_
     result
 }
 
-fn follow(block: &Block, function: Function, way: Way, arguments: Arguments) -> c_int {
+fn follow(function: Function, way: Way, arguments: Arguments) -> c_int {
     let mutex = [arguments[1], 0, 0, 0];
-    // SAFETY: the mutex that the program gave with the condition.
-    let was_held = matches!(way, Way::Condition) && unsafe { UNLOCK.call(mutex) } == 0;
+    let was_held = matches!(way, Way::Condition) && real(Function::pthread_mutex_unlock, mutex) == 0;
     if matches!(way, Way::Barrier) {
         real(function, arguments);
     }
     let (outcome, turn) = lock_order::learn(function as u32 + 1);
     match (way, &turn) {
-        (Way::Once, _) => return follow_once(block, outcome, turn, arguments),
+        (Way::Once, _) => return follow_once(outcome, turn, arguments),
         (Way::Take(waiting), Some(_)) => _ = real(waiting, arguments),
         (Way::Semaphore, Some(_)) => while real(Function::sem_wait, arguments) != 0 {},
         (Way::Semaphore, None) => {
@@ -171,14 +195,13 @@ struct Once {
 const ONCE: u32 = Function::pthread_once as u32 + 1;
 
 /// Calls the real function with a routine that first says, or lets it be known, that this thread has won.
-fn call_once(block: &Block, [control, routine, ..]: Arguments, turn: Option<lock_order::Turn>) -> bool {
+fn call_once([control, routine, ..]: Arguments, turn: Option<lock_order::Turn>) -> bool {
     extern "C" fn win() {
-        let block = arch::current_block();
         // SAFETY: `call_once` has just set the pointer, and its frame outlives this call.
-        let once = unsafe { &mut *(block.once.load(Relaxed) as *mut Once) };
+        let once = unsafe { &mut *(with_block(|block| block.once.load(Relaxed)) as *mut Once) };
         (once.has_run, once.turn) = (true, None);
-        if block.process.leads() {
-            block.lock_operation.store(0, Relaxed);
+        if with_block(|block| block.process.leads()) {
+            set_operation(0);
             lock_order::report(ONCE, Report::Outcome { outcome: 1, taken: Some(once.control) });
         }
         (once.routine)();
@@ -186,14 +209,14 @@ fn call_once(block: &Block, [control, routine, ..]: Arguments, turn: Option<lock
     // SAFETY: the second argument of `pthread_once` is such a function.
     let routine = unsafe { core::mem::transmute::<usize, extern "C" fn()>(routine) };
     let mut once = Once { control, routine, has_run: false, turn };
-    block.once.store(&raw mut once as usize, Relaxed);
+    with_block(|block| block.once.store(&raw mut once as usize, Relaxed));
     real(Function::pthread_once, [control, win as *const () as usize, 0, 0]);
     once.has_run
 }
 
-fn lead_once(block: &Block, outer: u32, arguments: Arguments) -> c_int {
-    let has_won = call_once(block, arguments, None);
-    block.lock_operation.store(outer, Relaxed);
+fn lead_once(outer: u32, arguments: Arguments) -> c_int {
+    let has_won = call_once(arguments, None);
+    set_operation(outer);
     if !has_won {
         lock_order::report(ONCE, Report::Outcome { outcome: 0, taken: Some(arguments[0]) });
     }
@@ -201,7 +224,7 @@ fn lead_once(block: &Block, outer: u32, arguments: Arguments) -> c_int {
 }
 
 /// A loser's turn comes after the winner's, so it finds the routine begun and only waits for its end.
-fn follow_once(block: &Block, has_won: c_int, turn: Option<lock_order::Turn>, arguments: Arguments) -> c_int {
-    call_once(block, arguments, turn.filter(|_| has_won != 0));
+fn follow_once(has_won: c_int, turn: Option<lock_order::Turn>, arguments: Arguments) -> c_int {
+    call_once(arguments, turn.filter(|_| has_won != 0));
     0
 }

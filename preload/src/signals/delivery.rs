@@ -6,6 +6,7 @@ use bytemuck::Zeroable;
 use linux_raw_sys::errno::EINTR;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED};
+use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
 use mvx_abi::record::{Frame, Head, Tag};
 use mvx_abi::{Call, Class};
@@ -13,8 +14,12 @@ use mvx_ring::pages::Phase;
 
 use super::{Action, DEFAULT, IGNORE, RESERVED, SignalInfo, Stack, UNBLOCKABLE, bit, handler, state, values};
 use crate::exchange::corrupt;
+use crate::guard::arena;
 use crate::thread::Thread;
-use crate::{arch, sys};
+use crate::{arch, control, interpose, sys};
+
+/// More than a signal frame takes below a stack pointer that might lead into the shim's memory.
+const FRAME_ROOM: u64 = 4096;
 
 /// Gives the program the call's `result`, if it has one, and enters the handler of every signal that is due.
 #[inline]
@@ -30,6 +35,7 @@ pub fn deliver_all(thread: &mut Thread, mut result: Option<i64>) {
     }
     settle(thread, result, true);
     (thread.signals.checked_mask, thread.signals.is_probing) = (thread.signals.mask, false);
+    interpose::locks::note_mode(thread.process);
 }
 
 #[inline]
@@ -100,7 +106,8 @@ fn enter_handler(thread: &mut Thread, action: &Action, info: &SignalInfo, mask: 
     let switches = action.has(SA_ONSTACK) && stack.size != 0 && !stack.holds(pointer);
     let saved =
         (switches.then(|| stack.base.wrapping_add(stack.size)), stack.as_seen_from(pointer), thread.signals.mask);
-    if arch::push_signal_frame(thread.context(), (action, info), saved).is_err() {
+    let is_clear = arena::keep_out(saved.0.unwrap_or(pointer).saturating_sub(FRAME_ROOM), FRAME_ROOM).is_ok();
+    if !is_clear || arch::push_signal_frame(thread.context(), (action, info), saved).is_err() {
         die_of(thread, SIGSEGV);
     }
     if stack.flags & SS_AUTODISARM != 0 {
@@ -132,7 +139,7 @@ fn deliver_interrupt(thread: &mut Thread, result: Option<i64>) {
 #[cold]
 #[allow(unsafe_code)]
 pub fn interrupt_call(thread: &mut Thread, call: &Call) -> ! {
-    deliver_interrupt(thread, (call.line != Call::FAULT).then_some(RESTART));
+    deliver_interrupt(thread, (![Call::FAULT, Call::COUNTER].contains(&call.line)).then_some(RESTART));
     thread.scratch.reset();
     // SAFETY: a handler takes no lock and opens nothing before its call is checked.
     unsafe { arch::resume() }
@@ -141,10 +148,16 @@ pub fn interrupt_call(thread: &mut Thread, call: &Call) -> ! {
 /// An instruction of the program's has faulted. That is a divergence unless it has in every variant.
 pub fn fault(thread: &mut Thread) {
     let info = thread.block.inbox.fault();
+    if thread.context().is_counter_read(&info) {
+        return read_counter(thread);
+    }
     let (action, mask) = (*thread.process.dispositions.lock().of(info.signal), thread.signals.mask);
     let is_handled = action.is_handler() && mask & bit(info.signal) == 0;
     if is_handled && info.signal == SIGILL && thread.signals.is_probing {
         return enter_handler(thread, &action, &info, mask);
+    }
+    if !thread.leads {
+        control::tell(Ask::Faulted, thread.pages.id, [0; 3]);
     }
     let call = Call::event(Call::FAULT, info.signal.into());
     thread.check(&call, Class::Critical);
@@ -160,6 +173,17 @@ pub fn fault(thread: &mut Thread) {
     // The instruction runs again, so that a core file shows the program's own state.
     thread.pages.status.set(Phase::Ended);
     let _ = handler::set_real(info.signal, Some(&Action::default()));
+}
+
+/// Every variant gets the leader's time counter.
+fn read_counter(thread: &mut Thread) {
+    let call = Call::event(Call::COUNTER, 0);
+    thread.check(&call, Class::Input);
+    thread.leave(&call, 0);
+    let own = if thread.leads { arch::read_counter() } else { [0; 2] };
+    let counter = thread.share(crate::exchange::Note::Word, own);
+    thread.context().finish_counter_read(counter);
+    thread.finish(None);
 }
 
 /// Ends the process as the default action of a reserved signal would.

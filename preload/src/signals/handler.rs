@@ -8,12 +8,14 @@ use bytemuck::Zeroable;
 use linux_raw_sys::errno::ENOSYS;
 use linux_raw_sys::general::*;
 use mvx_abi::generated::numbers;
+use mvx_abi::guard::TRAPPED_CODE;
 
 use super::layout::{NativeAction, NativeInfo};
 use super::{Action, RESERVED, SignalInfo, bit};
 use crate::arch::{self, Entry, Interrupted};
 use crate::control::{self, OrFail};
 use crate::exchange::Ticker;
+use crate::guard::keys;
 use crate::sys::{self, Errno, address_of, address_of_mut};
 use crate::thread::Block;
 
@@ -56,8 +58,10 @@ impl Inbox {
 const NUDGE: u64 = u32::from_be_bytes(*b"nudg") as u64;
 
 pub extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Interrupted) {
+    // The kernel has closed the key, and puts the interrupted code's rights back on the way out.
+    keys::open();
     let (block, info) = (arch::current_block(), &SignalInfo::from_native(*info));
-    if RESERVED & bit(signal) != 0 && info.code > 0 {
+    if RESERVED & bit(signal) != 0 && info.code > 0 || signal == SIGSYS && info.code == TRAPPED_CODE {
         raised_by_instruction(block, info, interrupted);
     } else if signal == SIGSYS && info.code == SI_TIMER && info.value == NUDGE {
         interrupted.abandon_call(false);
@@ -95,6 +99,10 @@ fn raised_by_instruction(block: &Block, info: &SignalInfo, interrupted: &mut Int
         return;
     }
     let call = interrupted.trapped_call(info);
+    if call.is_none() && info.code == TRAPPED_CODE {
+        // Another signal has taken the thread away from its call, which it will make again.
+        return;
+    }
     if block.holds_stack(interrupted.stack_pointer()) {
         if call.is_some() {
             // The real vDSO has fallen back on a call.

@@ -1,6 +1,7 @@
 //! The vectors on a new program's stack, and how the shim takes its own entries out of them.
 
 use alloc::vec::Vec;
+use core::ffi::CStr;
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_MM, PR_SET_MM_MAP};
@@ -53,6 +54,25 @@ impl Vectors {
         self.arguments
     }
 
+    /// Set if the loader was run as the program, and has loaded the real one itself.
+    pub fn path_given_to_loader(&self) -> Option<&'static CStr> {
+        let path = self.get(Auxiliary::ProgramName).filter(|_| self.get(Auxiliary::Loader) == Some(0))?;
+        CStr::from_bytes_with_nul(ProgramMemory.view(path, text(path).len() + 1)).ok()
+    }
+
+    /// Leaves the strings as a plain exec would have, and `/proc` showing only the program's own.
+    pub fn tidy(&self, environment_end: u64) -> Option<()> {
+        let mut name = pointers(self.arguments).next()?;
+        if let Some(path) = self.path_given_to_loader() {
+            // The path lies between the first argument and the second.
+            let (moved, length) = (name + path.to_bytes_with_nul().len() as u64, text(name).len() + 1);
+            ProgramMemory.write(moved, ProgramMemory.view(name, length)).ok()?;
+            ProgramMemory.put(self.arguments, &(moved as usize)).ok()?;
+            name = moved;
+        }
+        set_bounds(name, environment_end)
+    }
+
     pub fn reveal_loader_variables(&self) {
         for entry in pointers(self.environment).filter(|entry| text(*entry).starts_with(&[HIDDEN_MARK, b'D', b'_'])) {
             let _ = ProgramMemory.put(entry, &b'L');
@@ -81,17 +101,23 @@ pub struct Inherited {
     carried: i32,
     folder: i32,
     program: i32,
+    /// See `Settings::arena`.
+    pub arena: u64,
+    /// Where the entries were that have been taken out, if they came last.
+    pub end: Option<u64>,
 }
 
 impl Inherited {
     fn parse(entry: u64, name: &str) -> Option<Self> {
         let value = text(entry).strip_prefix(name.as_bytes())?.strip_prefix(b"=")?;
         let mut numbers = str::from_utf8(value).ok()?.split(',').map(|number| number.parse().ok());
-        let mut next = || numbers.next().unwrap_or(Some(-1));
-        Some(Self { control: next()?, shim: next()?, carried: next()?, folder: next()?, program: next()? })
+        let mut next = || numbers.next().flatten();
+        let [control, shim, carried, folder, program] =
+            [next()?, next()?, next()?, next()?, next()?].map(|it: i64| it as i32);
+        Some(Self { control, shim, carried, folder, program, arena: next()? as u64, end: None })
     }
 
-    /// Leaves the environment as the program's parent gave it.
+    /// Leaves the environment as the program's parent gave it. Makes no call.
     pub fn take(vectors: &Vectors) -> Option<Self> {
         Self::take_last_two(vectors).or_else(|| Self::unwrap(vectors))
     }
@@ -104,10 +130,9 @@ impl Inherited {
         for entry in entries {
             (entry as u64..).take(text(entry as u64).len()).try_for_each(|byte| ProgramMemory.put(byte, &0u8)).ok()?;
         }
-        let _ = end_environment_at(entries[0] as u64);
         // Some runtimes look for the auxiliary vector just after the environment, so the gap becomes an entry of it.
         ProgramMemory.put(ours, &[0, Auxiliary::Ignore as usize, 0]).ok()?;
-        Some(inherited)
+        Some(Self { end: Some(entries[0] as u64), ..inherited })
     }
 
     /// See `WRAPPED_PREFIX`.
@@ -140,13 +165,13 @@ impl Inherited {
 
 /// Keeps the wiped entries out of `/proc/self/environ`. Without privileges the kernel takes a new end only together
 /// with all the other bounds of the address space, which `/proc/self/stat` gives.
-fn end_environment_at(end: u64) -> Option<()> {
+fn set_bounds(first_argument: u64, end: u64) -> Option<()> {
     let mut status = [0; 1024];
     let length = sys::read_at(sys::open(AT_FDCWD, c"/proc/self/stat", O_RDONLY).ok()?.number(), &mut status, 0).ok()?;
     let after_name = str::from_utf8(status[..length].rsplit(|byte| *byte == b')').next()?).ok()?;
     let field = |number: usize| after_name.split_ascii_whitespace().nth(number - 3)?.parse().ok();
     let heap_end = sys::plain(numbers::brk, [0]).ok()?;
-    let [code, data, arguments] = [26, 45, 48].map(|first| [field(first), field(first + 1)]);
+    let [code, data] = [26, 45].map(|first| [field(first), field(first + 1)]);
     let bounds = [
         code[0]?,
         code[1]?,
@@ -155,8 +180,8 @@ fn end_environment_at(end: u64) -> Option<()> {
         field(47)?,
         heap_end,
         field(28)?,
-        arguments[0]?,
-        arguments[1]?,
+        first_argument,
+        field(49)?,
         field(50)?,
         end,
     ];

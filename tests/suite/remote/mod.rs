@@ -6,6 +6,7 @@ mod faults;
 mod hosts;
 mod relay;
 mod runs;
+mod secrecy;
 mod statics;
 
 use crate::Suite;
@@ -20,6 +21,7 @@ pub fn register(suite: &mut Suite) {
     runs::register(suite);
     allow::register(suite);
     faults::register(suite);
+    secrecy::register(suite);
     statics::register(suite);
     config::register(suite);
 }

@@ -9,7 +9,7 @@ mod stage;
 
 pub use fields::{convert, read_field, try_write_field, write_field};
 pub use inputs::{enter, scalar};
-pub use outputs::outputs;
+pub use outputs::{outputs, written_through};
 pub use replay::{Replay, ReplayError};
 pub use stage::{Arena, stage};
 

@@ -77,3 +77,24 @@ fn output<M: Memory>(
 fn transferred<M: Memory>(memory: &M, message: u64) -> Result<usize, Fault> {
     Ok(read_field(M::ARCH, TRANSFERRED, memory.read(message, MMSGHDR.size(M::ARCH))?) as usize)
 }
+
+/// Whether `matters` holds for any buffer that the call would fill through the pointers behind argument `position`.
+pub fn written_through<M: Memory>(memory: &M, call: &Call, position: usize, matters: impl Fn(u64) -> bool) -> bool {
+    let address = call.arguments[position];
+    let any_segment =
+        |segments: Result<Segments<'_>, Fault>| segments.is_ok_and(|all| all.iter().any(|(base, _)| matters(base)));
+    match call.spec.arguments[position].kind {
+        Kind::Scatter(count) => {
+            any_segment(Segments::read(memory, address, capacity(memory, call, Count::Given(count))))
+        }
+        Kind::Receive(count) => message::each(memory, call, position, count)
+            .filter_map(|place| Message::read(memory, place).ok())
+            .any(|message| {
+                matters(message.name.0) || matters(message.control.0) || any_segment(message.segments(memory))
+            }),
+        Kind::OutThrough(layout) => memory
+            .read(address, layout.size(M::ARCH))
+            .is_ok_and(|holder| matters(read_field(M::ARCH, &layout.fields[0], holder))),
+        _ => false,
+    }
+}

@@ -57,7 +57,8 @@ super::calls! {
     prctl(option: Is(&[PR_SET_NAME]), name: Text(15)) => Input;
     prctl(option: Is(&[PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_SET_NO_NEW_PRIVS, PR_SET_SECUREBITS, PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, PR_SET_PTRACER, PR_CAPBSET_DROP]), arg: Int) => Critical;
     prctl(option: Is(&[PR_CAP_AMBIENT, PR_SET_SPECULATION_CTRL, PR_MCE_KILL]), operation: Int, arg: Int) => Critical;
-    prctl(option: Is(&[PR_SET_THP_DISABLE, PR_SET_VMA, PR_GET_SECCOMP])) => Local;
+    prctl(option: Is(&[PR_SET_THP_DISABLE, PR_SET_VMA])) => Local;
+    prctl(option: Is(&[PR_GET_SECCOMP])) => Local, by(NoFilter);
     prctl(option: Is(&[PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH, PR_SET_TSC, PR_SET_MM])) => Refused, with(EINVAL, "it could blind the monitor");
     prctl(option: Int) => Refused, with(EINVAL, "mvx does not know this option");
 }

@@ -4,7 +4,7 @@ super::calls! {
     openat(dir: Fd, path: Path, flags: Has(OPEN_FLAGS, &[O_CREAT, __O_TMPFILE]), mode: Mode) => Critical, blocks, opens, by(Open);
     openat(dir: Fd, path: Path, flags: Has(OPEN_FLAGS, &[O_WRONLY, O_RDWR, O_TRUNC])) => Critical, blocks, opens, by(Open);
     openat(dir: Fd, path: Path, flags: Flags(OPEN_FLAGS)) => Input, blocks, opens, by(Open);
-    openat2(dir: Fd, path: Path, how: In(bytes(Given(size))), size: Size) => Critical, blocks, opens;
+    openat2(dir: Fd, path: Path, how: In(bytes(Given(size))), size: Size) => Critical, blocks, opens, by(OpenAsDescribed);
     memfd_create(name: Text(250), flags: Bits) => Input, opens;
     close(fd: Fd) => Output, by(Close);
     close_range(first: Uint, last: Uint, flags: Bits) => Output, by(CloseRange);
@@ -51,7 +51,7 @@ super::calls! {
     getcwd(buf: Out(bytes(Returned(size))), size: Size) => Input;
     chdir(path: Path) => Input, by(ChangeDirectory);
     fchdir(fd: Fd) => Input, by(ChangeDirectory);
-    chroot(path: Path) => Critical, by(ChangeRoot);
+    chroot(path: Path) => Critical, gated, by(ChangeRoot);
     umask(mask: Mode) => Input;
 
     mkdirat(dir: Fd, path: Path, mode: Mode) => Critical;

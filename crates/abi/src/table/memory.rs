@@ -11,8 +11,8 @@ super::calls! {
     munmap(address: Any, length: Size) => Local, by(Unmap);
     mremap(address: Any, length: Size, new_length: Size, flags: Bits, new_address: Any) => Local, by(Remap);
     brk(address: Any) => Local, by(Break);
-    madvise(address: Any, length: Size, advice: Is(&[MADV_REMOVE])) => Critical, by(Each);
-    madvise(address: Any, length: Size, advice: Int) => Local;
+    madvise(address: Any, length: Size, advice: Is(&[MADV_REMOVE])) => Critical, by(OnRange);
+    madvise(address: Any, length: Size, advice: Int) => Local, by(OnRange);
     msync(address: Any, length: Size, flags: Bits) => Input, blocks;
     mincore(address: Any, length: Size, vec: Out(bytes(PagesOf(length)))) => Input;
     mlock(address: Any, length: Size) => Input;
@@ -24,7 +24,7 @@ super::calls! {
     set_mempolicy(mode: Int, nodes: Any, maxnode: Size) => Local;
     set_mempolicy_home_node(address: Any, length: Size, node: Size, flags: Size) => Local;
     get_mempolicy(mode: Out(INT), nodes: Out(bytes(BitsFor(maxnode))), maxnode: Size, address: Any, flags: Size) => Input;
-    mseal(address: Any, length: Size, flags: Size) => Local;
+    mseal(address: Any, length: Size, flags: Size) => Local, by(OnRange);
     // Runtimes probe for protection keys and do without, so this is not worth a warning.
     pkey_alloc() => Local, by(Absent);
 

@@ -35,6 +35,7 @@ const EVENTS: &[Spec] = &[
     Spec::new("start", Number::NONE, &[], Class::Input),
     Spec::new("lock", Number::NONE, &[Argument { name: "operation", kind: Kind::Int }], Class::Input),
     Spec::new("interrupt", Number::NONE, &[], Class::Input),
+    Spec::new("rdtsc", Number::NONE, &[], Class::Input),
 ];
 
 const FAMILIES: &[&[Spec]] = &[
@@ -123,6 +124,8 @@ impl Call {
     pub const LOCK: usize = 3;
     /// A signal that has waited too long for a call, and is delivered wherever each variant happens to be.
     pub const INTERRUPT: usize = 4;
+    /// An instruction that reads the processor's time counter.
+    pub const COUNTER: usize = 5;
 
     /// `line` is one of the constants above.
     pub fn event(line: usize, argument: u64) -> Self {

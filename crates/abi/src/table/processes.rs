@@ -1,10 +1,10 @@
 //! Processes and threads: their life, ids, limits and scheduling.
 
 super::calls! {
-    clone(flags: Flags(CLONE_FLAGS), stack: Any, parent_tid: Any, child_tid: Any, tls: Any) => Critical, by(Clone);
+    clone(flags: Flags(CLONE_FLAGS), stack: Any, parent_tid: Any, child_tid: Any, tls: Any) => Critical, gated, by(Clone);
     clone3() => Local, by(Absent);
-    execve(path: Path, argv: Texts, envp: Texts) => Critical, by(Exec);
-    execveat(dir: Fd, path: Path, argv: Texts, envp: Texts, flags: Flags(AT_FLAGS)) => Critical, by(Exec);
+    execve(path: Path, argv: Texts, envp: Texts) => Critical, gated, by(Exec);
+    execveat(dir: Fd, path: Path, argv: Texts, envp: Texts, flags: Flags(AT_FLAGS)) => Critical, gated, by(Exec);
     exit(status: Int) => Critical, by(ExitThread);
     exit_group(status: Int) => Critical, by(ExitProcess);
     wait4(pid: Int, status: Out(INT), options: Bits, usage: Out(one(RUSAGE))) => Input, blocks;
@@ -17,8 +17,8 @@ super::calls! {
     arch_prctl(operation: Int, address: Any) => Local, by(ArchControl);
     personality(persona: Uint) => Critical, by(Personality);
     unshare(flags: Has(CLONE_FLAGS, &[CLONE_FILES, CLONE_VM, CLONE_THREAD, CLONE_SIGHAND])) => Refused, with(EINVAL, "the threads of a process must share their descriptors");
-    unshare(flags: Flags(CLONE_FLAGS)) => Critical;
-    setns(fd: Fd, kind: Flags(CLONE_FLAGS)) => Critical;
+    unshare(flags: Flags(CLONE_FLAGS)) => Critical, gated;
+    setns(fd: Fd, kind: Flags(CLONE_FLAGS)) => Critical, gated;
     pidfd_open(pid: Int, flags: Bits) => Input, opens;
     process_mrelease(fd: Fd, flags: Bits) => Critical;
 
@@ -36,17 +36,17 @@ super::calls! {
     getresuid(ruid: Out(INT), euid: Out(INT), suid: Out(INT)) => Input;
     getresgid(rgid: Out(INT), egid: Out(INT), sgid: Out(INT)) => Input;
     getgroups(size: Int, list: Out(each(4, Returned(size)))) => Input;
-    setuid(uid: Int) => Critical;
-    setgid(gid: Int) => Critical;
-    setreuid(ruid: Int, euid: Int) => Critical;
-    setregid(rgid: Int, egid: Int) => Critical;
-    setresuid(ruid: Int, euid: Int, suid: Int) => Critical;
-    setresgid(rgid: Int, egid: Int, sgid: Int) => Critical;
-    setfsuid(uid: Int) => Critical;
-    setfsgid(gid: Int) => Critical;
-    setgroups(size: Int, list: In(each(4, Given(size)))) => Critical;
+    setuid(uid: Int) => Critical, gated;
+    setgid(gid: Int) => Critical, gated;
+    setreuid(ruid: Int, euid: Int) => Critical, gated;
+    setregid(rgid: Int, egid: Int) => Critical, gated;
+    setresuid(ruid: Int, euid: Int, suid: Int) => Critical, gated;
+    setresgid(rgid: Int, egid: Int, sgid: Int) => Critical, gated;
+    setfsuid(uid: Int) => Critical, gated;
+    setfsgid(gid: Int) => Critical, gated;
+    setgroups(size: Int, list: In(each(4, Given(size)))) => Critical, gated;
     capget(header: InOut(one(CAP_HEADER)), data: Out(each(12, Given(sets))), sets: Uint) => Input, by(Capabilities);
-    capset(header: InOut(one(CAP_HEADER)), data: In(each(12, Given(sets))), sets: Uint) => Critical, by(Capabilities);
+    capset(header: InOut(one(CAP_HEADER)), data: In(each(12, Given(sets))), sets: Uint) => Critical, gated, by(Capabilities);
 
     prlimit64(pid: Int, resource: Named(LIMITS), new: Null, old: Out(one(RLIMIT))) => Input;
     prlimit64(pid: Int, resource: Named(LIMITS), new: In(one(RLIMIT)), old: Out(one(RLIMIT))) => Critical, by(Limit);

@@ -33,11 +33,13 @@ impl Class {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Handler {
     Regular,
-    /// Acts on the caller's own memory, so every variant runs it.
-    Each,
     /// Fails with `ENOSYS` and no warning, as on an older kernel, so that libc takes its other way.
     Absent,
     Open,
+    OpenAsDescribed,
+    /// Acts on a range of the variant's memory, which must not be the shim's.
+    OnRange,
+    NoFilter,
     Close,
     CloseRange,
     Duplicate,
@@ -104,6 +106,7 @@ pub struct Spec {
     pub handler: Handler,
     pub blocks: bool,
     pub returns_descriptor: bool,
+    pub is_gated: bool,
     /// For a refused call: why, and its canonical error.
     pub refusal: Option<(&'static str, i64)>,
     /// Bit sets of the arguments, so that the call path skips those that it has no work for.
@@ -113,6 +116,10 @@ pub struct Spec {
     pub overwriting: u8,
     pub masks: u8,
     pub selectors: u8,
+    /// Pointers, and addresses that the table does not follow.
+    pub addresses: u8,
+    /// Pointers to further pointers, through which the call writes.
+    pub indirect: u8,
 }
 
 impl Spec {
@@ -125,6 +132,7 @@ impl Spec {
             handler: Handler::Regular,
             blocks: false,
             returns_descriptor: false,
+            is_gated: false,
             refusal: None,
             pointers: 0,
             written: 0,
@@ -132,6 +140,8 @@ impl Spec {
             overwriting: 0,
             masks: 0,
             selectors: 0,
+            addresses: 0,
+            indirect: 0,
         };
         let mut position = 0;
         while position < arguments.len() {
@@ -143,6 +153,9 @@ impl Spec {
             spec.masks |= (matches!(kind, Kind::Mask) as u8) << position;
             let selects = matches!(kind, Kind::Is(_) | Kind::Operation(_) | Kind::Has(..) | Kind::Null);
             spec.selectors |= (selects as u8) << position;
+            spec.addresses |= ((kind.is_pointer() || matches!(kind, Kind::Any)) as u8) << position;
+            spec.indirect |=
+                (matches!(kind, Kind::Scatter(_) | Kind::Receive(_) | Kind::OutThrough(_)) as u8) << position;
             position += 1;
         }
         spec
@@ -156,6 +169,11 @@ impl Spec {
     /// The result is a new descriptor.
     pub const fn opens(self) -> Self {
         Self { returns_descriptor: true, ..self }
+    }
+
+    /// The kernel itself holds the call until the core has every follower's consent.
+    pub const fn gated(self) -> Self {
+        Self { is_gated: true, ..self }
     }
 
     pub const fn by(self, handler: Handler) -> Self {

@@ -3,6 +3,7 @@
 pub mod children;
 pub mod pipe;
 pub mod reexec;
+pub mod seccomp;
 pub mod shared;
 pub mod spawn;
 pub mod tether;

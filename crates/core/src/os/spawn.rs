@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -16,6 +17,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal, signal};
 use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
 
+use super::seccomp::{self, Confinement, Listener};
 use crate::job::Proxy;
 use crate::program::Program;
 
@@ -90,6 +92,8 @@ pub enum Role<'a> {
 
 pub struct Start<'a> {
     pub program: &'a Program,
+    /// See `Program::launcher`.
+    pub launcher: Vec<OsString>,
     /// What the kernel is to run, unless the program needs a launcher.
     pub path: &'a Path,
     pub arguments: &'a [OsString],
@@ -98,6 +102,8 @@ pub struct Start<'a> {
     pub control: OwnedFd,
     /// Takes what a follower's loader says.
     pub errors: &'a File,
+    pub arena: u64,
+    pub confinement: Confinement,
 }
 
 /// A null-terminated array of C strings.
@@ -124,11 +130,11 @@ impl Strings {
 /// Above the numbers that programs choose, but low enough to keep the descriptor table small.
 const CONTROL_NUMBER: u64 = 1024;
 
-pub fn spawn(start: Start<'_>, role: Role<'_>) -> io::Result<u32> {
+pub fn spawn(start: Start<'_>, role: Role<'_>) -> io::Result<(u32, Option<Listener>)> {
     let highest = getrlimit(Resource::RLIMIT_NOFILE)?.0.saturating_sub(1);
     let control = rustix::io::fcntl_dupfd_cloexec(start.control, CONTROL_NUMBER.min(highest) as RawFd)?;
     let (control_number, shim) = (control.as_raw_fd(), start.shim.as_raw_fd());
-    let mut launcher = start.program.launcher(false);
+    let mut launcher = start.launcher;
     let (path, arguments) = match launcher.pop() {
         None => (start.path.into(), start.arguments.to_vec()),
         Some(program) => {
@@ -138,8 +144,12 @@ pub fn spawn(start: Start<'_>, role: Role<'_>) -> io::Result<u32> {
             (launcher[0].clone(), [&launcher, &[first, program][..], rest].concat())
         }
     };
-    let environment =
-        Strings::new(environment(start.program, start.environment, shim, &format!("{control_number},{shim}")))?;
+    let environment = Strings::new(environment(
+        start.program,
+        start.environment,
+        shim,
+        &format!("{control_number},{shim},-1,-1,-1,{}", start.arena),
+    ))?;
     let (arguments, path) = (Strings::new(arguments)?, CString::new(path.into_vec())?);
 
     let mut command = Command::new(start.path);
@@ -160,18 +170,25 @@ pub fn spawn(start: Start<'_>, role: Role<'_>) -> io::Result<u32> {
             Box::new(move || prepare_follower(stack_limit))
         }
     };
+    let (confinement, (report, reporting)) = (start.confinement, UnixDatagram::pair()?);
     // SAFETY: the closure makes only calls that are safe after a fork, with strings that it owns. It execs by itself
     // because `Command` would sort the environment and drop its duplicates.
     unsafe {
         command.pre_exec(move || {
             passed.iter().try_for_each(|number| fcntl_setfd(BorrowedFd::borrow_raw(*number), FdFlags::empty()))?;
-            personality::set(personality::get()? - Persona::ADDR_NO_RANDOMIZE)?;
+            let mut persona = personality::get()?;
+            persona.set(Persona::ADDR_NO_RANDOMIZE, confinement.stops_randomization);
+            personality::set(persona)?;
             prepare()?;
-            libc::execve(path.as_ptr(), arguments.as_ptr(), environment.as_ptr());
-            Err(io::Error::last_os_error())
+            confinement
+                .stack_limit
+                .iter()
+                .try_for_each(|soft| setrlimit(Resource::RLIMIT_STACK, *soft, libc::RLIM_INFINITY))?;
+            Err(confinement.exec(&path, [arguments.as_ptr(), environment.as_ptr()], reporting.as_raw_fd()).into())
         });
     }
-    Ok(command.spawn()?.id())
+    let pid = command.spawn()?.id();
+    Ok((pid, seccomp::hear(&report.into())?))
 }
 
 /// The program's own entries, and those that load the shim and tell it its descriptors.

@@ -2,6 +2,7 @@
 
 mod drain;
 mod dropping;
+mod guard;
 mod interrupts;
 mod lives;
 mod log;
@@ -15,14 +16,19 @@ use std::os::fd::OwnedFd;
 use std::rc::{Rc, Weak};
 use std::task::Poll;
 
-use mvx_abi::control::Settings;
+use mvx_abi::control::{Policy, Settings};
 use mvx_ring::pages::{Phase, VariantPage};
 use rustix::fs::SealFlags;
 use tokio::sync::mpsc;
 
+use crate::error::Doing;
+use crate::os::seccomp::{Confinement, Listener};
 use crate::os::shared::{Shared, memory_file};
 use crate::os::spawn::{self, Role, Start};
 use crate::program::Program;
+use crate::report::variant_name;
+use crate::{Error, ErrorKind};
+pub use guard::{Missing, Post};
 pub use log::{FIRST_LOG, Life, Log, LogId, Mishap, Running};
 pub use socket::{Line, Request};
 
@@ -31,7 +37,7 @@ pub static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 
 /// What the owner of a site must act on. A place is a variant's position in the site.
 pub enum Happening {
-    /// What only a leader asks, and the supervisor answers.
+    /// What only the supervisor can act on: a leader's requests, and news from the guards.
     FromLeader(Request),
     /// A leader's shim has started in a new program.
     Loaded(LogId),
@@ -65,6 +71,10 @@ pub struct Local {
     lost_tickets: Vec<u32>,
     /// A follower's standard error, which only its loader writes to.
     errors: File,
+    pub guards: guard::Guards,
+    /// Until it is launched.
+    confinement: Option<Confinement>,
+    listener: Option<Listener>,
 }
 
 pub struct Variant {
@@ -81,6 +91,7 @@ pub struct Site {
     pub shim: File,
     pub settings: Settings,
     pub drains: drain::Drains,
+    pub gate: guard::Gate,
     happenings: VecDeque<Happening>,
     /// Logs whose leader is gone, and whose followers have been seen with nothing left to check.
     idle_followers: Vec<(LogId, usize)>,
@@ -101,6 +112,9 @@ impl Site {
                 copies: HashMap::new(),
                 lost_tickets: Vec::new(),
                 errors,
+                guards: Default::default(),
+                confinement: None,
+                listener: None,
             })
         };
         let variants = variants
@@ -115,6 +129,7 @@ impl Site {
             shim,
             settings,
             drains: Default::default(),
+            gate: Default::default(),
             happenings: VecDeque::new(),
             idle_followers: Vec::new(),
             ends: mpsc::unbounded_channel(),
@@ -136,6 +151,23 @@ impl Site {
         self.logs.get(&id).and_then(|log| log.process).unwrap_or(id)
     }
 
+    /// Chooses the guards of the variant at `place`, which `launch` then applies. Returns what it will lack.
+    pub fn guard(&mut self, place: usize, post: &Post<'_>) -> Result<Vec<Missing>, Error> {
+        let (mut guards, confinement) = guard::Guards::plan(post).doing("prepare a variant's guards")?;
+        guards.missing.extend(post.has_fixed_twin.then_some(Missing::MovableProgram));
+        if let Some(lack) = guards.essential_lack().filter(|_| self.settings.policy == Policy::Strict as u32) {
+            let (variant, lack) = (variant_name(post.index), lack.text());
+            let problem =
+                format!("the strict policy needs every protection, and {variant} lacks {lack}; see `mvx doctor`");
+            return Err(Error::new(ErrorKind::Unmonitorable, problem));
+        }
+        let missing = guards.missing.clone();
+        if let Some(local) = &mut self.variants[place].local {
+            (local.guards, local.confinement) = (guards, Some(confinement));
+        }
+        Ok(missing)
+    }
+
     /// Starts a variant's first process.
     pub fn launch(
         &mut self,
@@ -150,8 +182,22 @@ impl Site {
         log.status(place).set(Phase::Loading);
         let program = &local.first_program;
         let shim = program.sysroot.as_ref().map_or(&self.shim, |sysroot| &sysroot.shim);
-        let pid =
-            spawn::spawn(Start { program, path, arguments, environment, shim, control, errors: &local.errors }, role)?;
+        let confinement = local.confinement.take().ok_or(io::ErrorKind::InvalidInput)?;
+        let (launcher, arena) = (program.launcher(false), local.guards.arena);
+        let start = Start {
+            program,
+            launcher,
+            path,
+            arguments,
+            environment,
+            shim,
+            control,
+            errors: &local.errors,
+            arena,
+            confinement,
+        };
+        let pid;
+        (pid, local.listener) = spawn::spawn(start, role)?;
         self.adopt(FIRST_LOG, place, pid)?;
         Ok(pid)
     }
@@ -161,6 +207,7 @@ impl Site {
         std::future::poll_fn(|context| {
             loop {
                 self.advance_drains(context);
+                self.advance_gate(context);
                 if let Some(happening) = self.happenings.pop_front() {
                     return Poll::Ready(happening);
                 }

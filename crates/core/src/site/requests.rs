@@ -1,12 +1,16 @@
 //! Answers what shims ask. A shim may be hijacked, so a request that makes no sense gets no answer.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
+use mvx_abi::Arch;
 use mvx_abi::control::{Ask, BUILD, Inspection, Settings};
+use mvx_abi::generated::constants::OPEN_FLAGS;
+use mvx_ring::pages::Phase;
 use nix::errno::Errno;
+use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::{FIRST_LOG, Happening, Line, LogId, Request, Site};
 use crate::os::shared::memory_file;
@@ -14,7 +18,11 @@ use crate::os::shared::memory_file;
 impl Site {
     pub(super) fn serve(&mut self, place: usize, mut request: Request) {
         let (log, leads) = (request.log, self.variants[place].index == 0);
+        request.place = place;
         let happening = match request.ask {
+            Ask::Trespass => None,
+            Ask::Consent | Ask::Faulted if leads => None,
+            Ask::Consent | Ask::Faulted | Ask::Unplaced => Some(Happening::FromLeader(request)),
             Ask::Doorbell => Some(Happening::Doorbell(log)),
             Ask::Warning => Some(Happening::Warning(request.text)),
             Ask::Failure => Some(Happening::Failure { place, text: request.text }),
@@ -37,7 +45,16 @@ impl Site {
             Ask::Drain | Ask::Push if leads => self.serve_drain(place, &mut request).and(None),
             _ if leads => Some(Happening::FromLeader(request)),
             Ask::JoinLog => self.join(place, &mut request).and(None),
-            Ask::Program => request.line().and_then(|line| self.hand_over_program(log, place, &line)).and(None),
+            Ask::Program => request
+                .line()
+                .and_then(|line| self.hand_over_program(log, place, &line, request.values[0] != 0))
+                .and(None),
+            Ask::OpenInRoot => open_in_root(&mut request).and(None),
+            Ask::Placed => {
+                self.allow_moving(self.process_of(log), place, false);
+                None
+            }
+            Ask::OwnMemory => self.hand_over_memory(place, &mut request).and(None),
             Ask::SharedCopy => self.hand_over_copy(place, &mut request).and(None),
             _ => None,
         };
@@ -56,11 +73,12 @@ impl Site {
             is_emulated: member.program.as_ref().is_some_and(|program| program.sysroot.is_some()).into(),
             core_pid: std::process::id(),
             bare_parent: if process == FIRST_LOG { self.settings.bare_parent } else { 1 },
-            ..self.settings
+            ..variant.local.as_ref()?.guards.settings(self.settings)
         };
         let files = [variant.local.as_ref()?.page.as_fd()].into_iter().chain(self.logs.get(&id)?.files(place));
         request.line()?.answer(id, bytemuck::bytes_of(&settings), &files.collect::<Vec<_>>());
         self.end_other_threads(id, place);
+        self.allow_moving(process, place, true);
         Some(Happening::Loaded(id))
     }
 
@@ -82,11 +100,22 @@ impl Site {
     }
 
     /// Gives a variant the program that it is to exec, its shim, and the words that start it.
-    pub fn hand_over_program(&self, id: LogId, place: usize, line: &Line) -> Option<()> {
+    pub fn hand_over_program(&self, id: LogId, place: usize, line: &Line, through_loader: bool) -> Option<()> {
         let program = self.logs.get(&self.process_of(id))?.members[place].program.as_ref()?;
         let shim = program.sysroot.as_ref().map_or(&self.shim, |sysroot| &sysroot.shim);
-        let words: Vec<_> = program.launcher(false).iter().flat_map(|word| [word.as_bytes(), b"\0"].concat()).collect();
+        let launcher = program.launcher(through_loader);
+        let words: Vec<_> = launcher.iter().flat_map(|word| [word.as_bytes(), b"\0"].concat()).collect();
         line.answer(Inspection::Program as u32, &words, &[program.file.as_fd(), shim.as_fd()]);
+        Some(())
+    }
+
+    /// Only for as long as it is starting.
+    fn hand_over_memory(&self, place: usize, request: &mut Request) -> Option<()> {
+        let log =
+            self.logs.get(&self.process_of(request.log)).filter(|log| log.status(place).phase() == Phase::Loading);
+        log?.members[place].running().filter(|running| running.child.0 == request.sender)?;
+        let memory = std::fs::File::options().write(true).open(format!("/proc/{}/mem", request.sender)).ok()?;
+        request.line()?.answer(0, &[], &[memory.as_fd()]);
         Some(())
     }
 
@@ -108,4 +137,25 @@ impl Site {
         }
         Some(())
     }
+}
+
+/// A follower's filter could not see that `openat2` only reads.
+fn open_in_root(request: &mut Request) -> Option<()> {
+    let (line, root) = request.line().zip(request.attachment())?;
+    let asked =
+        OFlags::from_bits_retain(
+            OPEN_FLAGS.translate_flags(request.values[0] as i64, Arch::CANONICAL, Arch::NATIVE) as u32
+        ) & (OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW);
+    let flags =
+        asked | OFlags::CLOEXEC | if asked.contains(OFlags::PATH) { asked } else { OFlags::NONBLOCK | OFlags::NOCTTY };
+    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+    let is_in_proc =
+        |file: &OwnedFd| rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC);
+    match rustix::fs::openat2(root, request.bytes.as_slice(), flags, Mode::empty(), resolve) {
+        // There the core could open what the follower must not.
+        Ok(file) if is_in_proc(&file) => line.refuse(Errno::EACCES),
+        Ok(file) => line.answer(0, &[], &[file.as_fd()]),
+        Err(error) => line.refuse(Errno::from_raw(error.raw_os_error())),
+    }
+    Some(())
 }

@@ -16,8 +16,12 @@ pub struct Socket(Option<AsyncFd<OwnedFd>>);
 pub struct Request {
     pub ask: Ask,
     pub log: u32,
+    /// Of the variant that sent it.
+    pub place: usize,
     pub values: [u64; 3],
     pub text: String,
+    /// The text as it came.
+    pub bytes: Vec<u8>,
     /// As the kernel vouches for it.
     pub sender: u32,
     descriptors: std::vec::IntoIter<OwnedFd>,
@@ -69,6 +73,8 @@ fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Request>> {
     Ok(length.checked_sub(size_of_val(&request)).zip(Ask::from_integer(request.ask)).map(|(length, ask)| Request {
         ask,
         log: request.log,
+        place: 0,
+        bytes: text[..length].to_vec(),
         values: request.values,
         text: String::from_utf8_lossy(&text[..length]).into_owned(),
         sender,
@@ -77,6 +83,20 @@ fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Request>> {
 }
 
 impl Request {
+    /// News of a variant that the core has found out by itself.
+    pub fn from_core(ask: Ask, place: usize, log: u32, values: [u64; 3]) -> Self {
+        Self {
+            ask,
+            log,
+            place,
+            values,
+            text: String::new(),
+            bytes: Vec::new(),
+            sender: 0,
+            descriptors: Default::default(),
+        }
+    }
+
     /// The first descriptor of a request that wants an answer.
     pub fn line(&mut self) -> Option<Line> {
         self.descriptors.next().map(Line)

@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::os::spawn::{Inheritance, Role};
 use crate::program::{self, Package, Program, Refusal, Sysroot};
 use crate::report::{self, Report, Variant};
-use crate::site::{FIRST_LOG, Site};
+use crate::site::{FIRST_LOG, Missing, Post, Site};
 use crate::wire::Launch;
 use crate::{Error, ErrorKind};
 
@@ -23,6 +23,12 @@ pub fn prepare(job: &mut Job) -> Result<(), Error> {
     let builds = options.builds.iter_mut().filter(|_| job.folder.is_some());
     for path in options.key.iter_mut().chain(&mut options.static_paths).chain(&mut options.sysroots).chain(builds) {
         *path = std::path::absolute(&*path).doing("resolve a path of the options")?;
+    }
+    for path in options.exec_allow.iter_mut().flatten() {
+        let invalid = |error| {
+            Error::new(ErrorKind::Options, format_args!("cannot allow the exec of {}: {error}", path.display()))
+        };
+        *path = path.canonicalize().map_err(invalid)?;
     }
     options.check()?;
     let enter = |folder: &PathBuf| std::env::set_current_dir(folder).doing(&format!("enter {}", folder.display()));
@@ -70,6 +76,29 @@ fn plan<'a>(job: &'a Job, path: &Path) -> Result<Vec<Plan<'a>>, Error> {
     Ok(plans)
 }
 
+/// Chooses the guards of every local variant, and returns what each variant lacks as far as this host can tell.
+fn guard(site: &mut Site, job: &Job, plans: &[Plan<'_>], path: &Path) -> Result<Vec<Vec<String>>, Error> {
+    let needed = |plan: &Plan<'_>| {
+        let emulator = plan.program.sysroot.iter().map(|sysroot| sysroot.emulator.clone());
+        emulator.chain([plan.program.path.clone(), plan.program.loader.clone()]).collect::<Vec<_>>()
+    };
+    let executable = job.options.exec_allow.as_ref().map(|allowed| {
+        allowed.iter().cloned().chain([path.into()]).chain(plans.iter().flat_map(needed)).collect::<Vec<_>>()
+    });
+    let here = || plans.iter().filter(|plan| plan.host.is_none());
+    let lacks = plans.iter().enumerate().map(|(index, Plan { program, host, .. })| {
+        let has_fixed_twin = host.is_none() && here().filter(|other| program.is_fixed_with(&other.program)).count() > 1;
+        let (may_lead, followers) = (site.settings.may_lead != 0, plans.len() - 1);
+        let post = Post { index, may_lead, program, has_fixed_twin, followers, executable: executable.as_deref() };
+        let missing = match site.variants[index].local {
+            Some(_) => site.guard(index, &post)?,
+            None => has_fixed_twin.then_some(Missing::MovableProgram).into_iter().collect(),
+        };
+        Ok(missing.iter().map(|missing| missing.text().into()).collect())
+    });
+    lacks.collect()
+}
+
 pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -> Result<(Site, Remotes), Error> {
     let options = &job.options;
     let path = program::find(&job.program, &job.environment)?;
@@ -94,11 +123,14 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
         (std::env::current_dir().unwrap_or_default(), getrlimit(Resource::RLIMIT_STACK).doing("read a limit")?.0);
     let mut remotes = Remotes::new(&options.static_paths);
     let mut variants = Vec::new();
+    site.gate.patience = options.timeout;
+    let mut lacks = guard(&mut site, job, &plans, &path)?;
     // The leader comes last, so that it does nothing if a follower cannot start.
     for (index, plan) in plans.iter().enumerate().rev() {
         let (pid, arch) = if let Some(transport) = transport.filter(|_| is_remote(index)) {
             let launch = Launch {
                 index,
+                followers: plans.len() - 1,
                 program: if plan.host.is_some() { plan.program.name() } else { plan.program.path.clone() },
                 sysroot: plan.program.sysroot.as_ref().map(|sysroot| sysroot.root.clone()),
                 leader: plan.host.map(|_| (plan.program.arch.name().into(), Package::of(&plan.program))),
@@ -137,7 +169,10 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
         };
         let role = if index == 0 { report::Role::Leader } else { report::Role::Follower };
         let (host, program) = (plan.host.unwrap_or("local").into(), plan.program.path.display().to_string());
-        variants.insert(0, Variant { index, role, host, arch, pid, program, missing: Vec::new(), dropped: None });
+        variants.insert(
+            0,
+            Variant { index, role, host, arch, pid, program, missing: lacks.pop().unwrap_or_default(), dropped: None },
+        );
     }
     site.settings.is_mixed = variants.iter().any(|variant| variant.arch != variants[0].arch).into();
     report.variants = variants;

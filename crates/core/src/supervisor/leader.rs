@@ -1,8 +1,10 @@
 //! Answers what only a leader asks: new logs, and whether it may exec.
 
+mod guards;
+
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -12,9 +14,10 @@ use mvx_abi::table::{Call, TABLE};
 use nix::errno::Errno;
 
 use super::{Run, Stop};
+use crate::job::Policy;
 use crate::program::{self, Inspected, Program, Refusal};
-use crate::site::{Line, LogId, Request};
-use crate::wire::ToPeer;
+use crate::site::{Line, LogId, Missing, Request};
+use crate::wire::{GuardNews, ToPeer};
 
 pub const PRIVILEGED: &str =
     "with an effective id that is not the real one, as for setuid, the loader would not load the shim";
@@ -37,7 +40,20 @@ pub type Execs = HashMap<LogId, Exec>;
 
 impl Run<'_> {
     pub(super) async fn answer_leader(&mut self, mut request: Request) -> Result<(), Stop> {
+        if let Some(news) = GuardNews::of(&request) {
+            return self.hear_guard(request.place, news);
+        }
         match request.ask {
+            Ask::Trespass => return Err(self.trespass(&request)),
+            Ask::SharedCode if self.options.rules.policy == Policy::Strict => {
+                self.warn(
+                    "making data executable fails with EPERM: under same-data it has one address in all variants",
+                )
+                .await;
+            }
+            Ask::SharedCode => {
+                _ = self.note("some data was made executable, and under same-data has one address in all variants")
+            }
             Ask::OpenLog => request.line().into_iter().for_each(|line| self.open_log(&request, line)),
             Ask::Inspect => self.inspect(request).await,
             Ask::ProcFolder => {
@@ -78,12 +94,18 @@ impl Run<'_> {
         let Some((line, file)) = request.line().zip(request.attachment()) else { return };
         let sysroot = self.site.variants[0].local.as_ref().and_then(|local| local.first_program.sysroot.clone());
         let refusal = match program::inspect(&program::descriptor_path(&file), sysroot.as_slice()) {
+            Ok(_) if !self.may_exec(&file) => {
+                let warning = format!("{} is not on the exec allow-list", program::path_of(&file).display());
+                self.warn(&warning).await;
+                return line.refuse(Errno::EACCES);
+            }
             Ok(Inspected::Script { interpreter, argument }) => {
                 let words: Vec<_> = [interpreter.as_os_str()].into_iter().chain(argument.as_deref()).collect();
                 return line.answer(Inspection::Script as u32, words.join("\0".as_ref()).as_bytes(), &[]);
             }
             Ok(Inspected::Program(_)) if request.values[0] != 0 => Refusal::Unmonitorable(PRIVILEGED.into()),
-            Ok(Inspected::Program(program)) => match self.counterparts(program) {
+            Ok(Inspected::Program(program)) => match self.counterparts(program).and_then(|it| self.check_placement(it))
+            {
                 Ok(programs) => return self.prepare_exec(request.log, programs, line),
                 Err(problem) => Refusal::Unmonitorable(problem.into()),
             },
@@ -108,6 +130,32 @@ impl Run<'_> {
         };
         let local = firsts.map(|first| first.map(counterpart).transpose()).collect::<Result<_, _>>()?;
         Ok(Counterparts { local, name: Some(name) })
+    }
+
+    /// The first program may always run again.
+    fn may_exec(&self, file: &OwnedFd) -> bool {
+        let (path, first) =
+            (program::path_of(file), self.site.variants[0].local.as_ref().map(|local| &local.first_program));
+        let holds = |allowed: &Vec<PathBuf>| {
+            allowed.iter().chain(first.map(|first| &first.path)).any(|folder| path.starts_with(folder))
+        };
+        self.options.exec_allow.as_ref().is_none_or(holds)
+    }
+
+    fn check_placement(&mut self, programs: Counterparts) -> Result<Counterparts, String> {
+        let leaders = programs.local.first().and_then(Option::as_ref);
+        // A peer on this host runs the same file.
+        let is_fixed = |own: &Option<Rc<Program>>| {
+            let own = own.as_ref().or(leaders.filter(|_| self.options.followers.is_empty() && programs.name.is_some()));
+            own.zip(leaders).is_some_and(|(own, leaders)| own.is_fixed_with(leaders))
+        };
+        if programs.local.iter().skip(1).any(is_fixed) {
+            if self.options.rules.policy == Policy::Strict {
+                return Err(format!("under the strict policy it lacks {}", Missing::MovableProgram.text()));
+            }
+            self.lack(0, Missing::MovableProgram);
+        }
+        Ok(programs)
     }
 
     fn prepare_exec(&mut self, id: LogId, Counterparts { local, name }: Counterparts, line: Line) {
@@ -136,7 +184,7 @@ impl Run<'_> {
         } else if exec.is_refused {
             exec.line.refuse(Errno::EACCES);
         } else {
-            self.site.hand_over_program(id, 0, &exec.line);
+            self.site.hand_over_program(id, 0, &exec.line, false);
         }
     }
 }

@@ -287,6 +287,7 @@ impl Run<'_> {
                 }
                 return Err(self.divergence(log, place, corrupt));
             }
+            FromPeer::Guard(news) => self.hear_guard(place, news)?,
             FromPeer::Warning(text) => self.warn(&text).await,
             FromPeer::Failed(reason) => return Err(Stop::Lost { place, error: lost(&remote.name, reason) }),
             FromPeer::Launched { .. } | FromPeer::Heartbeat => {}

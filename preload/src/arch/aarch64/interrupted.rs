@@ -61,6 +61,7 @@ impl Interrupted {
                 frame::restorer().end
             }
             SIGILL if word(pc) == Some(TRAP) => pc + SIZE,
+            SIGSYS if info.code == SYS_SECCOMP as i32 => pc,
             SIGSYS if word(pc) == Some(CALL) => pc + SIZE,
             // A call needs no stack, though its trampoline does.
             SIGSEGV | SIGBUS if was_fetched && pc.is_multiple_of(patch::TRAMPOLINE) && word(pc) == Some(PUSH) => {

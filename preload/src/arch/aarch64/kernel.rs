@@ -102,12 +102,12 @@ pub(super) fn window() -> Range<u64> {
     in_use(mvx_window_start) as u64..in_use(mvx_window_end) as u64
 }
 
+/// The variant's filter is the backstop, wherever the core has given it a page of calls.
 pub fn arm_backstop() -> Result<bool, Errno> {
-    Ok(false)
+    Ok(SHIFT.load(Relaxed) != 0)
 }
 
 /// Maps a copy of these instructions at `page`, and uses it from now on. For start-up, while there is one thread.
-#[expect(dead_code)]
 pub fn move_calls_to(page: u64) -> Result<(), Errno> {
     let (start, end) = (mvx_syscall as *const () as u64, mvx_calls_end as *const () as u64);
     let mut room = code::Room::at(page, (end - start) as usize)?;

@@ -18,7 +18,7 @@ pub use context::Context;
 pub use entry::{call_on_stack, is_readable, is_writable, program_call, resume};
 pub use frame::{pop_signal_frame, push_signal_frame};
 pub use interrupted::Interrupted;
-pub use kernel::{arm_backstop, interruptible, mvx_signal_return, syscall};
+pub use kernel::{arm_backstop, interruptible, move_calls_to, mvx_signal_return, syscall};
 pub use patch::{patch_generated, patch_library};
 pub use redirect::{redirect, redirect_vdso, tail_callee, vdso_clock};
 pub use threads::{CloneArguments, adopt, clone, current_block, thread_pointer};

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use mvx_abi::table::Arguments;
 
-use super::entry;
+use super::{entry, kernel};
 use crate::arch::Entry;
 use crate::signals::SignalInfo;
 
@@ -59,7 +59,9 @@ pub struct Context {
     pub(super) fault: Trap,
     /// Nonzero if `rcx`, `r11` and the flags must be restored too; a patched call may lose them.
     pub(super) exact: u64,
-    entry: u64,
+    entry: u32,
+    /// The protection keys' rights that the program had.
+    pub(super) rights: u32,
 }
 
 const CALL_SIZE: u64 = 2;
@@ -137,11 +139,12 @@ impl Interrupted {
 
     /// The kind of call, if an instruction has raised this signal in the place of making one.
     pub fn trapped_call(&mut self, info: &SignalInfo) -> Option<Entry> {
-        use linux_raw_sys::general::{SIGSYS, SYS_USER_DISPATCH};
+        use linux_raw_sys::general::{SIGSYS, SYS_SECCOMP, SYS_USER_DISPATCH};
         const AUDIT_ARCH_X86_64: u64 = 0xc000_003e;
         // The number and the convention lie where a sent signal has its value.
         let kind = if info.value >> 32 == AUDIT_ARCH_X86_64 { Entry::Call } else { Entry::ForeignCall };
-        (info.signal == SIGSYS && info.code == SYS_USER_DISPATCH as i32).then_some(kind)
+        // The filter traps only the vsyscall page, after the kernel has returned from it.
+        (info.signal == SIGSYS && [SYS_USER_DISPATCH, SYS_SECCOMP].contains(&(info.code as u32))).then_some(kind)
     }
 
     /// Makes the thread enter the shim when the handler returns, as if the program had jumped there.
@@ -160,7 +163,7 @@ impl Interrupted {
 
     /// Whether the thread is on its way into or out of the shim, with the context half saved.
     pub fn is_in_entry_code(&self) -> bool {
-        (entry::intercept_wrapper as *const () as u64..entry::mvx_allowed_end as *const () as u64)
+        (entry::intercept_wrapper as *const () as u64..entry::mvx_entry_end as *const () as u64)
             .contains(&self.registers.rip)
     }
 
@@ -176,15 +179,15 @@ impl Interrupted {
 
     /// Ends the interruptible call that the thread is in, or, if `even_unstarted`, is about to make.
     pub fn abandon_call(&mut self, even_unstarted: bool) {
-        let done = entry::mvx_window_end as *const () as u64;
-        if !(entry::mvx_window_start as *const () as u64..done).contains(&self.registers.rip) {
+        let (window, done) = (kernel::window(), kernel::window().end);
+        if !window.contains(&self.registers.rip) {
             return;
         }
         // The instruction leaves its own end in rcx. If it has, the kernel has stepped back to restart the call.
         if self.registers.rcx == done {
             (self.registers.rax, self.registers.rip) = (mvx_abi::canonical::RESTART_IF_ASKED as u64, done);
         } else if even_unstarted {
-            (self.registers.rax, self.registers.rip) = (entry::NOT_STARTED as u64, done);
+            (self.registers.rax, self.registers.rip) = (kernel::NOT_STARTED as u64, done);
         }
     }
 }

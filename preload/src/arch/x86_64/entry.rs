@@ -1,21 +1,19 @@
-//! The ways into and out of the shim, and the only `syscall` instructions that reach the kernel.
+//! The ways into and out of the shim.
 //!
-//! `gs` points to the thread's `Block`, whose first field is its `Context`.
+//! `gs` points to the thread's `Block`, whose first field is its `Context`. Opening and closing the protection key
+//! takes three registers, which wait meanwhile on the thread's porch, outside the key.
 #![allow(unsafe_code)]
 
 use core::arch::{asm, global_asm};
 use core::mem::offset_of;
 
 use linux_raw_sys::general::*;
-use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
 use mvx_abi::table::Arguments;
 
 use super::context::Context;
-use crate::arch::Attempt;
 use crate::sys::{self, Errno};
-use crate::thread::Block;
+use crate::thread::{Block, PORCH_OFFSET, PORCH_SIZE};
 
-pub(super) const NOT_STARTED: i64 = -600;
 const ARCH_SET_GS: u64 = 0x1001;
 const ARCH_SET_FS: u64 = 0x1002;
 const ARCH_GET_FS: u64 = 0x1003;
@@ -32,7 +30,7 @@ global_asm!(
     .macro each_register action
         \action r8, 0;   \action r9, 8;    \action r10, 16; \action r12, 32; \action r13, 40
         \action r14, 48; \action r15, 56;  \action rdi, 64; \action rsi, 72; \action rbp, 80
-        \action rbx, 88; \action rdx, 96;  \action rax, 104
+        \action rbx, 88
     .endm
     .macro save register, offset
         mov %\register, %gs:\offset
@@ -40,9 +38,24 @@ global_asm!(
     .macro load register, offset
         mov %gs:\offset, %\register
     .endm
-    .macro arguments
-        mov %rdi, %rax; mov (%rsi), %rdi; mov 16(%rsi), %rdx; mov 24(%rsi), %r10
-        mov 32(%rsi), %r8; mov 40(%rsi), %r9; mov 8(%rsi), %rsi
+    # Leaves the rights that were in force in r11.
+    .macro open_key
+        cmpb $0, {has_key}(%rip)
+        je 8f
+        xor %ecx, %ecx
+        rdpkru
+        mov %eax, %r11d
+        xor %eax, %eax
+        wrpkru
+    8:  mov %r11d, %gs:{rights}
+    .endm
+    .macro close_key
+        cmpb $0, {has_key}(%rip)
+        je 9f
+        mov %gs:{rights}, %eax
+        xor %ecx, %ecx; xor %edx, %edx
+        wrpkru
+    9:
     .endm
 
     .text
@@ -61,12 +74,15 @@ global_asm!(
     # Like the syscall instruction: returns to rcx, and uses none of the caller's stack.
     .p2align 6
     symbol intercept_wrapper
+        mov %rax, %gs:{porch}; mov %rdx, %gs:{porch} + 8; mov %rcx, %gs:{porch} + 16
+        open_key
         each_register save
+        mov %gs:{porch}, %rax; mov %gs:{porch} + 8, %rdx; mov %gs:{porch} + 16, %rcx
+        mov %rax, %gs:104; mov %rdx, %gs:96; mov %rcx, %gs:128
         mov %rsp, %gs:120
-        mov %rcx, %gs:128
         movq $0, %gs:{exact}
         mov %gs:{stack}, %rsp
-    symbol mvx_enter_diverted
+    1:
         .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
         movaps %xmm\n, %gs:{xmm} + 16 * \n
         .endr
@@ -80,18 +96,34 @@ global_asm!(
         each_register load
         cmpq $0, %gs:{exact}
         jne 3f
-        mov %gs:128, %rcx
+        mov %gs:104, %rax; mov %gs:96, %rdx
+        mov %rax, %gs:{porch}; mov %rdx, %gs:{porch} + 8
+        mov %gs:128, %r11
         mov %gs:120, %rsp
+        close_key
+        mov %gs:{porch}, %rax; mov %gs:{porch} + 8, %rdx
+        mov %r11, %rcx
         jmp *%rcx
     3:
+        mov %gs:{this}, %rsp
+        add ${porch} + {porch_size}, %rsp
         mov %ss, %ecx; push %rcx
         pushq %gs:120
         pushq %gs:136
         mov %cs, %ecx; push %rcx
         pushq %gs:128
-        mov %gs:112, %rcx
+        pushq %gs:104; pushq %gs:96; pushq %gs:112
         mov %gs:24, %r11
+        close_key
+        pop %rcx; pop %rdx; pop %rax
         iretq
+
+    symbol mvx_enter_diverted
+        open_key
+        jmp 1b
+    symbol mvx_enter_child
+        call {born}
+        jmp 2b
 
     symbol mvx_probe_read
         movzbl (%rdi), %eax
@@ -112,49 +144,16 @@ global_asm!(
         push %rbp; push %rbp
         call *%rsi
         ud2
-
-    symbol mvx_syscall
-        arguments
-        syscall
-        ret
-    symbol mvx_interruptible
-        arguments
-        xor %ecx, %ecx
-    symbol mvx_window_start
-        cmpb $0, %gs:{interrupt}
-        jne 4f
-        syscall
-    symbol mvx_window_end
-        ret
-    4:
-        mov ${not_started}, %rax
-        ret
-    symbol mvx_clone
-        push %rbx
-        mov %rdx, %rbx
-        arguments
-        syscall
-        test %rax, %rax
-        jz 5f
-        pop %rbx
-        ret
-    5:
-        mov %rbx, %rdi
-        call {born}
-        jmp 2b
-    symbol mvx_signal_return
-        mov ${sigreturn}, %eax
-        syscall
-        ud2
-    symbol mvx_allowed_end
+    symbol mvx_entry_end
     "#,
     exact = const offset_of!(Context, exact),
     xmm = const offset_of!(Context, xmm),
     stack = const offset_of!(Block, stack_top),
     this = const offset_of!(Block, this),
-    interrupt = const offset_of!(Block, interrupt),
-    not_started = const NOT_STARTED,
-    sigreturn = const __NR_rt_sigreturn,
+    rights = const offset_of!(Context, rights),
+    porch = const PORCH_OFFSET,
+    porch_size = const PORCH_SIZE,
+    has_key = sym crate::guard::keys::HAS_KEY,
     enter = sym crate::thread::enter,
     born = sym crate::thread::born,
     options(att_syntax),
@@ -167,33 +166,9 @@ unsafe extern "C" {
     safe fn mvx_probe_write(address: u64) -> bool;
     pub(super) fn mvx_probe_failed();
     fn mvx_call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> !;
-    fn mvx_syscall(number: u64, arguments: &Arguments) -> i64;
-    fn mvx_interruptible(number: u64, arguments: &Arguments) -> i64;
-    pub(super) fn mvx_window_start();
-    pub(super) fn mvx_window_end();
-    fn mvx_clone(number: u64, arguments: &Arguments, block: u64) -> i64;
-    pub fn mvx_signal_return();
-    pub(super) fn mvx_allowed_end();
+    fn mvx_enter_child();
+    pub(super) fn mvx_entry_end();
     fn mvx_resume() -> !;
-}
-
-/// # Safety
-/// The call must leave the shim's own memory and descriptors as the shim expects them.
-#[inline]
-pub unsafe fn syscall(number: u32, arguments: &Arguments) -> i64 {
-    // SAFETY: the caller's promise.
-    unsafe { mvx_syscall(number.into(), arguments) }
-}
-
-/// # Safety
-/// As for `syscall`.
-#[inline]
-pub unsafe fn interruptible(number: u32, arguments: &Arguments) -> Attempt {
-    // SAFETY: the caller's promise.
-    match unsafe { mvx_interruptible(number.into(), arguments) } {
-        NOT_STARTED => Attempt::NotStarted,
-        result => Attempt::Returned(result),
-    }
 }
 
 /// A fault here comes back as `false`, through the shim's handler.
@@ -228,7 +203,7 @@ impl CloneArguments {
 pub unsafe fn clone(flags: u64, block: &Block, parent_tid: u64, tls: u64) -> i64 {
     let arguments = [flags, block.stack_top, parent_tid, block.alive.as_ptr() as u64, tls, 0];
     // SAFETY: the child never returns into the parent's frames.
-    unsafe { mvx_clone(__NR_clone.into(), &arguments, block.this) }
+    unsafe { super::kernel::clone(&arguments, mvx_enter_child, block.this) }
 }
 
 /// Goes back to the program at once.
@@ -244,14 +219,6 @@ pub unsafe fn resume() -> ! {
 pub fn adopt(block: &'static Block) -> Result<(), Errno> {
     // SAFETY: only the shim uses gs, and the block outlives the thread.
     unsafe { sys::call(__NR_arch_prctl, [ARCH_SET_GS, block.this]) }.map(drop)
-}
-
-/// From now on, every call of this thread from outside the shim traps. Neither fork nor clone passes this on.
-pub fn arm_backstop() -> Result<bool, Errno> {
-    let (start, end) = (mvx_syscall as *const () as u64, mvx_allowed_end as *const () as u64);
-    let arguments = [PR_SET_SYSCALL_USER_DISPATCH.into(), PR_SYS_DISPATCH_ON.into(), start, end - start, 0];
-    // SAFETY: with no selector the kernel reads no memory, and the program has no switch to flip.
-    unsafe { sys::call(__NR_prctl, arguments) }.map(|_| true)
 }
 
 #[inline]

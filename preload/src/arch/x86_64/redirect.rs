@@ -47,7 +47,7 @@ fn overwrite(pages: (u64, usize), writes: impl Iterator<Item = (u64, [u8; JUMP_S
         return protect(PROT_READ | PROT_EXEC).map(drop);
     }
     // A sealed mapping can still be written as a debugger does it.
-    let memory = sys::open(AT_FDCWD, c"/proc/self/mem", O_RDWR)?;
+    let memory = crate::guard::files::own_memory()?;
     writes.into_iter().try_for_each(|(address, code)| sys::write_at(memory.number(), &code, address))
 }
 
@@ -114,7 +114,8 @@ pub fn vdso_clock(clock: u32) -> Option<[i64; 2]> {
         1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC | 1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_BOOTTIME | COARSE;
     const COARSE: u32 = 1 << CLOCK_REALTIME_COARSE | 1 << CLOCK_MONOTONIC_COARSE;
     let (function, mut time) = (REAL_CLOCK.load(Relaxed), [0; 2]);
-    if function == 0 || SERVED.checked_shr(clock).unwrap_or(0) & 1 == 0 {
+    let served = if super::guards::COUNTER_TRAPS.load(Relaxed) { COARSE } else { SERVED };
+    if function == 0 || served.checked_shr(clock).unwrap_or(0) & 1 == 0 {
         return None;
     }
     // SAFETY: this is the vDSO's function. Should it make a call after all, the trap fails it.

@@ -1,0 +1,191 @@
+//! What the kernel itself lets a variant do, whatever has become of its shim. Derived from the call table.
+//!
+//! | a call from | gets |
+//! | --- | --- |
+//! | the shim's page of calls, in a leader | held for the core if it is gated, failed if it is refused |
+//! | that page, in a follower | failed if it could reach the world |
+//! | anywhere else | only what the loader needs to reach the shim |
+
+use libc::{EINVAL, ENOSYS, EPERM, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_TRAP, SECCOMP_RET_USER_NOTIF};
+use mvx_abi::arch::Number;
+use mvx_abi::generated::constants::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH};
+use mvx_abi::generated::numbers::*;
+use mvx_abi::guard::CALL_PAGE_SIZE;
+use mvx_abi::table::TABLE;
+use mvx_abi::table::legacy::LEGACY;
+use mvx_abi::{Arch, Class, Spec};
+
+use super::bpf::{ARCH, CALLER, NUMBER, Rule, argument};
+
+const ALLOW: Rule = Rule::Verdict(SECCOMP_RET_ALLOW);
+const NOTIFY: Rule = Rule::Verdict(SECCOMP_RET_USER_NOTIF);
+const TRAP: Rule = Rule::Verdict(SECCOMP_RET_TRAP);
+const DENY: Rule = fail(EPERM);
+/// Past every call's number.
+const END: u32 = 512;
+
+/// Syscall User Dispatch traps a stray call before any filter sees it. Where there is none, the filter does that job.
+const HAS_DISPATCH: bool = matches!(Arch::NATIVE, Arch::X86_64);
+const AUDIT_ARCH: u32 = 0xc000_0000 | if HAS_DISPATCH { libc::EM_X86_64 } else { libc::EM_AARCH64 } as u32;
+const VSYSCALL_PAGE: u64 = 0xffff_ffff_ff60_0000;
+
+/// The loader's, and harmless from anywhere. With no condition on them, the kernel runs no filter for these.
+const PLAIN: &[Number] = &[read, pread64, close, mmap, mprotect, munmap, brk, futex];
+const FOR_LOADER: &[Number] = &[
+    newfstatat,
+    fstat,
+    statx,
+    access,
+    faccessat,
+    faccessat2,
+    readlink,
+    readlinkat,
+    lseek,
+    getcwd,
+    uname,
+    getpid,
+    getrandom,
+    arch_prctl,
+    set_tid_address,
+    set_robust_list,
+    rseq,
+    exit_group,
+];
+/// What a follower's shim, or its emulator, does for itself. None of its descriptors leads to the world.
+const FOR_FOLLOWER: &[Number] = &[
+    close,
+    close_range,
+    dup3,
+    write,
+    writev,
+    pwrite64,
+    ftruncate,
+    fallocate,
+    sendmsg,
+    mmap,
+    mprotect,
+    madvise,
+    clone,
+    execve,
+    execveat,
+    exit,
+    exit_group,
+];
+/// Input, but it would reach the world, or take from it.
+const NOT_FOR_FOLLOWER: &[Number] =
+    &[socket, ioctl, msgrcv, msgctl, semctl, shmctl, mq_notify, pidfd_open, inotify_add_watch, sync, syncfs];
+
+const fn fail(error: i32) -> Rule {
+    Rule::Verdict(SECCOMP_RET_ERRNO | error as u32)
+}
+
+fn is_any(number: u32, calls: &[Number]) -> bool {
+    calls.iter().any(|call| call.on(Arch::NATIVE) == Some(number))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    /// A leader, or a follower that may become one. Without a listener nothing can be gated.
+    Lead {
+        has_listener: bool,
+    },
+    Follow,
+}
+
+/// `page` is the shim's, and `pass` lets the core's own last calls before the first exec through.
+pub fn for_native(duty: Duty, page: u64, pass: u64) -> Rule {
+    let lines = lines_by_number();
+    let from_page = Rule::by_number(END, |number| from_shim(duty, page, number, &lines[number as usize]));
+    let elsewhere = Rule::wide(argument(5), (u64::MAX, pass), ALLOW, Rule::by_number(END, from_elsewhere));
+    let by_caller = Rule::wide(CALLER, (!(CALL_PAGE_SIZE - 1), page), from_page, elsewhere);
+    let plain = |rest, call: &Number| Rule::equal(NUMBER, call.native(), ALLOW, rest);
+    let native = if HAS_DISPATCH { PLAIN.iter().fold(by_caller, plain) } else { by_caller };
+    Rule::equal(ARCH, AUDIT_ARCH, native, fail(ENOSYS))
+}
+
+/// An emulator makes its calls from anywhere, and signals its own threads.
+pub fn for_emulated_follower() -> Rule {
+    let lines = lines_by_number();
+    let sandbox = |number: u32| from_shim(Duty::Follow, 0, number, &lines[number as usize]);
+    let rule = |number| if is_any(number, &[tgkill, kill]) { ALLOW } else { sandbox(number) };
+    Rule::equal(ARCH, AUDIT_ARCH, Rule::by_number(END, rule), fail(ENOSYS))
+}
+
+/// Whether the filter for `duty` needs a listener.
+pub fn notifies(duty: Duty) -> bool {
+    duty == Duty::Lead { has_listener: true } || !HAS_DISPATCH
+}
+
+fn only_reading(flags: usize, then: Rule, otherwise: Rule) -> Rule {
+    let writing = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
+    Rule::masked(argument(flags), (writing as u32, 0), then, otherwise)
+}
+
+fn from_elsewhere(number: u32) -> Rule {
+    // With no dispatch, only the core can tell whether the loader is still at work.
+    let (pass, stop) = if HAS_DISPATCH { (ALLOW, DENY) } else { (NOTIFY, TRAP) };
+    match () {
+        () if is_any(number, PLAIN) || is_any(number, FOR_LOADER) => pass,
+        () if is_any(number, &[openat]) => only_reading(2, pass, stop),
+        () if is_any(number, &[prlimit64]) => Rule::wide(argument(2), (u64::MAX, 0), pass, stop),
+        // The loader's message about a missing library.
+        () if is_any(number, &[writev]) => Rule::equal(argument(0), 2, pass, stop),
+        // The kernel serves the vsyscall page without asking the dispatcher.
+        () if is_any(number, &[gettimeofday, time, getcpu]) => Rule::wide(CALLER, (!0xfff, VSYSCALL_PAGE), TRAP, stop),
+        () => stop,
+    }
+}
+
+/// The table's lines for each of this architecture's numbers, up to `END`.
+fn lines_by_number() -> Vec<Vec<&'static Spec>> {
+    let mut lines = vec![Vec::new(); END as usize + 1];
+    let place = |number: Number| number.on(Arch::NATIVE).map(|number| number as usize);
+    TABLE.iter().for_each(|spec| place(spec.number).into_iter().for_each(|number| lines[number].push(spec)));
+    for (old, modern) in LEGACY.iter().filter_map(|legacy| place(legacy.number).zip(place(legacy.modern))) {
+        lines[old] = lines[modern].clone();
+    }
+    lines
+}
+
+fn from_shim(duty: Duty, page: u64, number: u32, lines: &[&Spec]) -> Rule {
+    let is = |call: Number| is_any(number, &[call]);
+    match duty {
+        _ if is(pkey_alloc) || is(pkey_mprotect) => ALLOW,
+        _ if is(clone3) || lines.iter().all(|line| line.class == Class::Refused) => fail(ENOSYS),
+        _ if is(prctl) => control(page),
+        Duty::Lead { has_listener: true } if is(clone) => {
+            Rule::masked(argument(0), (libc::CLONE_THREAD as u32, 0), NOTIFY, ALLOW)
+        }
+        Duty::Lead { has_listener: true } if lines.iter().any(|line| line.is_gated) => NOTIFY,
+        Duty::Lead { .. } => ALLOW,
+        Duty::Follow => in_sandbox(number, lines),
+    }
+}
+
+/// The dispatcher can be armed, for just the shim's page, and never disarmed.
+fn control(page: u64) -> Rule {
+    let settings = [(3, CALL_PAGE_SIZE), (2, page), (1, 1), (4, 0)];
+    let exact =
+        settings.iter().fold(ALLOW, |then, (at, value)| Rule::wide(argument(*at), (u64::MAX, *value), then, DENY));
+    let others = Rule::equal(argument(0), PR_SET_SECCOMP.on(Arch::NATIVE) as u32, fail(EINVAL), ALLOW);
+    Rule::equal(argument(0), PR_SET_SYSCALL_USER_DISPATCH.on(Arch::NATIVE) as u32, exact, others)
+}
+
+fn in_sandbox(number: u32, lines: &[&Spec]) -> Rule {
+    let is = |call: Number| is_any(number, &[call]);
+    match () {
+        () if is(openat) => only_reading(2, ALLOW, fail(libc::EACCES)),
+        () if is(open) => only_reading(1, ALLOW, fail(libc::EACCES)),
+        // A datagram socket could send to any address.
+        () if is(socketpair) => Rule::masked(argument(1), (0xf, libc::SOCK_SEQPACKET as u32), ALLOW, DENY),
+        () if is(prlimit64) => Rule::equal(argument(0), 0, ALLOW, DENY),
+        // Locks, leases and owners reach other processes.
+        () if is(fcntl) => [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC, libc::F_GETFD, libc::F_SETFD, libc::F_GETFL]
+            .iter()
+            .fold(DENY, |rest, command| Rule::equal(argument(1), *command as u32, ALLOW, rest)),
+        () if is_any(number, FOR_FOLLOWER) => ALLOW,
+        () if is_any(number, NOT_FOR_FOLLOWER) => DENY,
+        () if lines.iter().any(|line| matches!(line.class, Class::Critical | Class::Output)) => DENY,
+        () => ALLOW,
+    }
+}

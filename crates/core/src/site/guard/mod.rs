@@ -1,0 +1,165 @@
+//! What holds a variant in even if its shim is hijacked: a seccomp filter, a Landlock domain, and addresses of its own.
+
+mod bpf;
+mod fence;
+mod filter;
+mod gate;
+mod territory;
+
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use mvx_abi::Arch;
+use mvx_abi::control::Settings;
+use mvx_abi::guard::{CALL_PAGE_SIZE, stack_limit_for};
+use mvx_host::kernel;
+use nix::sys::resource::{Resource, getrlimit};
+
+use crate::os::seccomp::Confinement;
+use crate::program::Program;
+use filter::Duty;
+pub use gate::Gate;
+
+/// A protection that a variant lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Missing {
+    Backstop,
+    Gate,
+    Sandbox,
+    Landlock,
+    ProtectionKeys,
+    DisjointCode,
+    MovableProgram,
+}
+
+impl Missing {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Backstop => "backstop: an instruction that was not patched reaches the kernel unchecked",
+            Self::Gate => "gate (seccomp notification): a hijacked leader can exec, fork and change privileges",
+            Self::Sandbox => "sandbox (seccomp): a hijacked follower can act on the world",
+            Self::Landlock => "Landlock: a hijacked variant can reach the memory of the core and of other variants",
+            Self::ProtectionKeys => "protection keys: the program can read and write the shim's memory directly",
+            Self::DisjointCode => "disjoint code: only randomization keeps the variants' code apart",
+            Self::MovableProgram => {
+                "disjoint code: the program is not PIE, so its own code has one address in all variants"
+            }
+        }
+    }
+}
+
+/// The guards of one variant, which last through all its forks and execs.
+#[derive(Default)]
+pub struct Guards {
+    pub may_lead: bool,
+    /// The shim's page of calls, or 0 if it has none.
+    pub arena: u64,
+    /// Where its libraries go. Empty for the leader.
+    pub band: Range<u64>,
+    /// Empty unless its code is kept apart from that of other variants here.
+    all_bands: Range<u64>,
+    followers: usize,
+    pub missing: Vec<Missing>,
+}
+
+/// What decides a variant's guards.
+pub struct Post<'a> {
+    pub index: usize,
+    pub may_lead: bool,
+    pub program: &'a Program,
+    /// Its program is not PIE, and another variant runs the same.
+    pub has_fixed_twin: bool,
+    /// How many the run has.
+    pub followers: usize,
+    /// The files and folders that it may exec, if that is limited.
+    pub executable: Option<&'a [PathBuf]>,
+}
+
+fn random() -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(bytes))
+}
+
+impl Guards {
+    /// Also returns what the variant's first process must apply to itself.
+    pub fn plan(post: &Post<'_>) -> io::Result<(Self, Confinement)> {
+        let (may_lead, is_native) = (post.may_lead || post.index == 0, post.program.sysroot.is_none());
+        let can_filter = Arch::NATIVE.word() == 8 && kernel::has_seccomp_filters() && !kernel::is_emulated();
+        let has_listener = can_filter && is_native && kernel::has_seccomp_notification();
+        let duty = if may_lead { Duty::Lead { has_listener } } else { Duty::Follow };
+        let has_page = can_filter && is_native && (has_listener || !filter::notifies(duty));
+        let (arena, pass) = (if has_page { territory::arena(post.index, random()?) } else { 0 }, random()?);
+        let rule = match duty {
+            _ if has_page => Some(filter::for_native(duty, arena, pass)),
+            Duty::Follow if can_filter && !is_native => Some(filter::for_emulated_follower()),
+            _ => None,
+        };
+        let fence = if may_lead { fence::for_leader(post.executable) } else { fence::for_follower() };
+
+        let can_place =
+            is_native && !kernel::is_emulated() && getrlimit(Resource::RLIMIT_STACK)?.1 == libc::RLIM_INFINITY;
+        let all_bands = territory::bands(1..post.followers + 1).filter(|_| can_place);
+        let band = all_bands
+            .as_ref()
+            .and(territory::bands(post.index..post.index + 1))
+            .filter(|band| !band.is_empty())
+            .unwrap_or_default();
+        let has_dispatch = is_native && matches!(Arch::NATIVE, Arch::X86_64 | Arch::I386) && !kernel::is_emulated();
+        let lacks = [
+            (Missing::Backstop, !has_dispatch && !has_page),
+            (Missing::Gate, may_lead && !has_listener),
+            (Missing::Sandbox, !may_lead && rule.is_none()),
+            (Missing::Landlock, fence.is_none()),
+            (Missing::ProtectionKeys, !has_page || !kernel::has_protection_keys()),
+            (Missing::DisjointCode, is_native && all_bands.is_none()),
+        ];
+        let confinement = Confinement {
+            filter: rule.map(|rule| rule.compile()),
+            wants_listener: has_page && filter::notifies(duty),
+            pass,
+            fence,
+            stack_limit: (!band.is_empty())
+                .then(|| random().map(|random| stack_limit_for(band.end, random)))
+                .transpose()?,
+            stops_randomization: !band.is_empty() && territory::is_randomization_wide(),
+        };
+        let missing = lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(missing, _)| missing).collect();
+        Ok((
+            Self {
+                may_lead,
+                arena,
+                band,
+                all_bands: all_bands.unwrap_or_default(),
+                followers: post.followers,
+                missing,
+            },
+            confinement,
+        ))
+    }
+
+    fn is_shims(&self, address: u64) -> bool {
+        address.wrapping_sub(self.arena) < CALL_PAGE_SIZE
+    }
+
+    pub fn settings(&self, rest: Settings) -> Settings {
+        let ends = |range: &Range<u64>| [range.start, range.end];
+        Settings {
+            arena: self.arena,
+            band: ends(&self.band),
+            all_bands: ends(&self.all_bands),
+            followers: self.followers as u32,
+            ..rest
+        }
+    }
+
+    /// What `strict` will not run without. Protection keys are the processor's to offer; and a follower needs no
+    /// backstop to be harmless while it is in its sandbox.
+    pub fn essential_lack(&self) -> Option<Missing> {
+        let is_sandboxed = !self.may_lead && !self.missing.contains(&Missing::Sandbox);
+        let is_optional =
+            |missing: &Missing| *missing == Missing::ProtectionKeys || *missing == Missing::Backstop && is_sandboxed;
+        self.missing.iter().find(|missing| !is_optional(missing)).copied()
+    }
+}

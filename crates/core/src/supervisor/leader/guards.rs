@@ -1,0 +1,45 @@
+//! What the supervisor makes of news from the variants' guards.
+
+use mvx_abi::Call;
+
+use crate::job::Policy;
+use crate::report::{Divergence, variant_name};
+use crate::site::{Missing, Request};
+use crate::supervisor::verdict::Ground;
+use crate::supervisor::{Run, Stop};
+use crate::wire::GuardNews;
+use crate::{Error, ErrorKind, diagnosis};
+
+impl Run<'_> {
+    pub(in crate::supervisor) fn hear_guard(&mut self, place: usize, news: GuardNews) -> Result<(), Stop> {
+        match news {
+            GuardNews::Consent { log, values } => self.site.consent(log, place, values),
+            GuardNews::Faulted { log } => self.note_fault(log, place),
+            GuardNews::Lacks(lack @ Missing::DisjointCode) if self.options.rules.policy == Policy::Strict => {
+                let problem = format!("under the strict policy {} lacks {}", variant_name(place), lack.text());
+                return Err(Error::new(ErrorKind::Unmonitorable, problem).into());
+            }
+            GuardNews::Lacks(lack) => self.lack(place, lack),
+        }
+        Ok(())
+    }
+
+    pub(super) fn lack(&mut self, place: usize, lack: Missing) {
+        let known = self.books.report.variants.get_mut(place).map(|variant| &mut variant.missing);
+        known
+            .filter(|known| !known.iter().any(|text| text == lack.text()))
+            .into_iter()
+            .for_each(|it| it.push(lack.text().into()));
+    }
+
+    /// No honest shim comes to the gate without consent, so this variant is hijacked.
+    pub(super) fn trespass(&self, request: &Request) -> Stop {
+        let call = Call::from_registers(request.values[0] as u32, [0; 6]).spec.name;
+        let summary =
+            format!("{} made {call} behind the monitor's back, and the kernel stopped it", variant_name(request.place));
+        let found = diagnosis::corruption(self.site.logs.get(&request.log), request.place);
+        // No follower is party to a leader's.
+        let ground = if request.place == 0 { Ground::Spinning } else { Ground::Alone };
+        Stop::diverged(Divergence { summary, syscall: Some(call.into()), ..found }, request.log, request.place, ground)
+    }
+}
