@@ -12,7 +12,9 @@ use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
 use mvx_abi::table::Arguments;
 
-use super::frame::{EXTENDED_MAGIC, INFO_FRAME_CONTEXT, LEGACY_SIZE, PLAIN_FRAME_CONTEXT, SOFTWARE_BYTES};
+use super::frame::{
+    EXTENDED_MAGIC, INFO_FRAME_CONTEXT, LEGACY_SIZE, PLAIN_FRAME_CONTEXT, SAVED_FEATURES, SOFTWARE_BYTES,
+};
 use super::registers::{Registers, SignalContext, TRAP};
 use crate::arch::ilp32::{self, Context};
 use crate::memory::ProgramMemory;
@@ -21,6 +23,9 @@ use crate::thread::Block;
 
 /// The signature with which glibc registers its restartable-sequence area.
 pub const RSEQ_SIGNATURE: u64 = 0x5305_3053;
+
+/// A stack pointer no further than this below the top of the shim's stack is on it.
+const STACK_IN_USE: usize = 96 << 10;
 
 const _: () = assert!(offset_of!(Context, registers) == 0);
 
@@ -174,16 +179,37 @@ global_asm!(
         call {handle}
         mov %ebp, %esp
         ret
-    # A frame holds the x87 state twice. qemu-user 7.2 resets the unit between the two saves, and restores the second.
+    # Under qemu-user 7.2, rt_sigreturn loses the x87 state, and reloads fs and gs from descriptors that all threads
+    # share. So a handler that goes on in the shim, as nearly all do, takes its frame apart here.
     symbol mvx_signal_return
+        lea {info_context} + {in_context}(%esp), %ebp
+        mov %fs:{stack}, %eax
+        sub {sp}(%ebp), %eax
+        cmp ${stack_in_use}, %eax
+        ja 7f
         mov {info_context} + {float_state}(%esp), %ecx
-        jecxz 6f
         cmpl ${magic}, {legacy} + {software}(%ecx)
         jne 6f
-        frstor (%ecx)
-        mov $1, %eax; xor %edx, %edx
-        xsave {legacy}(%ecx)
-    6:  mov ${rt_sigreturn}, %eax
+        mov ${features}, %eax; xor %edx, %edx
+        xrstor {legacy}(%ecx)
+        jmp 8f
+    6:  fxrstor {legacy}(%ecx)
+    8:  frstor (%ecx)
+        mov ${set_mask_call}, %eax; mov ${set_mask}, %ebx; lea {info_context} + {mask}(%esp), %ecx
+        xor %edx, %edx; mov $8, %esi
+        int $0x80
+        # The last two words go on the stack that is returned to. It has no red zone.
+        subl $8, {sp}(%ebp)
+        mov {sp}(%ebp), %eax
+        pushl {flags}(%ebp); popl (%eax)
+        pushl {pc}(%ebp); popl 4(%eax)
+        mov %ebp, %esp
+        mov (%esp), %edi; mov 4(%esp), %esi; mov 8(%esp), %ebp; mov 16(%esp), %ebx
+        mov 20(%esp), %edx; mov 24(%esp), %ecx; mov 28(%esp), %eax
+        mov {sp}(%esp), %esp
+        popfl
+        ret
+    7:  mov ${rt_sigreturn}, %eax
         int $0x80
         ud2
     symbol mvx_allowed_end
@@ -203,6 +229,11 @@ global_asm!(
     info_context = const INFO_FRAME_CONTEXT,
     in_context = const offset_of!(SignalContext, registers),
     float_state = const offset_of!(SignalContext, float_state),
+    mask = const size_of::<SignalContext>(),
+    stack_in_use = const STACK_IN_USE,
+    features = const SAVED_FEATURES,
+    set_mask_call = const __NR_rt_sigprocmask,
+    set_mask = const SIG_SETMASK,
     legacy = const LEGACY_SIZE,
     software = const SOFTWARE_BYTES,
     magic = const EXTENDED_MAGIC[0],
@@ -231,13 +262,18 @@ pub fn adopt(block: &'static Block) -> Result<(), Errno> {
     /// A usable 32-bit data segment, whose limit counts pages.
     const KIND: u32 = 0x51;
     let mut descriptor = [DESCRIPTOR.load(Relaxed), block.this as u32, 0xf_ffff, KIND];
-    // SAFETY: only the shim uses this descriptor and fs, and the block outlives the thread.
-    unsafe {
-        sys::checked(ilp32::syscall(__NR_set_thread_area, &[sys::address_of_mut(&mut descriptor), 0, 0, 0, 0, 0]))?;
-        asm!("mov fs, {:x}", in(reg) descriptor[0] << 3 | 3, options(nostack, preserves_flags));
+    // Under qemu-user 7.2 all threads share the descriptor, so another that starts may set it before it is loaded.
+    loop {
+        // SAFETY: only the shim uses this descriptor and fs, and the block outlives the thread.
+        unsafe {
+            sys::checked(ilp32::syscall(__NR_set_thread_area, &[sys::address_of_mut(&mut descriptor), 0, 0, 0, 0, 0]))?;
+            asm!("mov fs, {:x}", in(reg) descriptor[0] << 3 | 3, options(nostack, preserves_flags));
+        }
+        if core::ptr::eq(current_block(), block) {
+            DESCRIPTOR.store(descriptor[0], Relaxed);
+            return Ok(());
+        }
     }
-    DESCRIPTOR.store(descriptor[0], Relaxed);
-    Ok(())
 }
 
 #[inline]

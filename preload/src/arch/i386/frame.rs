@@ -53,7 +53,7 @@ const HEADER: usize = 512;
 const EXTENDED_SIZE: usize = 1664;
 pub const EXTENDED_MAGIC: [u32; 2] = [0x4650_5853, 0x4650_5845];
 /// x87, SSE, AVX and AVX-512.
-const SAVED_FEATURES: u32 = 0x67;
+pub const SAVED_FEATURES: u32 = 0x67;
 const SSE: u8 = 2;
 
 #[repr(C, align(64))]
