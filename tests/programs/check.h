@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#include <unwind.h>
 
 // Variants on different architectures are all built with NARROWEST as the least width of their pointers, in bits.
 #ifdef NARROWEST
@@ -145,6 +146,15 @@ static inline void *join(pthread_t thread) {
     void *result;
     CHECK(!pthread_join(thread, &result));
     return result;
+}
+
+static inline _Unwind_Reason_Code stop_unwinding(struct _Unwind_Context *frame, void *unused) {
+    return _URC_END_OF_STACK;
+}
+
+// Except on ARMv7 the unwinder sets itself up with a futex call, which is compared once there are threads.
+static inline void prepare_unwinder(void) {
+    if (!SAME_LAYOUT) _Unwind_Backtrace(stop_unwinding, NULL);
 }
 
 // A system call that does not go through libc.

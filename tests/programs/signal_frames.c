@@ -3,7 +3,6 @@
 #include "check.h"
 
 #include <fenv.h>
-#include <unwind.h>
 
 static uintptr_t wanted;
 static volatile int found;

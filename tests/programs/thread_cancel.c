@@ -3,7 +3,6 @@
 #include "check.h"
 
 #include <sys/socket.h>
-#include <unwind.h>
 
 static void clean_up(void *text) { puts(text); }
 
@@ -15,11 +14,8 @@ static void *block(void *ends) {
     return NULL;
 }
 
-static _Unwind_Reason_Code stop(struct _Unwind_Context *frame, void *unused) { return _URC_END_OF_STACK; }
-
 int main(void) {
-    // Except on ARMv7 the unwinder sets itself up with a futex call, which is compared once there are threads.
-    if (!SAME_LAYOUT) _Unwind_Backtrace(stop, NULL);
+    prepare_unwinder();
     int ends[2];
     OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     for (int i = 0; i < 20; i++) {

@@ -16,6 +16,7 @@ static void *outlives(void *main_thread) {
 }
 
 int main(void) {
+    prepare_unwinder();
     join(start(forks, NULL));
     EXITS(CHILD(join(start(execs, NULL))), 3);
     EXITS(CHILD(join(start(exits, NULL))), 4);

@@ -1,4 +1,4 @@
-// test: parallel
+// test: parallel; not armhf i386: a 32-bit semaphore waits on another value
 // Every kind of pthread lock is taken in one order in every variant, and a thread asleep in one takes a signal.
 #include "check.h"
 #include <semaphore.h>

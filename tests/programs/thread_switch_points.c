@@ -1,3 +1,4 @@
+// test: not arm64 armhf i386: between architectures a change of the mask is local, and so no switch point
 // A thread whose only calls are those that each variant carries out itself still lets the others run.
 #include "check.h"
 

@@ -1,9 +1,7 @@
 // POSIX timers hand each variant its own pointer, by signal and by thread.
 #include "check.h"
 
-#include <semaphore.h>
-
-static void post(union sigval value) { sem_post(value.sival_ptr); }
+static void post(union sigval value) { put(((int *)value.sival_ptr)[1], "fired"); }
 
 static void arm(struct sigevent event) {
     timer_t timer;
@@ -12,12 +10,12 @@ static void arm(struct sigevent event) {
 }
 
 int main(void) {
-    static sem_t fired;
-    sem_init(&fired, 0, 0);
+    static int fired[2];
+    OK(pipe(fired));
     sigset_t set = mask(SIG_BLOCK, SIGUSR1);
     siginfo_t info;
     arm((struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1, .sigev_value.sival_ptr = &fired});
     CHECK(sigwaitinfo(&set, &info) == SIGUSR1 && info.si_code == SI_TIMER && info.si_ptr == &fired);
     arm((struct sigevent){{.sival_ptr = &fired}, .sigev_notify = SIGEV_THREAD, .sigev_notify_function = post});
-    OK(sem_wait(&fired));
+    READS(fired[0], "fired");
 }
