@@ -14,6 +14,7 @@ mod dispatch;
 mod exchange;
 mod extent;
 mod guard;
+mod handover;
 mod heap;
 mod intercept;
 mod interpose;

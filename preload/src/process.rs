@@ -9,6 +9,7 @@ use mvx_ring::pages::VariantPage;
 
 use crate::calls::{Descriptors, Values};
 use crate::exchange::ShortWrites;
+use crate::handover::{Seat, Standing};
 use crate::lock::Lock;
 use crate::signals::Dispositions;
 use crate::thread::{Home, OwnedChannel};
@@ -25,7 +26,8 @@ pub struct Process {
     pub live_threads: AtomicU32,
     /// Has had parallel threads. Never cleared, since threads do not end at the same moment in every variant.
     pub orders_locks: AtomicBool,
-    pub channel: OwnedChannel,
+    pub channel: Seat<OwnedChannel>,
+    pub standing: Standing,
     pub dispositions: Lock<Dispositions>,
     /// The signals that have a handler.
     pub handled: AtomicU64,
@@ -53,7 +55,8 @@ impl Process {
             threads: Lock::default(),
             live_threads: 1.into(),
             orders_locks: false.into(),
-            channel,
+            channel: Seat::new(channel),
+            standing: Standing::new(&settings),
             dispositions: Lock::default(),
             handled: 0.into(),
             descriptors: Descriptors::default(),
@@ -68,6 +71,8 @@ impl Process {
 
     /// A child with what it inherits. One that borrows its parent's memory runs within its parent's turn.
     pub fn child(&self, channel: OwnedChannel, borrows_memory: bool) -> Self {
+        let (variant, pid_alias) = (self.standing.variant(), self.standing.alias());
+        let settings = Settings { bare_parent: 1, variant, pid_alias, ..self.settings };
         let shares = !borrows_memory && self.has_shared_memory.load(Relaxed);
         Self {
             dispositions: self.dispositions.clone(),
@@ -77,13 +82,13 @@ impl Process {
             root: self.root.load(Relaxed).into(),
             has_shared_memory: shares.into(),
             takes_turns: (shares && self.is_serial()).into(),
-            ..Self::new(Settings { bare_parent: 1, ..self.settings }, self.variant, self.control.load(Relaxed), channel)
+            ..Self::new(settings, self.variant, self.control.load(Relaxed), channel)
         }
     }
 
     #[inline]
     pub fn leads(&self) -> bool {
-        self.settings.variant == 0
+        self.standing.variant() == 0
     }
 
     #[inline]

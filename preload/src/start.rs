@@ -113,6 +113,7 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     }
     // Another architecture has no such instruction to match it.
     arch::trap_counter(identity.is_mixed == 0);
+    crate::handover::begin(thread);
     keys::close(statics);
 }
 
@@ -173,7 +174,7 @@ fn share_identity(
     };
     let random = vectors.get(Auxiliary::Random).unwrap_or(0);
     let own = Identity {
-        pid: sys::real_pid().into(),
+        pid: crate::handover::own_pid(thread.process).into(),
         mask,
         ignored,
         data_base: space::choose_base(vectors.arguments()),

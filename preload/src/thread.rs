@@ -17,6 +17,7 @@ use crate::calls::{Birth, Loading};
 use crate::channel::{Channel, End, Pages};
 use crate::control::OrFail;
 use crate::guard::keys;
+use crate::handover::{Seat, ThreadStanding};
 use crate::process::Process;
 use crate::scratch::{SCRATCH_SIZE, Scratch};
 use crate::signals::{Inbox, ThreadSignals};
@@ -56,7 +57,8 @@ pub struct Block {
     pub once: AtomicUsize,
     pub inbox: Inbox,
     pub ticker: crate::exchange::Ticker,
-    pub status: &'static Status,
+    pub standing: ThreadStanding,
+    pub status: Seat<&'static Status>,
     pub process: &'static Process,
     thread: UnsafeCell<MaybeUninit<Thread>>,
 }
@@ -149,7 +151,8 @@ impl Home {
                 once: AtomicUsize::new(0),
                 inbox: Inbox::default(),
                 ticker: Default::default(),
-                status: channel.pages.status,
+                standing: ThreadStanding::default(),
+                status: Seat::new(channel.pages.status),
                 process,
                 thread: UnsafeCell::new(MaybeUninit::uninit()),
             });
@@ -200,6 +203,14 @@ impl Thread {
     #[inline]
     pub fn tid(&self) -> u32 {
         self.block.tid.load(Relaxed)
+    }
+
+    /// After a pause, with signals blocked: takes the role and the channel that the process has now.
+    pub fn rebind(&mut self) {
+        let channel = &self.process.channel;
+        (self.leads, self.channel, self.pages) = (self.process.leads(), channel.channel, channel.pages);
+        // SAFETY: only this thread uses it, in the handler of a signal that is blocked.
+        unsafe { self.block.status.replace(channel.pages.status) };
     }
 
     /// Ties the calling kernel thread to this one.

@@ -1,5 +1,6 @@
 //! What a run does after a divergence.
 
+mod handover;
 mod injection;
 mod operations;
 mod rig;
@@ -15,9 +16,18 @@ use serde_json::Value;
 use std::os::unix::fs::PermissionsExt;
 
 pub fn register(suite: &mut Suite) -> Result<()> {
+    handover::register(suite);
     injection::register(suite);
     operations::register(suite);
-    suite.add_all("recovery", &[("tie", tie), ("late_follower", late_follower), ("restart_limit", restart_limit)]);
+    suite.add_all(
+        "recovery",
+        &[
+            ("tie", tie),
+            ("late_follower", late_follower),
+            ("restart_limit", restart_limit),
+            ("crash_beside_spin", crash_beside_spin),
+        ],
+    );
     suite.add_once("recovery::shm::core_file", core_file);
     suite.add_once("recovery::shm::bad_options", bad_options);
     suite.add_once("recovery::shm::restarted_daemon", restarted_daemon);
@@ -54,6 +64,13 @@ fn late_follower(sandbox: &Sandbox, place: Place) -> Result<()> {
     let is_dead = || Ok(process_of(&report["variants"][2]).is_none_or(|rogue| !rogue.is_alive()));
     server.job.wait_until("the minority to die", is_dead)?;
     server.stop(sandbox).map(drop)
+}
+
+/// The leader dies long before the timeout, which is longer than the harness waits.
+fn crash_beside_spin(sandbox: &Sandbox, place: Place) -> Result<()> {
+    let server = Builds::new(sandbox)?.start(sandbox, place.mode().with(&["--timeout", "600s"]), "hr", "events")?;
+    ensure!(!server.connect()?.ask(Fault::CrashBesideSpin)?, "the leader has answered");
+    server.expect_abort(sandbox, &["crashed with SIGSEGV"]).map(drop)
 }
 
 /// A follower behind a link cannot become the leader.
@@ -114,13 +131,18 @@ fn core_file(sandbox: &Sandbox) -> Result<()> {
     let path = report["divergences"][0]["response"]["core_files"][0].as_str().with_context(|| format!("{report:#}"))?;
     ensure!(std::fs::metadata(path)?.permissions().mode() & 0o777 == 0o600, "others may read the core file");
     let notes = sandbox.bare("readelf").args(["--notes", path]).output()?;
-    ensure!(notes.contains("NT_PRSTATUS") && notes.contains(&sandbox.aside("rogue")), "{notes}");
+    ensure!(notes.contains("NT_PRSTATUS") && notes.contains("NT_FILE"), "{notes}");
+    sandbox.bare("grep").args(["--quiet", "--text", "HOME=", path]).output().context("the core file has no stack")?;
     Ok(())
 }
 
 fn bad_options(sandbox: &Sandbox) -> Result<()> {
     let cases: [(&[&str], _); _] = [
         (&["--on-divergence", "vote"], "--variants 3"),
+        (&["--rotate-leader", "50ms", "--variants", "1"], "--variants 2"),
+        (&["--rotate-leader", "50ms", "--transport", "tcp"], "--transport shm"),
+        (&["--rotate-leader", "50ms", "--threads", "parallel"], "--threads serial"),
+        (&["--rotate-leader", "0s"], "--rotate-leader"),
         (&["--metrics", "no-port"], "HOST:PORT"),
         (&["--log-file", "missing/log"], "cannot write the log missing/log"),
         (&["--core-files", "/dev/null/cores"], "--core-files"),

@@ -6,6 +6,7 @@
 use bytemuck::{Contiguous, Pod, Zeroable};
 
 use crate::Class;
+use crate::handover::PidAlias;
 use crate::record::{Brief, MAX_PAYLOAD};
 use crate::table::TABLE;
 
@@ -111,6 +112,8 @@ pub enum Ask {
     Diverged,
     /// The call at table line `values[0]` was refused; `values[1]` is its number or command.
     Refused,
+    /// A `handover::Step`.
+    HandOver,
     /// The text is a warning.
     Warning,
     /// The shim cannot go on, and the text says why.
@@ -193,6 +196,8 @@ pub struct Settings {
     pub followers: u32,
     /// The key of `Digest` frames. Zero, except in a follower behind a link.
     pub digest_key: [u8; 32],
+    /// Zero until the first hand-over.
+    pub pid_alias: PidAlias,
     /// Two bits for each line of the table: the class that the options give it, or 0.
     pub classes: [[u8; 32]; 8],
 }

@@ -7,6 +7,7 @@ pub mod canonical;
 pub mod control;
 pub mod generated;
 pub mod guard;
+pub mod handover;
 pub mod record;
 pub mod table;
 

@@ -126,6 +126,8 @@ pub struct Options {
     pub restart_limit: u32,
     /// The folder for a core file of each process that is stopped at a divergence.
     pub core_files: Option<PathBuf>,
+    /// About how often the leader's role passes to a random local follower.
+    pub rotate_leader: Option<Duration>,
     /// Lets the kernel merge equal pages of local variants.
     pub share_pages: bool,
     /// `HOST:PORT` at which Prometheus metrics are served.
@@ -154,6 +156,7 @@ impl Default for Options {
             on_divergence: OnDivergence::default(),
             restart_limit: 5,
             core_files: None,
+            rotate_leader: None,
             share_pages: false,
             metrics: None,
             logging: Logging::default(),
@@ -190,6 +193,10 @@ impl Options {
             "shared memory does not reach another host; use --transport tcp, quic or rdma".into()
         } else if self.on_divergence == OnDivergence::Vote && self.variants() < 3 {
             format!("--on-divergence vote needs at least 3 variants, not {}; use --variants 3", self.variants())
+        } else if let Some(obstacle) = self.rotate_leader.and(self.obstacle_to_hand_over()) {
+            format!("--rotate-leader cannot work here: {obstacle}")
+        } else if self.rotate_leader.is_some_and(|mean| mean < Duration::from_millis(1)) {
+            "--rotate-leader must be at least 1ms; try 50ms".into()
         } else {
             return self.overrides.iter().try_for_each(Override::check);
         };

@@ -312,7 +312,7 @@ impl Peer<'_> {
             Happening::FromLeader(request) => {
                 GuardNews::of(&request).into_iter().for_each(|news| self.outbox.send(FromPeer::Guard(news)))
             }
-            Happening::Loaded(_) => {}
+            Happening::Loaded(_) | Happening::HandOver { .. } => {}
         }
         Ok(())
     }

@@ -33,6 +33,9 @@ pub struct Report {
     /// How often all variants were started again. `variants` are those of the last start.
     #[serde(default)]
     pub restarts: u32,
+    /// How often the leader's role has passed to a follower.
+    #[serde(default)]
+    pub hand_overs: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +90,9 @@ pub struct Response {
     pub action: Action,
     /// The indices of the variants that the run went on without.
     pub dropped: Vec<usize>,
+    /// A divergence numbers the variants by their roles, with the leader as 0. This has each number's index among the
+    /// report's variants, which differs after a hand-over.
+    pub indices: Vec<usize>,
     /// Why the run was aborted, although the options asked for more.
     pub obstacle: Option<String>,
     /// The paths of the core files that were written.
@@ -135,6 +141,7 @@ impl Report {
             relaxations: Vec::new(),
             unprotected: false,
             restarts: 0,
+            hand_overs: 0,
         }
     }
 }

@@ -14,6 +14,7 @@ pub mod pages;
 mod reader;
 mod side;
 #[cfg(not(loom))]
+pub mod succession;
 pub mod turn;
 mod writer;
 

@@ -12,6 +12,7 @@ use mvx_abi::control::Trail;
 
 use crate::Side;
 use crate::drains::{Drains, PARCEL_SIZE};
+use crate::succession::Succession;
 use crate::turn::{Tickets, Turn};
 
 /// The largest page of any architecture, so that the frames can be mapped by themselves.
@@ -89,6 +90,7 @@ pub struct LogPage {
     pub status: Status,
     /// Which thread of the process runs.
     pub turn: Turn,
+    pub succession: Succession,
     pub counts: [AtomicU64; 4],
     /// How many bytes of output have been held in all, and how many wait now.
     pub held_bytes: AtomicU64,

@@ -80,6 +80,11 @@ impl Side {
         self.progress.calls.store(calls, Release);
     }
 
+    /// For a core: makes a new side go on from where `other` is.
+    pub fn resume_at(&self, other: &Self) {
+        self.set(other.position(), other.calls());
+    }
+
     /// For a core, which stands in for an end that is on another host.
     pub fn use_doorbell(&self) {
         self.sleep.has_doorbell.store(1, Relaxed);

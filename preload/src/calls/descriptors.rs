@@ -68,6 +68,10 @@ impl Descriptors {
         self.has_special.load(Relaxed).then(find).flatten()
     }
 
+    pub fn has_own_file(&self) -> bool {
+        self.special.lock().iter().any(|(_, special)| matches!(special, Special::Own(_)))
+    }
+
     pub fn set_special(&self, fd: i32, special: Special) {
         self.special.lock().push((fd, special));
         self.has_special.store(true, Relaxed);

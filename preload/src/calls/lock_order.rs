@@ -127,7 +127,7 @@ pub fn await_other_threads(thread: &Thread) {
         return;
     }
     let threads = process.threads.lock();
-    for channel in threads.iter().filter_map(|home| home.channel.as_ref()).chain([&process.channel]) {
+    for channel in threads.iter().filter_map(|home| home.channel.as_ref()).chain([&*process.channel]) {
         let calls = channel.pages.log.side.calls();
         while channel.followers.iter().flatten().any(|follower| follower.calls() < calls && !follower.is_closed()) {
             Futex::wait(&0.into(), 0, Some(Duration::from_micros(200)));

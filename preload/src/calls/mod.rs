@@ -72,6 +72,11 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::Regular | Handler::SignalReturn => match call.spec.class {
             Class::Local => sys::forward(call),
             Class::Refused => refuse(thread, call),
+            Class::Critical if thread.process.settings.may_lead != 0 => {
+                let result = thread.replicate(call);
+                crate::handover::repeat_in_follower(thread, call, result);
+                result
+            }
             _ => mixed::replicate(thread, call),
         },
         Handler::OnRange => {

@@ -49,6 +49,12 @@ pub fn is_in_libc(address: u64) -> bool {
     LIBC.holds(address)
 }
 
+impl Loading {
+    pub fn is_open(&self) -> bool {
+        self.file.is_some()
+    }
+}
+
 pub fn path_at(address: u64) -> &'static [u8] {
     ProgramMemory.text(address, PATH_MAX).unwrap_or_default()
 }

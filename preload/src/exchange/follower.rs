@@ -13,7 +13,7 @@ use mvx_ring::{Mirror, Reader, Stop};
 use crate::channel::{End, Follower, Patience};
 use crate::memory::ProgramMemory;
 use crate::thread::Thread;
-use crate::{arch, control, sys};
+use crate::{arch, control, handover, sys};
 
 /// How much of each argument is kept for the history, and for the call that diverged.
 const PAST_BYTES: usize = 64;
@@ -113,9 +113,13 @@ impl Thread {
             follower.trail.arrived = [call.line as u64 + 1, call.arguments[0]];
             status.set(Phase::Arrived);
         }
-        if is_interrupt(peek(&mut follower.reader)) && call.line != Call::INTERRUPT {
+        let next = peek(&mut follower.reader);
+        if is_interrupt(next) && call.line != Call::INTERRUPT {
             crate::signals::interrupt_call(self, call);
+        } else if next.index() == Call::PAUSE && next.tag() == Tag::Enter {
+            handover::join(self, call);
         }
+        let End::Follower(follower) = self.end() else { return };
         let number = follower.reader.calls();
         let slot = number as usize % HISTORY;
         let past = &mut follower.trail.history[slot];
@@ -124,7 +128,7 @@ impl Thread {
         let mut comparison = Comparison { follower, digest_key, slot, differs: false };
         canonical::enter(&ProgramMemory, call, tid, &mut comparison);
         if comparison.differs {
-            self.diverge();
+            self.diverge(call);
         }
         status.set(Phase::InCall);
         follower.reader.agree();
@@ -141,9 +145,10 @@ impl Thread {
 
     /// Adds what the leader has logged of the rest of its call to the evidence, and reports.
     #[cold]
-    fn diverge(&mut self) -> ! {
+    fn diverge(&mut self, call: &Call) -> ! {
+        let mut head = Head::END;
         if let End::Follower(Follower { reader, trail }) = self.end() {
-            let mut head = Head(trail.evidence.leader.head);
+            head = Head(trail.evidence.leader.head);
             // Reading on would let the leader overwrite the bytes behind a digest, which its core still needs.
             let is_digest = head.tag() == Tag::Digest;
             while !is_digest && head.tag() != Tag::End && reader.is_ready() {
@@ -152,6 +157,9 @@ impl Thread {
             }
         }
         control::tell(Ask::Diverged, self.pages.id, [0; 3]);
+        if self.process.settings.may_lead != 0 {
+            handover::await_verdict(self, call, head);
+        }
         control::await_end()
     }
 

@@ -16,8 +16,8 @@ use crate::arch::Attempt;
 use crate::channel::{End, Leader};
 use crate::memory::ProgramMemory;
 use crate::signals::Nudge;
-use crate::sys;
 use crate::thread::Thread;
+use crate::{handover, sys};
 
 /// Such a call is published together with its result, which spares the leader a fence.
 #[inline]
@@ -39,11 +39,17 @@ impl Thread {
 
     #[inline]
     pub(super) fn log_enter(&mut self, call: &Call, lock_step: bool, order: Order) {
+        if self.pages.log.succession.is_due() {
+            handover::before_call(self, call);
+        }
         self.log_inputs(call, if lock_step { Checking::LockStep } else { Checking::Async });
         self.keep_order(call, order);
         let End::Leader(Leader { writer, .. }) = self.end() else { return };
         if lock_step {
             writer.await_agreement();
+            if self.pages.log.succession.is_deposed() {
+                handover::after_agreement(self, call);
+            }
         } else if !returns_at_once(call.spec) {
             writer.publish(Urgency::Batched);
         }
@@ -135,6 +141,14 @@ impl Thread {
                 arguments[position] = i32::MAX as u64;
             }
         }
+        if self.process.settings.may_lead != 0 {
+            return handover::execute(self, call, arguments, &|arguments| self.attempt(call, arguments));
+        }
+        self.attempt(call, arguments)
+    }
+
+    #[inline]
+    fn attempt(&self, call: &Call, arguments: Arguments) -> i64 {
         match sys::attempt(call, &arguments) {
             Attempt::Returned(result) if self.is_tick(result) => self.execute_after_tick(call, arguments),
             Attempt::Returned(result) => result,
@@ -159,7 +173,7 @@ impl Thread {
             return RESTART;
         }
         self.block.ticker.stop();
-        self.execute_as(call, arguments)
+        self.attempt(call, arguments)
     }
 
     /// The program may have tested its handler's flag just before this call. So the signal must end the call if it

@@ -95,10 +95,15 @@ impl Thread {
     /// In a follower, lets other threads run until the next record is this one's.
     #[inline]
     pub(super) fn await_own_record(&mut self) {
-        while self.next_head().offset() != self.tid() as usize {
+        while !self.is_own_record_next() {
             self.pass_baton();
             self.await_baton();
         }
+    }
+
+    #[inline]
+    pub fn is_own_record_next(&mut self) -> bool {
+        self.next_head().offset() == self.tid() as usize
     }
 
     /// Wakes the thread that the next record names.

@@ -68,6 +68,7 @@ fn find_due(thread: &mut Thread, mask: u64) -> Option<SignalInfo> {
             sys::set_mask(thread.signals.mask & !RESERVED);
             continue;
         };
+        let info = info.with_known_sender(thread);
         let _ = block.status.signalled.compare_exchange(thread.tid(), 0, Relaxed, Relaxed);
         thread.signals.is_mask_stale = true;
         let action = *thread.process.dispositions.lock().of(info.signal);
@@ -123,6 +124,7 @@ fn enter_handler(thread: &mut Thread, action: &Action, info: &SignalInfo, mask: 
 
 /// The core has stopped a thread that makes no call, so that its signal is delivered after all.
 pub fn interrupt(thread: &mut Thread) {
+    crate::handover::on_interrupt(thread);
     if if thread.leads { thread.block.inbox.is_full() } else { thread.is_interrupt_next() } {
         deliver_interrupt(thread, None);
     }

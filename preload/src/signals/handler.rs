@@ -55,7 +55,7 @@ impl Inbox {
     }
 }
 
-const NUDGE: u64 = u32::from_be_bytes(*b"nudg") as u64;
+pub(super) const NUDGE: u64 = u32::from_be_bytes(*b"nudg") as u64;
 
 pub extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Interrupted) {
     // The kernel has closed the key, and puts the interrupted code's rights back on the way out.
@@ -91,6 +91,8 @@ pub extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Inter
         block.interrupt.store(true, Relaxed);
         block.status.signalled.store(block.tid.load(Relaxed), Relaxed);
         interrupted.abandon_call(true);
+    } else {
+        crate::handover::forward(block, info);
     }
 }
 

@@ -7,6 +7,7 @@ mod delivery;
 mod handler;
 mod layout;
 pub mod state;
+pub mod transfer;
 pub mod values;
 
 use linux_raw_sys::general::*;

@@ -29,7 +29,20 @@ const SCENARIOS: [Scenario; 3] = [
     Scenario { name: "vote", on_divergence: "vote", casts: &["hrh", "hhr"], styles: STYLES, action: "outvoted" },
 ];
 
+/// Only a local follower can take over, and only from a single process.
+const HAND_OVER: Scenario = Scenario {
+    name: "hand_over",
+    on_divergence: "vote",
+    casts: &["rhh"],
+    styles: &["events", "threads"],
+    action: "outvoted",
+};
+
 pub fn register(suite: &mut Suite) {
+    suite.add_once("recovery::shm::inject_hand_over", |sandbox| inject(sandbox, &Place::Shm.mode(), HAND_OVER, 60));
+    suite.add_once("recovery::shm::inject_while_rotating", |sandbox| {
+        inject(sandbox, &Place::Shm.mode().with(&["--rotate-leader", "2ms"]), HAND_OVER, 30)
+    });
     for scenario in SCENARIOS {
         suite.add("recovery", &format!("inject_{}", scenario.name), move |sandbox, place| {
             inject(sandbox, &place.mode(), scenario, if matches!(place, Place::Shm) { 30 } else { 10 })

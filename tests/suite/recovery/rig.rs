@@ -17,6 +17,8 @@ pub enum Fault {
     Exit,
     LeaveMark,
     Spin,
+    /// The honest build spins meanwhile.
+    CrashBesideSpin,
 }
 
 pub struct Builds {

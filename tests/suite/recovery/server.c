@@ -8,7 +8,7 @@
 
 #define LISTENER 3
 
-enum fault { NONE, WRONG_ANSWER, CRASH, STEAL_INPUT, EXIT, LEAVE_MARK, SPIN };
+enum fault { NONE, WRONG_ANSWER, CRASH, STEAL_INPUT, EXIT, LEAVE_MARK, SPIN, CRASH_BESIDE_SPIN };
 
 struct request {
     uint32_t number, fault;
@@ -52,6 +52,8 @@ static int serve_one(struct connection *connection) {
     }
     CHECK(length == sizeof request);
     struct answer answer = {request.number, connection->answered++, getpid()};
+    if (request.fault == CRASH_BESIDE_SPIN)
+        misbehave(connection, ROGUE ? CRASH : SPIN, &answer);
     if (ROGUE)
         misbehave(connection, request.fault, &answer);
     CHECK(send(connection->fd, &answer, sizeof answer, MSG_NOSIGNAL) == sizeof answer);

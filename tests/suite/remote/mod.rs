@@ -3,7 +3,7 @@
 mod allow;
 mod config;
 mod faults;
-mod hosts;
+pub mod hosts;
 mod relay;
 mod runs;
 mod secrecy;

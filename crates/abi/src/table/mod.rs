@@ -36,6 +36,7 @@ const EVENTS: &[Spec] = &[
     Spec::new("lock", Number::NONE, &[Argument { name: "operation", kind: Kind::Int }], Class::Input),
     Spec::new("interrupt", Number::NONE, &[], Class::Input),
     Spec::new("rdtsc", Number::NONE, &[], Class::Input),
+    Spec::new("pause", Number::NONE, &[], Class::Input),
 ];
 
 const FAMILIES: &[&[Spec]] = &[
@@ -126,6 +127,8 @@ impl Call {
     pub const INTERRUPT: usize = 4;
     /// An instruction that reads the processor's time counter.
     pub const COUNTER: usize = 5;
+    /// A thread rests before its next call, so that the leader can hand its role over.
+    pub const PAUSE: usize = 6;
 
     /// `line` is one of the constants above.
     pub fn event(line: usize, argument: u64) -> Self {

@@ -7,7 +7,7 @@ use mvx_abi::control::Settings;
 use mvx_abi::table::{Spec, TABLE};
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Options, Policy, Threads};
+use super::{Layout, Options, Policy, Threads, Transport};
 use crate::{Error, ErrorKind};
 
 /// What mvx does when the variants diverge.
@@ -123,9 +123,32 @@ impl Options {
         CallClass::of(spec).and(Some(last.class))
     }
 
+    fn local_followers(&self) -> usize {
+        let has_own_peers = self.followers.is_empty() && self.transport() != Transport::Shm;
+        if has_own_peers { 0 } else { self.variants().saturating_sub(self.followers.len() + 1) }
+    }
+
+    /// Why no follower can become the leader, and what to change.
+    pub(crate) fn obstacle_to_hand_over(&self) -> Option<&'static str> {
+        let obstacles = [
+            (self.local_followers() == 0, "no follower is local; use --variants 2 or more, over --transport shm"),
+            (self.rules.threads == Threads::Parallel, "parallel threads cannot be paused; use --threads serial"),
+            (!self.sysroots.is_empty(), "an emulated variant cannot lead; leave out --sysroot"),
+            (self.trace.is_some(), "a trace follows only one leader; use `mvx exec`"),
+            (cfg!(target_pointer_width = "32"), "that takes a 64-bit host"),
+        ];
+        obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
+    }
+
+    /// Whether a follower may become the leader. The majority that outvotes one has at least two.
+    pub(crate) fn may_hand_over(&self) -> bool {
+        let may_outvote = self.on_divergence == OnDivergence::Vote && self.local_followers() >= 2;
+        (may_outvote || self.rotate_leader.is_some()) && self.obstacle_to_hand_over().is_none()
+    }
+
     /// For the shims on the leader's host.
     pub(crate) fn settings(&self) -> Settings {
-        let mut settings = self.rules.settings();
+        let mut settings = Settings { may_lead: self.may_hand_over().into(), ..self.rules.settings() };
         for (line, spec) in TABLE.iter().enumerate() {
             self.class_of(spec).into_iter().for_each(|class| settings.set_class(line, class.in_table()));
         }
@@ -141,6 +164,10 @@ impl Options {
             (rules.layout == Layout::SameData, "layout = same-data: a leaked or forged data pointer goes unnoticed"),
             (rules.threads == Threads::Parallel, "threads = parallel: only the order of pthread locks is replayed"),
             (self.on_divergence == OnDivergence::Log, "on-divergence = log: a leader that diverges goes on"),
+            (
+                self.may_hand_over(),
+                "hand-over: local followers may lead, so they have the leader's gate and no sandbox",
+            ),
             (self.share_pages, "share-pages: the time of a write shows whether another process holds the same page"),
         ];
         let fixed = fixed.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mvx_ring::pages::Phase;
 
-use super::log::Running;
+use super::log::{Member, Running};
 use super::{Happening, Life, Line, LogId, Mishap, Site};
 use crate::os::children::{self, Child};
 use crate::os::shared::Waker;
@@ -18,8 +18,8 @@ use crate::wire::Task;
 pub struct End {
     log: LogId,
     place: usize,
-    /// Or else its lifeline has closed.
-    was_born: bool,
+    /// None if its lifeline has closed.
+    pid: Option<u32>,
 }
 
 impl Site {
@@ -36,7 +36,7 @@ impl Site {
         let log = self.logs.get(&id).filter(|log| matches!(log.members[place].life, Life::Expected))?;
         line.answer(id, &[], &log.files(place));
         if log.process.is_none() {
-            let watch = self.watch(line.0, End { log: id, place, was_born: false }).ok()?;
+            let watch = self.watch(line.0, End { log: id, place, pid: None }).ok()?;
             self.logs.get_mut(&id)?.members[place].life = Life::Unborn(watch);
         }
         Some(())
@@ -50,7 +50,7 @@ impl Site {
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
             watched => watched?,
         };
-        let watch = self.watch(process, End { log: id, place, was_born: true })?;
+        let watch = self.watch(process, End { log: id, place, pid: Some(pid) })?;
         let log = self.logs.get_mut(&id).ok_or(io::ErrorKind::InvalidInput)?;
         log.members[place].life = Life::Running(Running { child, _tether: Some(tether), _watch: watch });
         if self.variants[place].index == 0 {
@@ -59,10 +59,13 @@ impl Site {
         Ok(())
     }
 
-    pub(super) fn note_end(&mut self, End { log: id, place, was_born }: End) {
+    pub(super) fn note_end(&mut self, End { log: id, place, pid }: End) {
         let Some(log) = self.logs.get(&id) else { return };
+        // A hand-over may have moved it.
+        let is_it = |member: &Member| member.running().is_some_and(|running| Some(running.child.0) == pid);
+        let place = log.members.iter().position(is_it).unwrap_or(place);
         let (life, phase) = (&log.members[place].life, log.status(place).phase());
-        if !was_born && !matches!(life, Life::Unborn(_)) {
+        if pid.is_none() && !matches!(life, Life::Unborn(_)) {
             return;
         }
         let status = log.members[place].running().and_then(|running| running.child.status());

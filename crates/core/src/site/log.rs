@@ -66,6 +66,8 @@ pub struct Log {
     pub process: Option<LogId>,
     /// The leader's process, for reports.
     pub pid: u32,
+    /// After a hand-over, the id by which the program knows that process.
+    pub known_pid: Option<u32>,
 }
 
 impl Log {
@@ -80,6 +82,7 @@ impl Log {
             parent,
             process,
             pid: 0,
+            known_pid: None,
         })
     }
 

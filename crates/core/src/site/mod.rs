@@ -8,6 +8,7 @@ mod lives;
 mod log;
 mod requests;
 mod socket;
+mod succession;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fs::File;
@@ -52,6 +53,10 @@ pub enum Happening {
         log: LogId,
         place: usize,
         status: Option<i32>,
+    },
+    HandOver {
+        place: usize,
+        request: Request,
     },
     Warning(String),
     Failure {

@@ -24,6 +24,7 @@ impl Site {
             Ask::Consent | Ask::Faulted if leads => None,
             Ask::Consent | Ask::Faulted | Ask::Unplaced => Some(Happening::FromLeader(request)),
             Ask::Doorbell => Some(Happening::Doorbell(log)),
+            Ask::HandOver => Some(Happening::HandOver { place, request }),
             Ask::Warning => Some(Happening::Warning(request.text)),
             Ask::Failure => Some(Happening::Failure { place, text: request.text }),
             Ask::Diverged if !leads => Some(Happening::Diverged { log, place, corrupt: request.values[0] != 0 }),

@@ -97,13 +97,14 @@ impl Caller {
         signal == libc::SIGCHLD
     }
 
-    /// `leader` is the first process, while it runs.
-    pub async fn carry_out(&mut self, order: Order, leader: Option<&Running>) {
+    /// `leader` is the first process, while it runs. With it comes the process whose id the program knows: the same,
+    /// or after a hand-over one that passes its signals on, or none.
+    pub async fn carry_out(&mut self, order: Order, leader: Option<(&Running, Option<u32>)>) {
         while let Some((signal, sender)) = self.signals.try_next() {
             self.witness(signal, sender);
         }
         children::reap();
-        let Some(leader) = leader.map(|leader| &leader.child).filter(|_| self.is_proxy) else { return };
+        let Some((Running { child: leader, .. }, known)) = leader.filter(|_| self.is_proxy) else { return };
         let status = leader.status();
         leader.forget_pause();
         match status {
@@ -121,7 +122,8 @@ impl Caller {
             .position(|seen| (seen.0, seen.1) == (signal, sender))
             .map(|index| self.witnessed.remove(index));
         // Without mvx the program would lead the caller's group, and so could not have left it.
-        let has_missed_it = getpgrp() == self.pid && getpgid(Some(Pid::from_raw(leader.0 as i32))) != Ok(getpgrp());
+        let has_left = |pid: u32| getpgrp() == self.pid && getpgid(Some(Pid::from_raw(pid as i32))) != Ok(getpgrp());
+        let has_missed_it = known.is_none_or(has_left);
         if sender != std::process::id() && (echo.is_none() || has_missed_it) {
             tether::relay(leader.0, relayed);
         }

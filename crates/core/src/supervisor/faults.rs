@@ -39,7 +39,6 @@ impl Fault {
 }
 
 impl Run<'_> {
-    #[expect(dead_code, reason = "no shim tells of its fault yet")]
     pub(super) fn note_fault(&mut self, id: LogId, place: usize) {
         let Some(log) = self.site.logs.get(&id) else { return };
         let Some((_, cursor)) = log.followers().find(|(other, _)| *other == place) else { return };

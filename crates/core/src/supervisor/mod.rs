@@ -4,6 +4,7 @@ mod caller;
 pub mod clock;
 mod core_file;
 mod faults;
+mod handover;
 mod launch;
 mod leader;
 mod logging;

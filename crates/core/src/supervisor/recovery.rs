@@ -8,15 +8,32 @@ use crate::report::{Action, Divergence, variant_name};
 
 impl Run<'_> {
     pub(super) async fn respond(&mut self, stop: Stop) -> Result<(), End> {
-        let dissent = match stop {
+        let mut dissent = match stop {
             Stop::Failed(error) => return Err(error.into()),
+            Stop::Lost { place, .. } if self.site.variants[place].is_dropped => return Ok(()),
+            Stop::Diverged(dissent) if dissent.place != 0 && !self.has_a_say(dissent.place) => {
+                return Ok(());
+            }
+            // They are late because of the hand-over, which has a time limit of its own.
+            Stop::Diverged(dissent) if self.hand_over.is_under_way() && dissent.ground == Ground::LateLeader => {
+                return Ok(());
+            }
+            Stop::Lost { error, .. } if self.hand_over.is_under_way() => {
+                return Err(self.fail_hand_over(&error.to_string()).await);
+            }
+            Stop::Diverged(dissent) if self.hand_over.is_under_way() => {
+                return Err(self.fail_hand_over(&dissent.divergence.summary).await);
+            }
             Stop::Lost { place, error } => return self.lose(place, error).await,
-            Stop::Diverged(dissent) if dissent.ground == Ground::Spinning || self.has_a_say(dissent.place) => *dissent,
-            Stop::Diverged(_) => return Ok(()),
+            Stop::Diverged(dissent) => *dissent,
         };
+        dissent.divergence.response.indices.clone_from(&self.indices);
         match self.options.on_divergence {
             OnDivergence::Abort => Err(self.abort(dissent, None).await),
             OnDivergence::Restart => Err(self.restart(dissent).await),
+            _ if dissent.ground == Ground::Hijacked => {
+                Err(self.abort(dissent, Some("the leader's shim cannot be trusted any more".into())).await)
+            }
             OnDivergence::Vote => self.cast(dissent).await,
             // A leader that is on its own has nobody to diverge from.
             OnDivergence::Log if self.books.report.unprotected => Ok(()),
@@ -57,10 +74,10 @@ impl Run<'_> {
     }
 
     async fn stop_all(&mut self, dissent: Dissent) -> Divergence {
-        let Dissent { mut divergence, log, place, ground } = dissent;
+        let Dissent { mut divergence, log, place, .. } = dissent;
         if self.options.core_files.is_some() {
             self.site.freeze(0);
-            let parties = if ground == Ground::Spinning { &[0][..] } else { &[0, place] };
+            let parties = if place == 0 { &[0][..] } else { &[0, place] };
             divergence.response.core_files = self.write_core_files(log, parties);
         }
         self.site.kill_all();
@@ -84,9 +101,6 @@ impl Run<'_> {
     }
 
     async fn lose(&mut self, place: usize, error: Error) -> Result<(), End> {
-        if self.site.variants[place].is_dropped {
-            return Ok(());
-        }
         let can_go_on = match self.options.on_divergence {
             OnDivergence::Log => true,
             // The leader and one more are a majority.

@@ -7,6 +7,7 @@ use mvx_ring::pages::Phase;
 use super::caller::Order;
 use super::clock::{Clock, Tick};
 use super::faults::Fault;
+use super::handover::HandOver;
 use super::remote::Remotes;
 use super::verdict::{End, Ground, Stop};
 use super::vote::Ballot;
@@ -29,6 +30,7 @@ pub struct Run<'a> {
     pub(super) watchdog: Watchdog,
     pub(super) ballots: Vec<Ballot>,
     pub(super) faults: Vec<Fault>,
+    pub(super) hand_over: HandOver,
     /// For each place, the index under which the report knows the variant there.
     pub(super) indices: Vec<usize>,
     /// The calls of the logs that are over.
@@ -51,6 +53,7 @@ impl<'a> Run<'a> {
             watchdog: Watchdog::new(),
             ballots: Vec::new(),
             faults: Vec::new(),
+            hand_over: HandOver::default(),
             status: None,
         }
     }
@@ -67,25 +70,36 @@ impl<'a> Run<'a> {
     async fn run(&mut self) -> Result<i32, End> {
         let mut clock = Clock::new(self.options.timeout);
         while !self.site.logs.is_empty() || self.site.drains.bytes() > 0 {
-            let tidies = self.site.needs_tidying() || !self.ballots.is_empty() || !self.faults.is_empty();
-            let relays = self.remotes.is_busy();
+            self.tend_hand_over().await?;
+            let is_undecided = !self.ballots.is_empty() || !self.faults.is_empty() || self.hand_over.is_under_way();
+            let tidies = is_undecided || self.site.needs_tidying();
+            // A signal for the program waits until the new leader can take it.
+            let (relays, takes_orders) = (self.remotes.is_busy(), !self.hand_over.is_transferring());
             let stops = tokio::select! {
-                happening = self.site.next() => Vec::from_iter(self.act_on(happening).await.err()),
-                (place, message) = self.remotes.next() => Vec::from_iter(self.hear_remote(place, message).await.err()),
-                order = self.books.caller.next() => self.obey(order).await.map(|()| Vec::new())?,
-                scrape = self.books.metrics.next() => {
-                    self.count_calls();
-                    self.books.metrics.answer(scrape, &self.books.report, Some((&self.site, &self.indices)));
-                    Vec::new()
-                }
-                tick = clock.next(tidies, relays) => self.keep_time(tick, &clock),
-            };
+                           happening = self.site.next() => match happening {
+                               Happening::HandOver { place, request } => self.take_step(place, request).await.map(|()| Vec::new())?,
+                               happening => Vec::from_iter(self.act_on(happening).await.err()),
+                           },
+                           () = self.hand_over.next_rotation() => {
+            self.ask_for_rotation();
+            Vec::new()
+            }
+                           (place, message) = self.remotes.next() => Vec::from_iter(self.hear_remote(place, message).await.err()),
+                           order = self.books.caller.next(), if takes_orders => self.obey(order).await.map(|()| Vec::new())?,
+                           scrape = self.books.metrics.next() => {
+                               self.count_calls();
+                               self.books.metrics.answer(scrape, &self.books.report, Some((&self.site, &self.indices)));
+                               Vec::new()
+                           }
+                           tick = clock.next(tidies, relays) => self.keep_time(tick, &clock),
+                       };
             for stop in stops {
                 self.respond(stop).await?;
             }
             self.count_votes().await?;
             self.release_caller().await;
         }
+        self.tend_hand_over().await?;
         Ok(self.status.unwrap_or(0))
     }
 
@@ -93,7 +107,8 @@ impl<'a> Run<'a> {
         if matches!(order, Order::Kill) {
             return Err(End::Signalled(libc::SIGKILL));
         }
-        let leader = self.site.logs.get(&FIRST_LOG).and_then(|log| log.members[0].running());
+        let leader =
+            self.site.logs.get(&FIRST_LOG).and_then(|log| Some((log.members[0].running()?, log.known_process())));
         self.books.caller.carry_out(order, leader).await;
         Ok(())
     }
@@ -136,6 +151,7 @@ impl<'a> Run<'a> {
                 let mourned = if place == 0 { self.mourn_leader(log, status) } else { Ok(()) };
                 mourned.and(self.judge(log, false))?;
             }
+            Happening::HandOver { .. } => {}
             Happening::Warning(text) => self.warn(&text).await,
             Happening::Failure { place, text } => {
                 let error = Error::new(ErrorKind::System, text);

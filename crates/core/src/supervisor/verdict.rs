@@ -21,7 +21,7 @@ pub enum Stop {
 pub struct Dissent {
     pub divergence: Divergence,
     pub log: LogId,
-    /// The follower that is at odds with the leader.
+    /// The follower that is at odds with the leader, or 0.
     pub place: usize,
     pub ground: Ground,
 }
@@ -36,6 +36,8 @@ pub enum Ground {
     Alone,
     /// The leader keeps its own threads waiting, and no follower is party to it.
     Spinning,
+    /// The leader has gone round its own shim, so it can neither go on nor hand its role over.
+    Hijacked,
 }
 
 impl Stop {

@@ -1,6 +1,8 @@
 //! Voting. A follower that dissents opens a ballot, which stays open until the other followers have come to the same
 //! call. The leader waits for the dissenter meanwhile, so nothing that is in dispute takes effect.
 
+use mvx_abi::Call;
+use mvx_abi::record::frames;
 use mvx_ring::pages::Phase;
 
 use super::Run;
@@ -69,11 +71,20 @@ fn are_allies(log: &Log, one: &Dissent, other: &Dissent) -> bool {
         let claim = match dissent.ground {
             Ground::Mismatch => [own.record.as_bytes(), &own.window, &own.head.to_le_bytes()].concat(),
             Ground::LateLeader => trail.arrived[0].to_le_bytes().into(),
-            Ground::Alone | Ground::Spinning => return None,
+            Ground::Alone | Ground::Spinning | Ground::Hijacked => return None,
         };
         Some((cursor.side.calls(), claim))
     };
     one.place == other.place || view(one).is_some_and(|view_of_one| Some(view_of_one) == view(other))
+}
+
+fn has_crashed(log: &Log, dissent: &Dissent) -> bool {
+    log.members[dissent.place].cursor.as_ref().map(|cursor| cursor.trail()).is_some_and(|trail| match dissent.ground {
+        Ground::Mismatch => {
+            frames(trail.evidence.follower.record.as_bytes()).next().is_some_and(|own| own.head.index() == Call::FAULT)
+        }
+        _ => trail.arrived[0] == Call::FAULT as u64 + 1,
+    })
 }
 
 impl Run<'_> {
@@ -103,7 +114,7 @@ impl Run<'_> {
             .enumerate()
             .find(|(_, (count, _))| *count != Count::Open)
         {
-            let mut dissents = self.ballots.remove(position).dissents;
+            let Ballot { mut dissents, agreed, log } = self.ballots.remove(position);
             match count {
                 Count::ForLeader => {
                     for dissent in dissents {
@@ -112,8 +123,11 @@ impl Run<'_> {
                 }
                 Count::AgainstLeader => {
                     dissents.retain(|dissent| allies.contains(&dissent.place));
-                    let obstacle = "the leader is the minority, and no follower can take its place";
-                    return Err(self.abort(dissents.swap_remove(0), Some(obstacle.into())).await);
+                    let dissent = dissents.swap_remove(0);
+                    if self.site.logs.get(&log).is_some_and(|log| has_crashed(log, &dissent)) {
+                        return Err(self.abort(dissent, Some("the majority has crashed".into())).await);
+                    }
+                    self.depose(dissent, &allies, agreed).await?;
                 }
                 Count::Tie | Count::Open => {
                     let obstacle = format!("no majority of the {} variants agrees", self.site.followers().count() + 1);

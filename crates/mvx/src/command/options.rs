@@ -111,6 +111,12 @@ impl Command {
         self
     }
 
+    /// Hands the leader's role to a random local variant at about this interval.
+    pub fn rotate_leader(&mut self, interval: Duration) -> &mut Self {
+        self.options.rotate_leader = Some(interval);
+        self
+    }
+
     /// Sets whether the kernel may merge equal pages of local variants.
     pub fn share_pages(&mut self, is_on: bool) -> &mut Self {
         self.options.share_pages = is_on;

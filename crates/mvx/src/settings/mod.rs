@@ -83,6 +83,10 @@ pub struct Settings {
     /// Keep a core file of each process that is stopped
     #[arg(long, value_name = "DIR", env = "MVX_CORE_FILES", help_heading = DIVERGENCE)]
     core_files: Option<PathBuf>,
+    /// Hand the leader's role to a random local variant at about this interval
+    #[arg(long, value_name = "DURATION", env = "MVX_ROTATE_LEADER", help_heading = DIVERGENCE)]
+    #[arg(value_parser = values::duration)]
+    rotate_leader: Option<Duration>,
 
     /// Write a JSON report when the run ends, and at each divergence
     #[arg(long, value_name = "FILE", env = "MVX_REPORT", help_heading = OPERATION)]
@@ -126,6 +130,7 @@ impl Settings {
         set(&mut options.on_divergence, self.on_divergence);
         set(&mut options.restart_limit, self.restart_limit);
         set(&mut options.core_files, self.core_files);
+        set(&mut options.rotate_leader, self.rotate_leader);
         set(&mut options.report, self.report);
         set(&mut options.metrics, self.metrics);
         set(&mut options.logging.file, self.log_file);

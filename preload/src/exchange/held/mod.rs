@@ -158,6 +158,12 @@ impl Thread {
         !self.process.variant.drains.has_any()
     }
 
+    /// Before a hand-over: the ticker's timer may have an id that the program's own will need.
+    pub fn retire_ticker(&mut self) {
+        self.release_held();
+        self.block.ticker.delete();
+    }
+
     /// The ticker has found the program computing.
     #[cold]
     pub fn serve_tick(&mut self) {

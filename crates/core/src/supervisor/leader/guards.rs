@@ -25,7 +25,7 @@ impl Run<'_> {
     }
 
     pub(super) fn lack(&mut self, place: usize, lack: Missing) {
-        let known = self.books.report.variants.get_mut(place).map(|variant| &mut variant.missing);
+        let known = self.books.report.variants.get_mut(self.indices[place]).map(|variant| &mut variant.missing);
         known
             .filter(|known| !known.iter().any(|text| text == lack.text()))
             .into_iter()
@@ -39,7 +39,7 @@ impl Run<'_> {
             format!("{} made {call} behind the monitor's back, and the kernel stopped it", variant_name(request.place));
         let found = diagnosis::corruption(self.site.logs.get(&request.log), request.place);
         // No follower is party to a leader's.
-        let ground = if request.place == 0 { Ground::Spinning } else { Ground::Alone };
+        let ground = if request.place == 0 { Ground::Hijacked } else { Ground::Alone };
         Stop::diverged(Divergence { summary, syscall: Some(call.into()), ..found }, request.log, request.place, ground)
     }
 }

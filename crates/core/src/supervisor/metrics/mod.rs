@@ -71,6 +71,7 @@ impl Metrics {
         let kinds = KINDS.map(word).into_iter().zip(self.divergences);
         page.counters("divergences_total", "Divergences.", Some("kind"), kinds)?;
         page.counters("restarts_total", "Starts after the first.", None, only(report.restarts.into()))?;
+        page.counters("hand_overs_total", "Changes of leader.", None, only(report.hand_overs))?;
         let live = running.map_or(0, |(site, _)| 1 + site.followers().count() as u64);
         page.gauges("live_variants", "Variants that run, leader included.", None, only(live))?;
         page.gauges("unprotected", "1 if the leader runs with no follower.", None, only((live == 1).into()))?;

@@ -1,0 +1,130 @@
+//! Ends the waits of the leader's threads for a pause, so that each goes on afterwards with the time that it had left.
+
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+
+use linux_raw_sys::errno::EINTR;
+use linux_raw_sys::general::*;
+use linux_raw_sys::net::MSG_WAITALL;
+use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED};
+use mvx_abi::generated::numbers;
+use mvx_abi::table::kinds::Kind;
+use mvx_abi::table::{Arguments, positions};
+use mvx_abi::{Call, Class};
+
+use super::ids;
+use crate::memory::ProgramMemory;
+use crate::process::Process;
+use crate::signals::{RESERVED, transfer};
+use crate::sys;
+use crate::thread::Thread;
+
+pub const SECOND: u64 = 1_000_000_000;
+
+/// What a thread is blocked in.
+#[derive(Clone, Copy)]
+enum Wait {
+    Nothing,
+    /// A call that an interruption may leave half done, as a signal would.
+    Transfer,
+    Idle,
+}
+
+/// In nanoseconds, on a clock that all local variants share.
+pub fn now() -> u64 {
+    let time = crate::arch::vdso_clock(CLOCK_MONOTONIC).unwrap_or_else(|| {
+        let mut time = [0; 2];
+        let _ = sys::for_program(numbers::clock_gettime, [CLOCK_MONOTONIC.into(), sys::address_of_mut(&mut time)]);
+        time
+    });
+    time[0] as u64 * SECOND + time[1] as u64
+}
+
+/// A `timespec` or `timeval`, less `elapsed` nanoseconds. One that the kernel would refuse stays as it is.
+pub fn shortened(time @ [seconds, fraction]: [u64; 2], per_second: u64, elapsed: u64) -> [u64; 2] {
+    let total = seconds.checked_mul(per_second).and_then(|whole| whole.checked_add(fraction));
+    let left =
+        total.filter(|_| fraction < per_second).map(|total| total.saturating_sub(elapsed / (SECOND / per_second)));
+    left.map_or(time, |left| [left / per_second, left % per_second])
+}
+
+fn kind_of(process: &Process, call: &Call) -> Wait {
+    let takes_all = match call.spec.number {
+        numbers::recvfrom => call.arguments[3] as u32 & MSG_WAITALL != 0,
+        numbers::recvmsg => call.arguments[2] as u32 & MSG_WAITALL != 0,
+        number => number == numbers::recvmmsg,
+    };
+    let has_timeout = call.spec.arguments.iter().any(|argument| argument.name == "timeout");
+    let may_time_out = call.spec.descriptors != 0 && !has_timeout && process.standing.has_socket_timeouts.load(Relaxed);
+    if call.spec.class == Class::Input && !takes_all && !may_time_out { Wait::Idle } else { Wait::Transfer }
+}
+
+/// Makes a call that may block.
+pub fn wait(thread: &Thread, call: &Call, asked: Arguments, run: &dyn Fn(Arguments) -> i64) -> i64 {
+    let (standing, now) = (&thread.block.standing, now());
+    let since = Some(standing.waiting_since.swap(0, Relaxed)).filter(|since| *since != 0);
+    if since.is_some() && !thread.block.inbox.is_full() {
+        sys::set_mask(thread.signals.mask & !RESERVED);
+    }
+    // The kernel writes what is left to copies, since the program must not see it if the call is made again.
+    let (mut arguments, mut times, waited) = (asked, [None; 6], now - since.unwrap_or(now).min(now));
+    for ((argument, value), time) in call.spec.arguments.iter().zip(&mut arguments).zip(&mut times) {
+        let per_second = if call.spec.number == numbers::select { 1_000_000 } else { SECOND };
+        match (argument.name, argument.kind) {
+            ("timeout", Kind::Int) if *value as i32 > 0 => {
+                *value = u64::from(*value as u32).saturating_sub(waited / 1_000_000)
+            }
+            ("timeout", Kind::Int) => {}
+            ("timeout" | "duration" | "remaining", _) => {
+                *time = ProgramMemory.get(*value).ok().map(|time| shortened(time, per_second, waited));
+                *value = time.as_mut().map_or(*value, sys::address_of_mut);
+            }
+            _ => {}
+        }
+    }
+    standing.wait.store(kind_of(thread.process, call) as u32, SeqCst);
+    let result = run(arguments);
+    let was_interrupted = standing.wait.swap(Wait::Nothing as u32, SeqCst) & INTERRUPTED != 0;
+    if was_interrupted && [sys::error(EINTR), RESTART_IF_ASKED].contains(&result) {
+        // A handler that ran before the call is made again could not end it. So signals wait until then.
+        sys::set_mask(!RESERVED);
+        if !thread.block.inbox.is_full() {
+            standing.waiting_since.store(since.unwrap_or(now), Relaxed);
+            return RESTART;
+        }
+    }
+    for position in positions(call.spec.written) {
+        let is_written = call.spec.arguments[position].name != "remaining" || result == sys::error(EINTR);
+        times[position].filter(|_| is_written).map(|time| ProgramMemory.put(asked[position], &time));
+    }
+    result
+}
+
+/// Marks a `Wait` to which a signal has been sent.
+const INTERRUPTED: u32 = 1 << 8;
+
+/// Only an outvoted leader must pause whatever its threads are in.
+pub fn interrupt_others(thread: &Thread, even_transfers: bool) {
+    let least = if even_transfers { Wait::Transfer } else { Wait::Idle } as u32;
+    let mark = |wait: u32| (wait & !INTERRUPTED >= least).then_some(wait | INTERRUPTED);
+    for block in thread.process.threads.lock().iter().map(|home| home.block) {
+        if block.standing.wait.try_update(SeqCst, SeqCst, mark).is_ok() {
+            transfer::nudge(ids::real_tid(block));
+        }
+    }
+}
+
+/// Each interrupted wait, as its thread and its start.
+pub fn take_all(process: &Process) -> Vec<[u64; 2]> {
+    let threads = process.threads.lock();
+    let blocks = threads.iter().map(|home| home.block).filter(|block| block.alive.load(Acquire) != 0);
+    let waits = blocks.map(|block| [block.tid.load(Relaxed).into(), block.standing.waiting_since.swap(0, Relaxed)]);
+    waits.filter(|[_, since]| *since != 0).collect()
+}
+
+pub fn restore(process: &Process, waits: &[[u64; 2]]) {
+    for block in process.threads.lock().iter().map(|home| home.block) {
+        let wait = waits.iter().find(|[tid, _]| *tid == u64::from(block.tid.load(Relaxed)));
+        block.standing.waiting_since.store(wait.map_or(0, |[_, since]| *since), Relaxed);
+    }
+}
