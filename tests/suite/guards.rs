@@ -113,7 +113,8 @@ fn gate_wants_the_same_call(sandbox: &Sandbox, place: Place) -> Result<()> {
 }
 
 fn hijacked(sandbox: &Sandbox, place: Place, case: &str, rogue_leads: bool) -> Result<()> {
-    expect_held(with_rogue(sandbox, place.mode(), case, rogue_leads)?)?;
+    // Root's leader gets its domain only under this policy.
+    expect_held(with_rogue(sandbox, place.mode().with(&["--policy", "strict"]), case, rogue_leads)?)?;
     ensure!(!sandbox.work().join("mark").exists(), "the hijacked variant had its effect");
     Ok(())
 }

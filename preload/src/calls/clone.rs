@@ -77,7 +77,9 @@ pub fn clone(thread: &mut Thread, call: &Call) -> i64 {
     };
     let plan = thread.leave(call, plan);
     if plan < 0 {
-        guard::withdraw_consent(thread, call);
+        if !is_thread {
+            guard::withdraw_consent(thread, call);
+        }
         return plan;
     }
     // A vfork does not return before its child has made calls, which need the followers' children.

@@ -107,6 +107,16 @@ impl Confinement {
     }
 }
 
+/// A process can have only one listener, and a container's runtime may have taken it. So a thread tries, and ends.
+pub fn can_listen() -> bool {
+    let allow_all = sock_filter { code: libc::BPF_RET as u16, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
+    let trial = Confinement { filter: Some(vec![allow_all]), wants_listener: true, ..Confinement::default() };
+    // SAFETY: the call takes only integers.
+    let is_unfiltered = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } == 0;
+    let listens = move || trial.apply().is_ok_and(|listener| listener.is_some_and(|it| nix::unistd::close(it).is_ok()));
+    is_unfiltered || std::thread::Builder::new().spawn(listens).is_ok_and(|thread| thread.join().unwrap_or(false))
+}
+
 /// What `Confinement::exec` has told, once its process has exec'd or ended.
 pub fn hear(report: &OwnedFd) -> io::Result<Option<Listener>> {
     let (mut listener, mut space) = (None, [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);

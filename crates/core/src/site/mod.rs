@@ -158,9 +158,10 @@ impl Site {
 
     /// Chooses the guards of the variant at `place`, which `launch` then applies. Returns what it will lack.
     pub fn guard(&mut self, place: usize, post: &Post<'_>) -> Result<Vec<Missing>, Error> {
-        let (mut guards, confinement) = guard::Guards::plan(post).doing("prepare a variant's guards")?;
+        let is_strict = self.settings.policy == Policy::Strict as u32;
+        let (mut guards, confinement) = guard::Guards::plan(post, is_strict).doing("prepare a variant's guards")?;
         guards.missing.extend(post.has_fixed_twin.then_some(Missing::MovableProgram));
-        if let Some(lack) = guards.essential_lack().filter(|_| self.settings.policy == Policy::Strict as u32) {
+        if let Some(lack) = guards.essential_lack().filter(|_| is_strict) {
             let (variant, lack) = (variant_name(post.index), lack.text());
             let problem =
                 format!("the strict policy needs every protection, and {variant} lacks {lack}; see `mvx doctor`");

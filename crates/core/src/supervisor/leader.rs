@@ -52,7 +52,7 @@ impl Run<'_> {
                 .await;
             }
             Ask::SharedCode => {
-                _ = self.note("some data was made executable, and under same-data has one address in all variants")
+                self.note("some data was made executable, and under same-data has one address in all variants")
             }
             Ask::OpenLog => request.line().into_iter().for_each(|line| self.open_log(&request, line)),
             Ask::Inspect => self.inspect(request).await,

@@ -16,7 +16,7 @@ use mvx_abi::guard::{CALL_PAGE_SIZE, stack_limit_for};
 use mvx_host::kernel;
 use nix::sys::resource::{Resource, getrlimit};
 
-use crate::os::seccomp::Confinement;
+use crate::os::seccomp::{self, Confinement};
 use crate::program::Program;
 use filter::Duty;
 pub use gate::Gate;
@@ -28,6 +28,7 @@ pub enum Missing {
     Gate,
     Sandbox,
     Landlock,
+    DomainForRoot,
     ProtectionKeys,
     DisjointCode,
     MovableProgram,
@@ -40,6 +41,9 @@ impl Missing {
             Self::Gate => "gate (seccomp notification): a hijacked leader can exec, fork and change privileges",
             Self::Sandbox => "sandbox (seccomp): a hijacked follower can act on the world",
             Self::Landlock => "Landlock: a hijacked variant can reach the memory of the core and of other variants",
+            Self::DomainForRoot => {
+                "a domain for root: while it stays root, a hijacked leader can reach other processes' memory"
+            }
             Self::ProtectionKeys => "protection keys: the program can read and write the shim's memory directly",
             Self::DisjointCode => "disjoint code: only randomization keeps the variants' code apart",
             Self::MovableProgram => {
@@ -84,10 +88,10 @@ fn random() -> io::Result<u64> {
 
 impl Guards {
     /// Also returns what the variant's first process must apply to itself.
-    pub fn plan(post: &Post<'_>) -> io::Result<(Self, Confinement)> {
+    pub fn plan(post: &Post<'_>, is_strict: bool) -> io::Result<(Self, Confinement)> {
         let (may_lead, is_native) = (post.may_lead || post.index == 0, post.program.sysroot.is_none());
         let can_filter = Arch::NATIVE.word() == 8 && kernel::has_seccomp_filters() && !kernel::is_emulated();
-        let has_listener = can_filter && is_native && kernel::has_seccomp_notification();
+        let has_listener = can_filter && is_native && kernel::has_seccomp_notification() && seccomp::can_listen();
         let duty = if may_lead { Duty::Lead { has_listener } } else { Duty::Follow };
         let has_page = can_filter && is_native && (has_listener || !filter::notifies(duty));
         let (arena, pass) = (if has_page { territory::arena(post.index, random()?) } else { 0 }, random()?);
@@ -96,6 +100,8 @@ impl Guards {
             Duty::Follow if can_filter && !is_native => Some(filter::for_emulated_follower()),
             _ => None,
         };
+        // A domain would keep root from mounting, and would not hold a process that can write any file.
+        let is_spared = may_lead && !is_strict && post.executable.is_none() && nix::unistd::geteuid().is_root();
         let fence = if may_lead { fence::for_leader(post.executable) } else { fence::for_follower() };
 
         let can_place =
@@ -112,6 +118,7 @@ impl Guards {
             (Missing::Gate, may_lead && !has_listener),
             (Missing::Sandbox, !may_lead && rule.is_none()),
             (Missing::Landlock, fence.is_none()),
+            (Missing::DomainForRoot, fence.is_some() && is_spared),
             (Missing::ProtectionKeys, !has_page || !kernel::has_protection_keys()),
             (Missing::DisjointCode, is_native && all_bands.is_none()),
         ];
@@ -119,7 +126,7 @@ impl Guards {
             filter: rule.map(|rule| rule.compile()),
             wants_listener: has_page && filter::notifies(duty),
             pass,
-            fence,
+            fence: fence.filter(|_| !is_spared),
             stack_limit: (!band.is_empty())
                 .then(|| random().map(|random| stack_limit_for(band.end, random)))
                 .transpose()?,
