@@ -10,6 +10,7 @@ pub const TESTS: &[(&str, Test)] = &[
     ("spelling", spelling),
     ("classes", classes),
     ("mistakes", mistakes),
+    ("variables", variables),
     ("nesting", nesting),
 ];
 
@@ -81,6 +82,23 @@ fn mistakes(sandbox: &Sandbox) -> Result<()> {
         outcome.expect_message(&["line 2", advice])?;
     }
     Ok(())
+}
+
+fn variables(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write("mvx.toml", "variants = 5")?;
+    let run = |variable: &str, flags: &[&str]| {
+        let mode = sandbox.reporting(configured().with(flags));
+        sandbox.bare("env").arg(variable).args(mode.prefix()).arg("true").run()
+    };
+    for (variable, flags, expected) in
+        [("MVX_VARIANTS=", &[][..], 5), ("MVX_VARIANTS=3", &[], 3), ("MVX_VARIANTS=3", &["-n1"], 1)]
+    {
+        run(variable, flags)?;
+        ensure!(variants(&sandbox.report()?) == expected, "{variable} {flags:?} did not give {expected} variants");
+    }
+    let outcome = run("MVX_TIMEOUT=10", &[])?;
+    outcome.expect(FAILED)?;
+    outcome.expect_message(&["MVX_TIMEOUT", "10s"])
 }
 
 /// The inner options could not be obeyed.

@@ -168,15 +168,18 @@ impl Command {
 
     /// Sets the options in this process's `MVX_*` variables, over those of the file that `MVX_CONFIG` names.
     pub fn config_from_env(&mut self) -> Result<&mut Self, Error> {
-        self.settings(Settings::from_environment()?)
+        self.flags(Settings::default())
     }
 
+    /// As `config_from_env`, under the flags of a command line.
     #[doc(hidden)]
-    pub fn settings(&mut self, settings: Settings) -> Result<&mut Self, Error> {
-        if let Some(file) = &settings.config {
+    pub fn flags(&mut self, flags: Settings) -> Result<&mut Self, Error> {
+        let variables = Settings::from_environment()?;
+        if let Some(file) = flags.config.as_ref().or(variables.config.as_ref()) {
             self.config(file)?;
         }
-        settings.apply(&mut self.options);
+        variables.apply(&mut self.options);
+        flags.apply(&mut self.options);
         Ok(self)
     }
 }

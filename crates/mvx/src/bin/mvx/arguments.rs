@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueHint};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 use mvx::settings::Settings;
 use mvx::settings::values::{TRANSPORTS, one_of};
 use mvx::{Command, Error, Transport};
 
 /// Runs variants of a program side by side, and stops them when their system calls diverge
 #[derive(Parser)]
-#[command(name = "mvx", version)]
+#[command(name = "mvx", version, max_term_width = 120)]
 pub struct Arguments {
     #[command(subcommand)]
     pub action: Action,
@@ -19,7 +19,8 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Action {
     /// Run a program as checked variants
-    #[command(after_help = "Exit status: the program's own; 123 after a divergence; 125 if mvx itself fails; \
+    #[command(after_help = "Each option is also read from MVX_<NAME>, such as MVX_ON_DIVERGENCE.\n\n\
+        Exit status: the program's own; 123 after a divergence; 125 if mvx itself fails; \
         126 if PROGRAM cannot be executed; 127 if it is not found.")]
     Exec(Box<Exec>),
     /// As exec, and print each call
@@ -110,11 +111,19 @@ pub struct Follow {
     transport: Transport,
 }
 
+impl Arguments {
+    /// The library reads the variables, since its errors can name them.
+    pub fn without_variables(words: Vec<OsString>) -> Result<Self, clap::Error> {
+        let parser = Self::command().mut_subcommands(|action| action.mut_args(|option| option.env(None)));
+        Self::from_arg_matches(&parser.try_get_matches_from(words)?)
+    }
+}
+
 impl Exec {
     pub fn command(self) -> Result<Command, Error> {
         let mut words = self.command.into_iter();
         let mut command = Command::new(words.next().unwrap_or_default());
-        command.args(words).settings(self.settings)?;
+        command.args(words).flags(self.settings)?;
         Ok(command)
     }
 }

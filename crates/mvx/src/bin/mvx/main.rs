@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use mvx::{Error, ErrorKind};
 
 use arguments::{Action, Arguments};
@@ -25,7 +25,7 @@ extern "C" fn main() -> i32 {
     let words: Vec<_> = std::env::args_os().collect();
     let outcome = match preloaded::command(&words) {
         Some(command) => command.and_then(|mut command| Err(command.exec())),
-        None => run(Arguments::try_parse_from(words).unwrap_or_else(|error| show_usage(&error)).action),
+        None => run(Arguments::without_variables(words).unwrap_or_else(|error| show_usage(&error)).action),
     };
     let outcome = outcome.inspect_err(|error| say(&error.to_string()));
     std::process::exit(outcome.map_or_else(|error| error.exit_code().into(), |()| 0))
