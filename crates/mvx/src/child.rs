@@ -67,6 +67,7 @@ impl Run {
             let event = match self.connection.receive() {
                 FromCore::Finished { outcome, lingers } => break (outcome, lingers),
                 FromCore::Event(event) => event,
+                FromCore::Warning(text) => Event::Warning(text),
                 _ => continue,
             };
             connection::new_pid(&event).inspect(|pid| self.pid.store(*pid, Relaxed));

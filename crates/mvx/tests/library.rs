@@ -7,8 +7,10 @@ use std::process::{self, Stdio};
 use std::time::Duration;
 use std::{fs, thread};
 
+use futures_lite::StreamExt;
+use futures_lite::future::block_on;
 use mvx::report::{DivergenceKind, Outcome};
-use mvx::{Command, ErrorKind, Policy, Transport};
+use mvx::{Command, ErrorKind, Event, OnDivergence, Policy, Transport};
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -188,6 +190,32 @@ async fn a_wait_may_be_given_up_and_a_drop_kills() {
     assert!(tokio::time::timeout(Duration::from_millis(10), child.wait_async()).await.is_err());
     drop(child);
     assert_eq!(output.read_to_end(&mut Vec::new()).unwrap(), 0);
+}
+
+#[test]
+fn events_tell_of_a_divergence_while_the_program_runs() {
+    let script = r#"$| = 1; print [], "\n"; <STDIN>; exit 4"#;
+    let mut command = Command::new("perl");
+    command.args(["-e", script]).on_divergence(OnDivergence::Log).stdin(Stdio::piped()).stdout(Stdio::null());
+    let mut child = command.spawn().unwrap();
+    let mut divergences = child.event_stream().filter_map(|event| match event {
+        Event::Diverged(divergence) => Some(divergence),
+        _ => None,
+    });
+    assert_eq!(block_on(divergences.next()).unwrap().syscall.as_deref(), Some("write"));
+    assert_eq!(child.try_wait().unwrap(), None);
+    assert_eq!(child.wait().unwrap().code(), Some(4));
+    assert!(block_on(divergences.next()).is_none());
+
+    let text = serde_json::to_string(child.report().unwrap()).unwrap();
+    assert_eq!(serde_json::from_str::<mvx::Report>(&text).unwrap().divergences.len(), 1);
+}
+
+#[test]
+fn a_warning_is_an_event_and_not_the_programs_output() {
+    let child = Command::new("perl").args(["-e", "syscall 999"]).stderr(Stdio::piped()).spawn().unwrap();
+    assert!(child.events().any(|event| matches!(event, Event::Warning(text) if text.contains("999"))));
+    assert_eq!(child.wait_with_output().unwrap().stderr, b"");
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn classes(sandbox: &Sandbox) -> Result<()> {
     let raised = lockstep(report(sandbox, &[], &writes)?);
     let lowered = report(sandbox, &["--class", "write=input"], &writes)?;
     ensure!(lowered["relaxations"].to_string().contains("write"), "the relaxation is not listed: {lowered:#}");
-    ensure!(raised >= lockstep(lowered), "the weaker class waited more often");
+    ensure!(raised >= lockstep(lowered) + 9, "the writes did not wait");
     Ok(())
 }
 
