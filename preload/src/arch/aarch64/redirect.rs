@@ -4,13 +4,14 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use linux_raw_sys::errno::{EFAULT, ENOSYS};
+use elf::ElfBytes;
+use elf::endian::NativeEndian;
+use linux_raw_sys::errno::{EFAULT, ENOEXEC, ENOSYS};
 use linux_raw_sys::general::*;
 
 use super::code::{self, RUNNABLE, Room};
 use super::instruction::{self, SIZE, branch, far_jump};
 use super::program_call;
-use crate::libraries;
 use crate::sys::{self, Errno};
 
 /// The function that the one at `address` jumps to after setting some registers.
@@ -59,8 +60,15 @@ static REAL_CLOCK: AtomicU64 = AtomicU64::new(0);
 
 pub fn redirect_vdso(image: &'static [u8]) -> Result<(), Errno> {
     let start = sys::address_of(image);
-    let entry = |name| libraries::symbol(image, name).map(|offset| start + offset);
-    REAL_CLOCK.store(entry("__kernel_clock_gettime").and_then(keep_callable).unwrap_or(0), Relaxed);
+    // It has no GNU hash table here.
+    let file = ElfBytes::<NativeEndian>::minimal_parse(image).or(Err(Errno(ENOEXEC)))?;
+    let (symbols, names) = file.dynamic_symbol_table().ok().flatten().ok_or(Errno(ENOEXEC))?;
+    let entry = |name: &str| {
+        let symbol = symbols.iter().find(|symbol| names.get(symbol.st_name as usize).is_ok_and(|it| it == name))?;
+        Some(start + symbol.st_value)
+    };
+    let clock = entry("__kernel_clock_gettime").ok_or(Errno(ENOEXEC))?;
+    REAL_CLOCK.store(keep_callable(clock).unwrap_or(0), Relaxed);
     let targets = [
         ("__kernel_clock_gettime", as_call::<__NR_clock_gettime> as *const ()),
         ("__kernel_clock_getres", as_call::<__NR_clock_getres> as _),
