@@ -3,10 +3,7 @@
 
 use core::ffi::c_int;
 
-use mvx_abi::canonical::Memory;
-
-use crate::memory::ProgramMemory;
-use crate::sys::{self, Errno, Fd, Mapping};
+use crate::sys::Errno;
 use crate::{arch, libraries};
 
 pub fn concerns(name: &[u8]) -> bool {
@@ -21,10 +18,8 @@ extern "C" fn bytes_in_context(_: usize, buffer: usize, length: usize) -> c_int 
     super::fill_randomly(buffer as u64, length as u64).into()
 }
 
-/// `file` is the library, which is mapped at `base` and has not run yet.
-pub fn apply_to_library(file: &Fd, base: u64) -> Result<(), Errno> {
-    let image = Mapping::of_file(file, sys::status(file.number())?.stx_size as usize, false)?;
-    let image = ProgramMemory.view(image.address, image.length);
+/// Does nothing to another library.
+pub fn apply(image: &[u8], base: u64) -> Result<(), Errno> {
     let replacements = [
         ("RAND_bytes", bytes as *const ()),
         ("RAND_priv_bytes", bytes as _),

@@ -36,6 +36,7 @@ pub fn deliver_all(thread: &mut Thread, mut result: Option<i64>) {
     settle(thread, result, true);
     (thread.signals.checked_mask, thread.signals.is_probing) = (thread.signals.mask, false);
     interpose::locks::note_mode(thread.process);
+    thread.signals.local_changes = 0;
 }
 
 #[inline]

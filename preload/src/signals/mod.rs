@@ -52,6 +52,8 @@ pub struct ThreadSignals {
     pub waiting_mask: Option<u64>,
     /// The mask when the last checked call ended.
     pub checked_mask: u64,
+    /// How many changes of the mask have stayed local since then.
+    pub local_changes: u32,
     /// Has set the handler of `SIGILL` for itself since that call.
     pub is_probing: bool,
     pub stack: Stack,

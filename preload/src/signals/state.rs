@@ -94,7 +94,11 @@ pub fn mask(thread: &mut Thread, call: &Call) -> Result<u64, Errno> {
 /// Signals are delivered only at checked calls. So a change of the mask needs none, unless it lets in a signal that
 /// was blocked at the last.
 pub fn mask_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
-    let wanted = wanted_mask(thread.signals.mask, call).ok()?;
+    // More than any start-up makes in a row. A thread that makes no other call must still let the others run.
+    const MOST_IN_A_ROW: u32 = 256;
+    thread.signals.local_changes += 1;
+    let wanted =
+        wanted_mask(thread.signals.mask, call).ok().filter(|_| thread.signals.local_changes <= MOST_IN_A_ROW)?;
     let result = (thread.signals.checked_mask & !wanted == 0).then(|| sys::raw(mask(thread, call)))?;
     if thread.leads && core::mem::take(&mut thread.signals.is_mask_stale) {
         sys::set_mask(!RESERVED);
