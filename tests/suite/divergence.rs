@@ -57,16 +57,23 @@ impl Case {
     }
 
     fn build(&self, sandbox: &Sandbox, name: &str, define: &str) -> Result<String> {
-        let file = self.name.split("::").next().unwrap_or_default();
-        sandbox.compile(&format!("tests/divergent/{file}.c"), name, &[define, "-pie"])
+        sandbox.compile(&self.source(), name, &[define, "-pie"])
+    }
+
+    pub fn source(&self) -> String {
+        format!("tests/divergent/{}.c", self.name.split("::").next().unwrap_or_default())
     }
 
     /// Runs the rogue build as the leader and the honest one as its follower.
     pub fn check(&self, sandbox: &Sandbox, mode: Mode) -> Result<()> {
-        let honest = self.honest(sandbox)?;
+        self.check_leader(sandbox, mode.with(&["--variant", &self.honest(sandbox)?]), &self.rogue(sandbox)?)
+    }
+
+    /// The same, for a `mode` that has its honest follower.
+    pub fn check_leader(&self, sandbox: &Sandbox, mode: Mode, rogue: &str) -> Result<()> {
         let patience: &[&str] = if self.kind == "timeout" { &["--timeout", "1s"] } else { &[] };
-        let mode = sandbox.reporting(mode).with(&["--variant", &honest]).with(patience);
-        self.expect_stopped(sandbox, sandbox.under(&mode, &self.rogue(sandbox)?).arg(self.function()))
+        let mode = sandbox.reporting(mode).with(patience);
+        self.expect_stopped(sandbox, sandbox.under(&mode, rogue).arg(self.function()))
     }
 
     /// Checks that `launch`, which writes a report, ends in this divergence and has no effect.
@@ -112,9 +119,9 @@ fn prepare(sandbox: &Sandbox) -> Result<()> {
 pub const PATH: Case = Case::argument("arguments::path", "openat", "path").mentions(&["stolen", "wanted"]);
 pub const BYTE: Case = Case::argument("arguments::byte", "write", "buf").at(17);
 pub const READ_LENGTH: Case = Case::argument("arguments::read_length", "read", "count");
-const TCP_SEND: Case = Case::argument("arguments::tcp_send", "sendto", "buf").at(4);
+pub const TCP_SEND: Case = Case::argument("arguments::tcp_send", "sendto", "buf").at(4);
 
-const CASES: &[Case] = &[
+pub const CASES: &[Case] = &[
     PATH,
     BYTE,
     READ_LENGTH,
@@ -168,11 +175,15 @@ pub fn register(suite: &mut Suite) {
 
 /// Output to a TCP socket may be held instead of run in lock-step, and must not get out either.
 fn tcp_send(sandbox: &Sandbox, place: Place) -> Result<()> {
+    let mode = place.mode().with(&["--variant", &TCP_SEND.honest(sandbox)?]);
+    expect_nothing_sent(sandbox, mode, &TCP_SEND.rogue(sandbox)?)
+}
+
+pub fn expect_nothing_sent(sandbox: &Sandbox, mode: Mode, rogue: &str) -> Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
     let port = listener.local_addr()?.port().to_string();
-    let mode = sandbox.reporting(place.mode()).with(&["--variant", &TCP_SEND.honest(sandbox)?]);
-    TCP_SEND.expect_stopped(sandbox, sandbox.under(&mode, &TCP_SEND.rogue(sandbox)?).args(["tcp_send", &port]))?;
+    TCP_SEND.expect_stopped(sandbox, sandbox.under(&sandbox.reporting(mode), rogue).args(["tcp_send", &port]))?;
 
     let (mut connection, _) = listener.accept().context("the program never connected")?;
     connection.set_read_timeout(Some(PATIENCE))?;

@@ -1,7 +1,7 @@
 //! Runs each program of `tests/programs` bare and monitored, and compares the two runs.
 
 use crate::Suite;
-use crate::harness::{Launch, Mode, Place, Sandbox, Status, discover, repository, require_root};
+use crate::harness::{Launch, Mode, Sandbox, Status, discover, repository, require_root};
 use anyhow::{Context, Result, bail, ensure};
 
 /// What the first line of a program asks for, as in `// test: cc -lm; mvx --timeout 2s; parallel`.
@@ -11,6 +11,8 @@ struct Directives {
     cc: Vec<String>,
     /// `mvx OPTIONS`: more options for `mvx exec`.
     mvx: Vec<String>,
+    /// `not ARCHITECTURE...: REASON`: it cannot run beside a variant of these, by Debian's names.
+    not: Vec<String>,
     /// `parallel`: its threads use only locks, so it also runs with `--threads parallel`.
     parallel: bool,
     /// `plugin`: it is also built with `-DPLUGIN` as a library, whose path becomes its argument.
@@ -34,7 +36,11 @@ impl Directives {
                 Some("plugin") => directives.plugin = true,
                 Some("root") => directives.root = true,
                 Some("warns") => directives.warns = true,
-                Some("not") => {}
+                Some("not") => {
+                    let text = words.collect::<Vec<_>>().join(" ");
+                    let (names, _) = text.split_once(':').with_context(|| format!("{source}: `not` needs a reason"))?;
+                    directives.not.extend(names.split(' ').map(String::from));
+                }
                 Some(other) => bail!("{source}: unknown directive {other:?}"),
                 None => {}
             }
@@ -43,33 +49,70 @@ impl Directives {
     }
 }
 
-pub fn register(suite: &mut Suite) -> Result<()> {
+pub const PLUGIN_FLAGS: [&str; 3] = ["-DPLUGIN", "-fPIC", "-shared"];
+
+/// One way to run one program.
+#[derive(Clone)]
+pub struct Program {
+    pub name: String,
+    pub source: String,
+    directives: Directives,
+}
+
+pub fn all() -> Result<Vec<Program>> {
+    let mut programs = Vec::new();
     for name in discover("tests/programs", ".c")? {
         let source = format!("tests/programs/{name}.c");
-        let directives = Directives::of(&source)?;
-        let mut add = |name: &str, directives: Directives| {
-            let source = source.clone();
-            suite.add("programs", name, move |sandbox, place| check(sandbox, place, &source, &directives));
-        };
-        if directives.parallel {
-            let mut parallel = directives.clone();
-            parallel.mvx.extend(["--threads", "parallel"].map(String::from));
-            add(&format!("{name}_parallel"), parallel);
+        let program = Program { name, directives: Directives::of(&source)?, source };
+        if program.directives.parallel {
+            let mut parallel = program.clone();
+            parallel.name += "_parallel";
+            parallel.directives.mvx.extend(["--threads", "parallel"].map(String::from));
+            programs.push(parallel);
         }
-        add(&name, directives);
+        programs.push(program);
+    }
+    Ok(programs)
+}
+
+pub fn register(suite: &mut Suite) -> Result<()> {
+    for program in all()? {
+        suite.add("programs", &program.name.clone(), move |sandbox, place| {
+            program.check(sandbox, place.mode(), &program.build(sandbox, &[])?)
+        });
     }
     Ok(())
 }
 
-fn check(sandbox: &Sandbox, place: Place, source: &str, directives: &Directives) -> Result<()> {
-    if directives.root {
-        require_root()?;
+impl Program {
+    pub fn runs_beside(&self, architecture: &str) -> bool {
+        !self.directives.not.iter().any(|name| name == architecture)
     }
-    let program = sandbox.compile(source, "program", &directives.cc)?;
-    let build_plugin = || sandbox.compile(source, "plugin.so", &["-DPLUGIN", "-fPIC", "-shared"]);
-    let plugin = directives.plugin.then(build_plugin).transpose()?;
-    let mode = place.mode().with(&directives.mvx);
-    same_as_bare(sandbox, &mode, usize::from(directives.warns), |mode| sandbox.under(mode, &program).args(&plugin))
+
+    pub fn flags(&self) -> &[String] {
+        &self.directives.cc
+    }
+
+    pub fn has_plugin(&self) -> bool {
+        self.directives.plugin
+    }
+
+    pub fn build(&self, sandbox: &Sandbox, more_flags: &[&str]) -> Result<String> {
+        let flags: Vec<_> = self.flags().iter().map(String::as_str).chain(more_flags.iter().copied()).collect();
+        sandbox.compile(&self.source, "program", &flags)
+    }
+
+    /// `path` is what [`Self::build`] gave.
+    pub fn check(&self, sandbox: &Sandbox, mode: Mode, path: &str) -> Result<()> {
+        let directives = &self.directives;
+        if directives.root {
+            require_root()?;
+        }
+        let plugin =
+            directives.plugin.then(|| sandbox.compile(&self.source, "plugin.so", &PLUGIN_FLAGS)).transpose()?;
+        let mode = mode.with(&directives.mvx);
+        same_as_bare(sandbox, &mode, usize::from(directives.warns), |mode| sandbox.under(mode, path).args(&plugin))
+    }
 }
 
 /// Checks that a command succeeds bare, and that under `mode` it leaves the same output and files.

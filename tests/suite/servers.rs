@@ -47,9 +47,9 @@ pub fn register(suite: &mut Suite) {
         &[
             ("apache_prefork", |sandbox, place| web(sandbox, &place.mode(), APACHE_PREFORK)),
             ("apache_event", |sandbox, place| web(sandbox, &place.mode(), APACHE_EVENT)),
-            ("nginx_workers", nginx_workers),
+            ("nginx_workers", |sandbox, place| nginx_workers(sandbox, &place.mode())),
             ("nginx_upgrade", nginx_upgrade),
-            ("redis", redis),
+            ("redis", |sandbox, place| redis(sandbox, &place.mode())),
             ("redis_aof", redis_aof),
             ("memcached", memcached),
             ("proftpd", proftpd),
@@ -72,7 +72,7 @@ fn large_text() -> String {
     (0..800_000).map(|number| format!("{number:07}\n")).collect()
 }
 
-fn web(sandbox: &Sandbox, mode: &Mode, server: Server) -> Result<()> {
+pub fn web(sandbox: &Sandbox, mode: &Mode, server: Server) -> Result<()> {
     let service = Service::start(sandbox, mode, server)?;
     let large = large_text();
     sandbox.write("site/large.txt", &large)?;
@@ -99,9 +99,9 @@ fn expect_tls(sandbox: &Sandbox, service: &Service) -> Result<()> {
     Ok(())
 }
 
-fn nginx_workers(sandbox: &Sandbox, place: Place) -> Result<()> {
+pub fn nginx_workers(sandbox: &Sandbox, mode: &Mode) -> Result<()> {
     make_certificate(sandbox)?;
-    let service = Service::start(sandbox, &place.mode(), NGINX_WORKERS)?;
+    let service = Service::start(sandbox, mode, NGINX_WORKERS)?;
     service.wrk(1)?;
     expect_tls(sandbox, &service)?;
 
@@ -169,8 +169,8 @@ fn expect_counter(sandbox: &Sandbox, service: Service, server: Server, expected:
     service.stop()
 }
 
-fn redis(sandbox: &Sandbox, place: Place) -> Result<()> {
-    let service = Service::start(sandbox, &place.mode(), REDIS)?;
+pub fn redis(sandbox: &Sandbox, mode: &Mode) -> Result<()> {
+    let service = Service::start(sandbox, mode, REDIS)?;
     service.redis_benchmark(5000)?;
     redis_cli(sandbox, &service, "-r 100 INCR counter")?;
     redis_background(sandbox, &service, "BGSAVE", "rdb_bgsave_in_progress:0")?;

@@ -64,8 +64,12 @@ impl Sandbox {
 
     /// Builds a C file of the repository into a program called `name`, and returns its path.
     pub fn compile(&self, source: &str, name: &str, flags: &[impl AsRef<str>]) -> Result<String> {
+        self.compile_with("cc", source, name, flags)
+    }
+
+    pub fn compile_with(&self, compiler: &str, source: &str, name: &str, flags: &[impl AsRef<str>]) -> Result<String> {
         let program = self.aside(name);
-        self.bare("cc")
+        self.bare(compiler)
             .args(["-D_GNU_SOURCE", "-O1", "-Wall", "-U_FORTIFY_SOURCE", "-pthread", "-fPIE", "-I"])
             .args([repository("tests/programs"), repository(source)])
             .args(["-o", &program])

@@ -1,8 +1,0 @@
-//! Variants of other architectures.
-
-use crate::Suite;
-use anyhow::Result;
-
-pub fn register(_: &mut Suite) -> Result<()> {
-    Ok(())
-}

@@ -1,0 +1,118 @@
+//! Variants of other architectures: under qemu-user on this host, and under `mvx follow` on an arm64 kernel.
+
+mod architecture;
+mod bad_input;
+mod guest;
+mod pairing;
+
+use crate::Suite;
+use crate::divergence::{self, Case};
+use crate::harness::{Mode, Sandbox, repository};
+use crate::programs::{self, Program, same_as_bare};
+use crate::service::{LIGHTTPD, NGINX, Server};
+use crate::{servers, tools};
+use anyhow::{Result, ensure};
+use architecture::Architecture;
+use pairing::Pairing;
+
+/// The scenarios of `tests/tools` whose programs a root has. `mktemp` makes its names from a stack address, on which
+/// two architectures cannot agree.
+const TOOLS: [&str; 12] =
+    ["bash", "cp", "dash", "find", "grep", "gzip", "ls", "sed", "sha256sum", "sort", "tar", "timeout"];
+
+pub fn register(suite: &mut Suite) -> Result<()> {
+    for pairing in Pairing::ALL {
+        let mut add = |name: String, test: Box<dyn FnOnce(&Sandbox) -> Result<()> + Send>| {
+            suite.add_once(&format!("foreign::{pairing}::{name}"), test);
+        };
+        let architecture = pairing.architecture();
+        for program in programs::all()?.into_iter().filter(|program| program.runs_beside(architecture.name)) {
+            add(format!("programs::{}", program.name), Box::new(move |sandbox| run(sandbox, pairing, &program)));
+        }
+        for case in divergence::CASES {
+            add(format!("divergence::{}", case.function()), Box::new(move |sandbox| diverge(sandbox, pairing, case)));
+        }
+        add("divergence::tcp_send".into(), Box::new(move |sandbox| hold_output(sandbox, pairing)));
+        let is_wide = architecture.bits == 64;
+        for name in TOOLS.into_iter().filter(|name| is_wide || *name == "gzip") {
+            add(format!("tools::{name}"), Box::new(move |sandbox| use_tool(sandbox, pairing, name)));
+        }
+        let mut serve = |name: &str, path: &'static str, test: fn(&Sandbox, &Mode) -> Result<()>| {
+            let test = move |sandbox: &Sandbox| {
+                test(sandbox, &pairing.following_installed(path)?)?;
+                expect_architectures(sandbox, ["x86_64", architecture.reported])
+            };
+            add(format!("servers::{name}"), Box::new(test));
+        };
+        serve("lighttpd", "/usr/sbin/lighttpd", |sandbox, mode| servers::web(sandbox, mode, LIGHTTPD));
+        if is_wide {
+            serve("nginx", "/usr/sbin/nginx", |sandbox, mode| servers::web(sandbox, mode, NGINX));
+            serve("nginx_workers", "/usr/sbin/nginx", servers::nginx_workers);
+            serve("redis", "/usr/bin/redis-server", servers::redis);
+        }
+    }
+    suite.add_once("foreign::arm64::leader::lighttpd", emulated_leader);
+    bad_input::register(suite);
+    Ok(())
+}
+
+/// Checks the report's list of variants, lest a pairing pass by running two of a kind.
+fn expect_architectures(sandbox: &Sandbox, expected: [&str; 2]) -> Result<()> {
+    let variants = &sandbox.report()?["variants"];
+    ensure!([0, 1].map(|index| &variants[index]["arch"]) == expected, "expected {expected:?}: {variants:#}");
+    Ok(())
+}
+
+fn run(sandbox: &Sandbox, pairing: Pairing, program: &Program) -> Result<()> {
+    let architecture = pairing.architecture();
+    let leader = program.build(sandbox, &[&architecture.definition()])?;
+    let mut flags = program.flags().to_vec();
+    if program.has_plugin() {
+        let plugin = architecture.compile(sandbox, &program.source, "plugin", &programs::PLUGIN_FLAGS)?;
+        pairing.give(&plugin, &plugin)?;
+        flags.push(format!("-DPLUGIN_PATH=\"./plugin-{}\"", architecture.name));
+    }
+    let follower = architecture.compile(sandbox, &program.source, "program", &flags)?;
+    program.check(sandbox, pairing.following(&leader, &follower)?, &leader)
+}
+
+/// Builds a rogue leader, and returns it with the mode that adds its honest follower.
+fn rogue_and_follower(sandbox: &Sandbox, pairing: Pairing, case: &Case) -> Result<(String, Mode)> {
+    let architecture = pairing.architecture();
+    let rogue = sandbox.compile(&case.source(), "rogue", &["-DROGUE=1", "-pie", &architecture.definition()])?;
+    let honest = architecture.compile(sandbox, &case.source(), "honest", &["-DROGUE=0", "-pie"])?;
+    let mode = pairing.following(&rogue, &honest)?;
+    Ok((rogue, mode))
+}
+
+fn diverge(sandbox: &Sandbox, pairing: Pairing, case: &Case) -> Result<()> {
+    let (rogue, mode) = rogue_and_follower(sandbox, pairing, case)?;
+    case.check_leader(sandbox, mode, &rogue)?;
+    expect_architectures(sandbox, ["x86_64", pairing.architecture().reported])
+}
+
+fn hold_output(sandbox: &Sandbox, pairing: Pairing) -> Result<()> {
+    let (rogue, mode) = rogue_and_follower(sandbox, pairing, &divergence::TCP_SEND)?;
+    divergence::expect_nothing_sent(sandbox, mode, &rogue)
+}
+
+fn use_tool(sandbox: &Sandbox, pairing: Pairing, name: &str) -> Result<()> {
+    // Each command of a scenario has a variant of its own.
+    const FILL_IN: &str = r#"for ((at = 1; at < $#; at++)); do [[ ${!at} == -- ]] && break; done
+        command=("${@:at+1}") options=("${@:1:at}")
+        exec "${options[@]//@PROGRAM@/$(type -P "${command[0]}")}" "${command[@]}""#;
+    let scripts = [repository(tools::DRIVER), repository(&format!("tests/tools/{name}.sh"))];
+    same_as_bare(sandbox, &pairing.following_installed("@PROGRAM@")?, 0, |mode| {
+        let filler: &[&str] = if matches!(mode, Mode::Bare) { &[] } else { &["bash", "-c", FILL_IN, "bash"] };
+        sandbox.bare("bash").args(&scripts).args(filler).args(mode.prefix())
+    })
+}
+
+fn emulated_leader(sandbox: &Sandbox) -> Result<()> {
+    let root = Architecture::ARM64.root()?;
+    let mode = Mode::Monitored(Vec::new()).with(&["--sysroot", root, "--variant", "/usr/sbin/lighttpd"]);
+    let program: &str = format!("{root}/usr/sbin/lighttpd").leak();
+    let command = [&[program], &LIGHTTPD.command[1..]].concat().leak();
+    servers::web(sandbox, &mode, Server { command, ..LIGHTTPD })?;
+    expect_architectures(sandbox, [Architecture::ARM64.reported, "x86_64"])
+}
