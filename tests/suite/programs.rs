@@ -62,8 +62,7 @@ pub struct Program {
 pub fn all() -> Result<Vec<Program>> {
     let mut programs = Vec::new();
     for name in discover("tests/programs", ".c")? {
-        let source = format!("tests/programs/{name}.c");
-        let program = Program { name, directives: Directives::of(&source)?, source };
+        let program = Program::new("tests/programs", &name)?;
         if program.directives.parallel {
             let mut parallel = program.clone();
             parallel.name += "_parallel";
@@ -85,6 +84,11 @@ pub fn register(suite: &mut Suite) -> Result<()> {
 }
 
 impl Program {
+    pub fn new(folder: &str, name: &str) -> Result<Self> {
+        let source = format!("{folder}/{name}.c");
+        Ok(Self { name: name.into(), directives: Directives::of(&source)?, source })
+    }
+
     pub fn runs_beside(&self, architecture: &str) -> bool {
         !self.directives.not.iter().any(|name| name == architecture)
     }

@@ -26,14 +26,15 @@ pub fn register(suite: &mut Suite) -> Result<()> {
             suite.add_once(&format!("foreign::{pairing}::{name}"), test);
         };
         let architecture = pairing.architecture();
-        for program in programs::all()?.into_iter().filter(|program| program.runs_beside(architecture.name)) {
+        let is_wide = architecture.bits == 64;
+        let own = is_wide.then(|| Program::new("tests/suite/foreign", "aarch64_calls")).transpose()?;
+        for program in programs::all()?.into_iter().chain(own).filter(|it| it.runs_beside(architecture.name)) {
             add(format!("programs::{}", program.name), Box::new(move |sandbox| run(sandbox, pairing, &program)));
         }
         for case in divergence::CASES {
             add(format!("divergence::{}", case.function()), Box::new(move |sandbox| diverge(sandbox, pairing, case)));
         }
         add("divergence::tcp_send".into(), Box::new(move |sandbox| hold_output(sandbox, pairing)));
-        let is_wide = architecture.bits == 64;
         for name in TOOLS.into_iter().filter(|name| is_wide || *name == "gzip") {
             add(format!("tools::{name}"), Box::new(move |sandbox| use_tool(sandbox, pairing, name)));
         }
