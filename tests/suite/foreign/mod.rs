@@ -7,11 +7,11 @@ mod pairing;
 
 use crate::Suite;
 use crate::divergence::{self, Case};
-use crate::harness::{Mode, Sandbox, repository};
+use crate::harness::{MVX, Mode, Sandbox, repository};
 use crate::programs::{self, Program, same_as_bare};
 use crate::service::{LIGHTTPD, NGINX, Server};
 use crate::{servers, tools};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use architecture::Architecture;
 use pairing::Pairing;
 
@@ -53,6 +53,7 @@ pub fn register(suite: &mut Suite) -> Result<()> {
         }
     }
     suite.add_once("foreign::arm64::leader::lighttpd", emulated_leader);
+    suite.add_once("foreign::armhf::example", struct_overflow);
     bad_input::register(suite);
     Ok(())
 }
@@ -116,4 +117,16 @@ fn emulated_leader(sandbox: &Sandbox) -> Result<()> {
     let command = [&[program], &LIGHTTPD.command[1..]].concat().leak();
     servers::web(sandbox, &mode, Server { command, ..LIGHTTPD })?;
     expect_architectures(sandbox, [Architecture::ARM64.reported, "x86_64"])
+}
+
+/// Keeps `examples/struct-overflow` true to its word.
+fn struct_overflow(sandbox: &Sandbox) -> Result<()> {
+    let demo = sandbox.bare("env").arg(format!("MVX={MVX}")).arg(repository("examples/struct-overflow/demo"));
+    let text = demo.args(["armhf", Architecture::ARMHF.root()?]).output()?;
+    let (alike, mixed) =
+        text.split_once("== x86-64 and armhf").with_context(|| format!("the demo printed:\n{text}"))?;
+    ensure!(alike.contains("please take a seat") && alike.contains("the safe's code is 4711"), "alike:\n{alike}");
+    let caught = mixed.contains("please take a seat") && mixed.contains("exit status: 123") && !mixed.contains("4711");
+    ensure!(caught, "mixed:\n{mixed}");
+    Ok(())
 }
