@@ -49,7 +49,7 @@ pub fn register(suite: &mut Suite) {
             ("apache_event", |sandbox, place| web(sandbox, &place.mode(), APACHE_EVENT)),
             ("nginx_workers", |sandbox, place| nginx_workers(sandbox, &place.mode())),
             ("nginx_upgrade", nginx_upgrade),
-            ("redis", |sandbox, place| redis(sandbox, &place.mode())),
+            ("redis", redis),
             ("redis_aof", redis_aof),
             ("memcached", memcached),
             ("proftpd", proftpd),
@@ -141,7 +141,7 @@ fn nginx_upgrade(sandbox: &Sandbox, place: Place) -> Result<()> {
     service.stop()
 }
 
-fn redis_cli(sandbox: &Sandbox, service: &Service, command: &str) -> Result<String> {
+pub fn redis_cli(sandbox: &Sandbox, service: &Service, command: &str) -> Result<String> {
     sandbox
         .bare("redis-cli")
         .args(["-h", "127.0.0.1", "-p", &service.port.to_string()])
@@ -169,8 +169,8 @@ fn expect_counter(sandbox: &Sandbox, service: Service, server: Server, expected:
     service.stop()
 }
 
-pub fn redis(sandbox: &Sandbox, mode: &Mode) -> Result<()> {
-    let service = Service::start(sandbox, mode, REDIS)?;
+fn redis(sandbox: &Sandbox, place: Place) -> Result<()> {
+    let service = Service::start(sandbox, &place.mode(), REDIS)?;
     service.redis_benchmark(5000)?;
     redis_cli(sandbox, &service, "-r 100 INCR counter")?;
     redis_background(sandbox, &service, "BGSAVE", "rdb_bgsave_in_progress:0")?;

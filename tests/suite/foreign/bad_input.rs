@@ -29,7 +29,7 @@ pub fn register(suite: &mut Suite) {
 /// A root with just what `touch` and `grep` need, which the test may damage.
 fn small_root(sandbox: &Sandbox) -> Result<String> {
     const KEPT: &str = "lib bin usr/lib/mvx usr/lib/ld-* usr/lib/*/ld-* usr/lib/*/libc.so* usr/lib/*/libpcre2* \
-                        usr/bin/touch usr/bin/grep var/lib/dpkg";
+                        usr/lib/*/gconv/gconv-modules* usr/bin/touch usr/bin/grep var/lib/dpkg";
     let (root, copy) = (Architecture::ARM64.root()?, sandbox.aside("root"));
     let script = format!(r#"mkdir "$2"; cd "$1"; cp -a --parents {KEPT} "$2""#);
     sandbox.bare("sh").args(["-ec", &script, "sh", root, &copy]).output()?;
@@ -79,7 +79,8 @@ fn missing_shim(sandbox: &Sandbox) -> Result<()> {
 fn wrong_shim(sandbox: &Sandbox) -> Result<()> {
     let root = small_root(sandbox)?;
     fs::copy("/usr/lib/x86_64-linux-gnu/libm.so.6", Path::new(&root).join(SHIM))?;
-    expect_refusal(sandbox, touch(sandbox.bare(MVX), &root), &["shim", SHIM])
+    // A root is for the architecture of its shim.
+    expect_refusal(sandbox, touch(sandbox.bare(MVX), &root), &["aarch64", "--sysroot"])
 }
 
 fn missing_emulator(sandbox: &Sandbox) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::Suite;
 use crate::divergence::{self, Case};
 use crate::harness::{MVX, Mode, Sandbox, repository};
 use crate::programs::{self, Program, same_as_bare};
-use crate::service::{LIGHTTPD, NGINX, Server};
+use crate::service::{LIGHTTPD, NGINX, REDIS, Server, Service};
 use crate::{servers, tools};
 use anyhow::{Context, Result, ensure};
 use architecture::Architecture;
@@ -20,10 +20,29 @@ use pairing::Pairing;
 const TOOLS: [&str; 12] =
     ["bash", "cp", "dash", "find", "grep", "gzip", "ls", "sed", "sha256sum", "sort", "tar", "timeout"];
 
+/// A whole emulated machine is slow, so its other tests run only with `--include-ignored`. These cover what a kernel
+/// does otherwise than qemu-user: the backstop, the vDSO, signal frames and `vfork`.
+const USUAL_IN_GUEST: [&str; 11] = [
+    "programs::aarch64_calls",
+    "programs::clocks_and_randomness",
+    "programs::generated_code",
+    "programs::processes",
+    "programs::signal_frames",
+    "programs::thread_cancel",
+    "divergence::raw_instruction",
+    "tools::gzip",
+    "servers::lighttpd",
+    "servers::nginx_workers",
+    "servers::redis",
+];
+
 pub fn register(suite: &mut Suite) -> Result<()> {
     for pairing in Pairing::ALL {
         let mut add = |name: String, test: Box<dyn FnOnce(&Sandbox) -> Result<()> + Send>| {
             suite.add_once(&format!("foreign::{pairing}::{name}"), test);
+            let is_extra = matches!(pairing, Pairing::Guest) && !USUAL_IN_GUEST.contains(&name.as_str());
+            let trial = suite.0.pop();
+            suite.0.extend(trial.map(|trial| trial.with_ignored_flag(is_extra)));
         };
         let architecture = pairing.architecture();
         let is_wide = architecture.bits == 64;
@@ -49,7 +68,7 @@ pub fn register(suite: &mut Suite) -> Result<()> {
         if is_wide {
             serve("nginx", "/usr/sbin/nginx", |sandbox, mode| servers::web(sandbox, mode, NGINX));
             serve("nginx_workers", "/usr/sbin/nginx", servers::nginx_workers);
-            serve("redis", "/usr/bin/redis-server", servers::redis);
+            serve("redis", "/usr/bin/redis-server", redis);
         }
     }
     suite.add_once("foreign::arm64::leader::lighttpd", emulated_leader);
@@ -108,6 +127,15 @@ fn use_tool(sandbox: &Sandbox, pairing: Pairing, name: &str) -> Result<()> {
         let filler: &[&str] = if matches!(mode, Mode::Bare) { &[] } else { &["bash", "-c", FILL_IN, "bash"] };
         sandbox.bare("bash").args(&scripts).args(filler).args(mode.prefix())
     })
+}
+
+/// With no `INFO` and no snapshot: both hold the memory in use, which truly differs between architectures.
+fn redis(sandbox: &Sandbox, mode: &Mode) -> Result<()> {
+    let service = Service::start(sandbox, mode, REDIS)?;
+    service.redis_benchmark(2000)?;
+    let counts = servers::redis_cli(sandbox, &service, "-r 100 INCR counter")?;
+    ensure!(counts.ends_with("\n100\n"), "the counter went:\n{counts}");
+    service.stop()
 }
 
 fn emulated_leader(sandbox: &Sandbox) -> Result<()> {
