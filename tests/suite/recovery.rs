@@ -28,6 +28,11 @@ pub fn register(suite: &mut Suite) -> Result<()> {
             ("crash_beside_spin", crash_beside_spin),
         ],
     );
+    suite.add("recovery", "killed_parallel_child", |sandbox, place| {
+        let mode = place.mode().with(&["--policy", "fast", "--threads", "parallel"]);
+        let job = handover::start(sandbox, mode, "killed_child")?;
+        job.wait()?.expect(Status::Exited(0))
+    });
     suite.add_once("recovery::shm::core_file", core_file);
     suite.add_once("recovery::shm::bad_options", bad_options);
     suite.add_once("recovery::shm::restarted_daemon", restarted_daemon);

@@ -121,6 +121,23 @@ static void signals(void) {
     CHECK(seen[SIGUSR2] == 10);
 }
 
+// Only the core can deliver a signal to a loop without calls.
+static void flag_loop(void) {
+    handle(SIGALRM, count, 0);
+    do {
+        seen[SIGALRM] = 0;
+        await_rotations(2);
+        OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20000}, NULL));
+        while (!seen[SIGALRM]) {
+        }
+    } while (real_pid() == own_pid);
+}
+
+static void *nothing(void *unused) { return NULL; }
+
+// For parallel threads, and no rotation.
+static void killed_child(void) { DIES(CHILD(join(start(nothing, NULL)); raise(SIGKILL)), SIGKILL); }
+
 static void identity(char **argv) {
     char path[64];
     while (real_pid() == own_pid)
@@ -153,6 +170,8 @@ int main(int argc, char **argv) {
     CASE(timers);
     CASE(threads);
     CASE(signals);
+    CASE(flag_loop);
+    CASE(killed_child);
     CASE(identity, argv);
     CASE(privileges);
     CASE(record_lock);

@@ -17,6 +17,9 @@ pub fn register(suite: &mut Suite) {
             finish(sandbox, start(sandbox, rotating("2ms"), case)?)
         });
     }
+    suite.add_once("recovery::shm::rotate_flag_loop", |sandbox| {
+        finish(sandbox, start(sandbox, rotating("2ms").with(&["--timeout", "3s"]), "flag_loop")?)
+    });
     suite.add_once("recovery::shm::rotate_signals", signals);
     suite.add_once("recovery::shm::rotate_record_lock", record_lock);
     suite.add_once("recovery::tcp::rotate_beside_remote", beside_remote);
@@ -37,7 +40,7 @@ fn rotating(interval: &str) -> Mode {
     Place::Shm.mode().with(&["--variants", "3", "--rotate-leader", interval])
 }
 
-fn start(sandbox: &Sandbox, mode: Mode, case: &str) -> Result<Job> {
+pub fn start(sandbox: &Sandbox, mode: Mode, case: &str) -> Result<Job> {
     let program = sandbox.compile("tests/suite/recovery/estate.c", "estate", &["-pie"])?;
     sandbox.under(&sandbox.reporting(mode), &program).arg(case).spawn()
 }

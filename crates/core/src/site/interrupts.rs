@@ -12,7 +12,9 @@ use crate::os::tether;
 impl Log {
     pub fn has_signal_waiting(&self) -> bool {
         let status = &self.page.status;
-        status.signalled.load(Relaxed) != 0 && status.signalled.load(Relaxed) == status.runner.load(Relaxed)
+        let signalled = status.signalled.load(Relaxed);
+        // After a hand-over the first id is the program's and the second a real one. A needless stop does no harm.
+        signalled != 0 && (signalled == status.runner.load(Relaxed) || self.known_pid.is_some())
     }
 }
 

@@ -147,8 +147,10 @@ impl Site {
             let mut logs = self.logs.iter().filter(|(other, log)| **other == id || log.process == Some(id));
             logs.all(|(_, log)| {
                 log.followers().filter(|(other, _)| *other == place).all(|(_, cursor)| {
+                    // A parallel thread that finds its log closed waits for the others, and not on the log.
+                    let waits = cursor.side.is_resting() || self.settings.parallel_threads != 0;
                     let is_idle = matches!(cursor.status.phase(), Phase::Computing | Phase::Ended)
-                        || cursor.side.position() == log.page.side.position() && cursor.side.is_resting();
+                        || cursor.side.position() == log.page.side.position() && waits;
                     cursor.side.calls() >= log.page.side.calls() && is_idle
                 })
             })
