@@ -49,7 +49,11 @@ fn merging(name: &str) -> Result<u64> {
 /// The kernel merges a page once it has seen it unchanged, so the third scan from now finds nothing new.
 fn settle() -> Result<()> {
     let start = merging("full_scans")?;
-    (1..=3).try_for_each(|scans| wait_until("a scan of all pages", || Ok(merging("full_scans")? >= start + scans)))
+    while merging("full_scans")? < start + 3 {
+        let scanned = merging("pages_scanned")?;
+        wait_until("the kernel to scan pages", || Ok(merging("pages_scanned")? > scanned + 10_000))?;
+    }
+    Ok(())
 }
 
 /// The proportional set size of all of a job's processes, mvx's own included.
