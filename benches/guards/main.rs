@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use criterion::{Criterion, SamplingMode};
 
 fn build(folder: &Path, source: &str, name: &str, flags: &[&str]) -> PathBuf {
-    let (source, output) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/guards").join(source), folder.join(name));
+    let (source, output) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/guards").join(source), folder.join(name));
     assert!(Command::new("cc").args(["-O2", "-o"]).args([&output, &source]).args(flags).status().unwrap().success());
     output
 }
@@ -30,7 +31,8 @@ fn input_calls(criterion: &mut Criterion, folder: &Path) {
             group.bench_function(name, |bencher| {
                 bencher.iter_custom(|count| {
                     let mut command = mvx(&["-n", "1"]);
-                    let output = command.arg(&program).args([call, &count.to_string()]).env("LD_PRELOAD", preload).output();
+                    let output =
+                        command.arg(&program).args([call, &count.to_string()]).env("LD_PRELOAD", preload).output();
                     Duration::from_nanos(String::from_utf8(output.unwrap().stdout).unwrap().trim().parse().unwrap())
                 });
             });
@@ -40,7 +42,8 @@ fn input_calls(criterion: &mut Criterion, folder: &Path) {
 
 /// From the byte that makes the follower crash to the closing of the leader's descriptors.
 fn crash(criterion: &mut Criterion, folder: &Path) {
-    let [leader, follower] = ["0", "1"].map(|crashes| build(folder, "crash.c", crashes, &[&format!("-DCRASHES={crashes}")]));
+    let [leader, follower] =
+        ["0", "1"].map(|crashes| build(folder, "crash.c", crashes, &[&format!("-DCRASHES={crashes}")]));
     let fifo = folder.join("fifo");
     nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
     let mut group = criterion.benchmark_group("crash");
@@ -48,7 +51,8 @@ fn crash(criterion: &mut Criterion, folder: &Path) {
     for state in ["blocked", "spinning"] {
         let once = || {
             let mut command = mvx(&["--variant", follower.to_str().unwrap()]);
-            let mut run = command.args([&leader, &fifo]).arg(state).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+            let mut run =
+                command.args([&leader, &fifo]).arg(state).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
             let mut alive = File::open(&fifo).unwrap();
             alive.read_exact(&mut [0]).unwrap();
             let start = Instant::now();
@@ -64,7 +68,10 @@ fn crash(criterion: &mut Criterion, folder: &Path) {
 
 fn main() {
     let folder = tempfile::tempdir().unwrap();
-    let brief = Criterion::default().sample_size(20).warm_up_time(Duration::from_secs(1)).measurement_time(Duration::from_secs(3));
+    let brief = Criterion::default()
+        .sample_size(20)
+        .warm_up_time(Duration::from_secs(1))
+        .measurement_time(Duration::from_secs(3));
     let mut criterion = brief.configure_from_args();
     input_calls(&mut criterion, folder.path());
     crash(&mut criterion, folder.path());

@@ -51,7 +51,8 @@ struct Identity {
     stack_limit: u64,
     thread_stack_size: u64,
     arch: u32,
-    is_mixed: u32,
+    is_mixed: u16,
+    has_gnulib_names: u16,
 }
 
 /// What libc gives a thread if the stack has no limit.
@@ -102,6 +103,7 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     // Builds for two architectures make different requests, so one allocator would not keep their addresses in step.
     let data_base = if identity.arch == Arch::NATIVE as u32 { identity.data_base } else { 0 };
     SPACE.lock().arrange(layout, settings.variant, data_base);
+    crate::quirks::gnulib::IS_PRESENT.store(identity.has_gnulib_names != 0, Relaxed);
     calls::mixed::begin(identity.is_mixed != 0);
     let same_stack = layout == Layout::SameData || settings.same_stack != 0;
     interpose::move_stack_to(space::common_stack_top(data_base).filter(|_| same_stack));
@@ -183,7 +185,8 @@ fn share_identity(
         stack_limit,
         thread_stack_size,
         arch: Arch::NATIVE as u32,
-        is_mixed: thread.process.settings.is_mixed,
+        is_mixed: thread.process.settings.is_mixed as u16,
+        has_gnulib_names: thread.process.settings.same_stack as u16,
     };
     let call = Call::event(Call::START, 0);
     thread.check(&call, Class::Input);

@@ -14,6 +14,7 @@ use mvx_abi::{Arch, Call, Class};
 
 use super::own_files::{is_in_libc, path_at};
 use crate::interpose::LIBRARIES_HAVE_STARTED;
+use crate::quirks::gnulib;
 use crate::signals::state;
 use crate::sys::{self, raw};
 use crate::thread::Thread;
@@ -31,6 +32,9 @@ pub fn is_on() -> bool {
 
 #[inline(never)]
 pub fn run_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
+    if let Some(result) = gnulib::observe(thread, call) {
+        return Some(result);
+    }
     let [first, second, third, ..] = call.arguments;
     match call.spec.number {
         numbers::rt_sigprocmask => state::mask_locally(thread, call),

@@ -3,6 +3,7 @@
 //! The core knows one more: a program with gnulib's temporary names gets the same stack address in every variant.
 
 mod bash;
+pub mod gnulib;
 mod jemalloc;
 pub mod libuv;
 mod openssl;

@@ -16,7 +16,7 @@ unsafe extern "C" {
     safe fn __errno_location() -> &'static mut c_int;
 }
 
-const LETTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+pub(super) const LETTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 const PLACEHOLDER: &[u8] = b"XXXXXX";
 /// `TMP_MAX`.
 const ATTEMPTS: usize = LETTERS.len().pow(3);
