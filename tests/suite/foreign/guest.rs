@@ -56,9 +56,10 @@ impl Guest {
         Ok(Self { address: format!("127.0.0.1:{port}"), files, _keeper: keeper })
     }
 
+    /// With a long timeout: starting a program can take the emulated machine seconds.
     pub fn mode(&self) -> Mode {
         let key = self.files.join("key").display().to_string();
-        Mode::Monitored(Vec::new()).with(&["--follower", &self.address, "--key", &key])
+        Mode::Monitored(Vec::new()).with(&["--follower", &self.address, "--key", &key, "--timeout", "50s"])
     }
 
     /// Makes a copy of `file` appear in the guest at `path`, which is in a sandbox.

@@ -15,10 +15,9 @@ use anyhow::{Context, Result, ensure};
 use architecture::Architecture;
 use pairing::Pairing;
 
-/// The scenarios of `tests/tools` whose programs a root has. `mktemp` makes its names from a stack address, on which
-/// two architectures cannot agree.
-const TOOLS: [&str; 12] =
-    ["bash", "cp", "dash", "find", "grep", "gzip", "ls", "sed", "sha256sum", "sort", "tar", "timeout"];
+/// The scenarios of `tests/tools` whose programs a root has.
+const TOOLS: [&str; 13] =
+    ["bash", "cp", "dash", "find", "grep", "gzip", "ls", "mktemp", "sed", "sha256sum", "sort", "tar", "timeout"];
 
 /// A whole emulated machine is slow, so its other tests run only with `--include-ignored`. These cover what a kernel
 /// does otherwise than qemu-user: the backstop, the vDSO, signal frames and `vfork`.

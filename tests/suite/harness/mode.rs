@@ -42,9 +42,13 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// Adds options of `mvx exec`, which a bare run ignores.
+    /// Adds options of `mvx exec`, which a bare run ignores. A timeout replaces the one before.
     pub fn with(mut self, more: &[impl AsRef<str>]) -> Self {
         if let Self::Monitored(options) = &mut self {
+            let sets_timeout = more.iter().any(|option| option.as_ref() == "--timeout");
+            if let Some(at) = options.iter().position(|option| option == "--timeout").filter(|_| sets_timeout) {
+                options.drain(at..options.len().min(at + 2));
+            }
             options.extend(more.iter().map(|option| option.as_ref().to_owned()));
         }
         self
