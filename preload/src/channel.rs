@@ -79,6 +79,7 @@ impl Channel {
             let reader = Reader::new(storage, host, &cursor.side, &log_page.side);
             (End::Follower(Follower { reader, trail }), &cursor.status)
         };
+        status.seen_at.store(core::ptr::from_ref(status) as usize as u64, core::sync::atomic::Ordering::Relaxed);
         Ok(Self { end, pages: Pages { id, log: log_page, status }, cursors, _log: log })
     }
 

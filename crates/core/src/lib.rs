@@ -13,6 +13,7 @@ mod program;
 pub mod report;
 mod site;
 mod supervisor;
+mod trace;
 mod wire;
 
 pub use error::{Error, ErrorKind};

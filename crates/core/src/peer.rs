@@ -61,6 +61,8 @@ struct Peer<'a> {
     logs: HashMap<LogId, Relayed>,
     offer: Offer,
     copies: Copies,
+    /// A backtrace is costly, so a run gets only one.
+    has_unwound: bool,
 }
 
 fn malformed(_: Malformed) -> String {
@@ -99,7 +101,8 @@ async fn follow(
         ..launch.rules.settings()
     };
     let site = Site::new(settings, vec![(launch.index, Some(program.clone()))]).map_err(|error| error.to_string())?;
-    let mut peer = Peer { site, outbox, logs: HashMap::new(), offer, copies: Copies::new(launch.digest_key) };
+    let copies = Copies::new(launch.digest_key);
+    let mut peer = Peer { site, outbox, logs: HashMap::new(), offer, copies, has_unwound: false };
     let outcome = async {
         let index = launch.index;
         let post = Post {
@@ -205,6 +208,12 @@ impl Peer<'_> {
             ToPeer::Close { log, ticket } => {
                 self.logs.entry(log).and_modify(|relayed| relayed.closing = Some(ticket));
                 self.feed(log)?;
+            }
+            ToPeer::Backtrace { log } => {
+                if !std::mem::replace(&mut self.has_unwound, true) {
+                    let backtrace = crate::diagnosis::own_backtrace(&self.site, log);
+                    self.outbox.send_later(async { FromPeer::Backtrace(backtrace.await) });
+                }
             }
             ToPeer::Heartbeat => {}
             ToPeer::Launch(_) => return Err("it asked for a second program".into()),

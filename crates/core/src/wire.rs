@@ -58,6 +58,10 @@ pub enum ToPeer {
         ticket: u32,
     },
     Heartbeat,
+    /// The variants have diverged in this log. Answered with `Backtrace`, once in a run.
+    Backtrace {
+        log: LogId,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,6 +124,7 @@ pub enum FromPeer {
     Warning(String),
     Failed(String),
     Heartbeat,
+    Backtrace(crate::report::Backtrace),
 }
 
 /// What a follower's guards have to tell the supervisor.
@@ -176,6 +181,15 @@ impl<T: Serialize + 'static> Outbox<T> {
 
     pub fn send(&self, message: T) {
         let _ = self.queue.send(message);
+    }
+
+    /// Sends the message once it is ready, if the link is still open then.
+    pub fn send_later(&self, message: impl Future<Output = T> + 'static) {
+        let queue = self.queue.downgrade();
+        tokio::task::spawn_local(async move {
+            let message = message.await;
+            queue.upgrade().map(|queue| queue.send(message))
+        });
     }
 
     /// Delivers what is queued, unless the link is dead.

@@ -55,6 +55,10 @@ pub struct Status {
     pub runner: AtomicU32,
     /// In the leader, the id of a thread for which a signal waits, or 0.
     pub signalled: AtomicU32,
+    /// The address of the saved registers of the thread that last entered or left a checked call.
+    pub context: AtomicU64,
+    /// The address at which the variant sees this very status. Under an emulator the kernel sees another.
+    pub seen_at: AtomicU64,
 }
 
 impl Status {

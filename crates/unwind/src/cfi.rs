@@ -3,12 +3,13 @@
 use std::io;
 
 use gimli::{
-    BaseAddresses, CfaRule, DebugFrame, EhFrame, EvaluationResult, Location, RegisterRule, UnwindContext,
-    UnwindExpression, UnwindSection, Value, Vendor,
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, EhFrameHdr, EvaluationResult, FrameDescriptionEntry, Location,
+    ParsedEhFrameHdr, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value, Vendor,
 };
 use object::{Object, ObjectSection};
 
 use crate::elf::{Elf, Reader};
+use crate::exidx::Index;
 use crate::{Machine, Registers, Snapshot};
 
 /// An expression may loop.
@@ -27,8 +28,11 @@ pub enum Step {
 
 pub struct Tables {
     eh_frame: EhFrame<Reader>,
+    /// Finds an entry of `eh_frame` without reading all before it.
+    eh_index: Option<ParsedEhFrameHdr<Reader>>,
     debug_frame: Option<DebugFrame<Reader>>,
     bases: BaseAddresses,
+    exidx: Index,
 }
 
 impl Tables {
@@ -37,6 +41,8 @@ impl Tables {
         let object = elf.parse()?;
         let address = |name| object.section_by_name(name).map_or(0, |section| section.address());
         let bases = BaseAddresses::default().set_eh_frame(address(".eh_frame")).set_text(address(".text"));
+        let bases = bases.set_got(address(".got")).set_eh_frame_hdr(address(".eh_frame_hdr"));
+        let eh_index = EhFrameHdr::from(elf.section(".eh_frame_hdr")?).parse(&bases, machine.word()).ok();
         let vendor = if machine == Machine::Aarch64 { Vendor::AArch64 } else { Vendor::Default };
         let mut eh_frame = EhFrame::from(elf.section(".eh_frame")?);
         eh_frame.set_address_size(machine.word());
@@ -46,14 +52,22 @@ impl Tables {
             debug_frame.set_address_size(machine.word());
             debug_frame.set_vendor(vendor);
         }
-        Ok(Self { eh_frame, debug_frame, bases: bases.set_got(address(".got")) })
+        Ok(Self { eh_frame, eh_index, debug_frame, bases, exidx: Index::load(elf)? })
     }
 
     /// `address` is the module's own for the place where `registers` stand.
     pub fn step(&self, address: u64, registers: &Registers, snapshot: &Snapshot) -> Step {
         let frame = Callee { address, registers, snapshot };
-        let step = frame.step(&self.eh_frame, &self.bases);
-        step.or_else(|| frame.step(self.debug_frame.as_ref()?, &self.bases)).unwrap_or(Step::NoInformation)
+        let entry = match self.eh_index.as_ref().and_then(ParsedEhFrameHdr::table) {
+            Some(index) => index.fde_for_address(&self.eh_frame, &self.bases, address, EhFrame::cie_from_offset),
+            None => self.eh_frame.fde_for_address(&self.bases, address, EhFrame::cie_from_offset),
+        };
+        let step = entry.ok().and_then(|entry| frame.step(&self.eh_frame, &self.bases, &entry)).or_else(|| {
+            let section = self.debug_frame.as_ref()?;
+            let entry = section.fde_for_address(&self.bases, address, DebugFrame::cie_from_offset).ok()?;
+            frame.step(section, &self.bases, &entry)
+        });
+        step.or_else(|| self.exidx.step(address, registers, snapshot)).unwrap_or(Step::NoInformation)
     }
 }
 
@@ -64,9 +78,13 @@ struct Callee<'a> {
 }
 
 impl Callee<'_> {
-    /// `None` if the section does not cover the address.
-    fn step<S: UnwindSection<Reader>>(&self, section: &S, bases: &BaseAddresses) -> Option<Step> {
-        let entry = section.fde_for_address(bases, self.address, S::cie_from_offset).ok()?;
+    /// `None` if the entry is damaged.
+    fn step(
+        &self,
+        section: &impl UnwindSection<Reader>,
+        bases: &BaseAddresses,
+        entry: &FrameDescriptionEntry<Reader>,
+    ) -> Option<Step> {
         let mut context = UnwindContext::new();
         let row = entry.unwind_info_for_address(section, bases, &mut context, self.address).ok()?;
         let (machine, returns_through) = (self.snapshot.machine, entry.cie().return_address_register());

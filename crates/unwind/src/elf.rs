@@ -62,9 +62,10 @@ impl<'a> Elf<'a> {
             return Err(invalid("it is not an ELF file"));
         }
         budget.spend(length)?;
-        let (length, mut bytes) = (usize::try_from(length).map_err(invalid)?, Vec::new());
-        bytes.try_reserve_exact(length)?;
-        bytes.resize(length, 0);
+        let length = usize::try_from(length).map_err(invalid)?;
+        // An error rather than an abort, if there is no room.
+        Vec::<u8>::new().try_reserve_exact(length)?;
+        let mut bytes = vec![0; length];
         file.read_exact_at(&mut bytes, 0)?;
         Ok(Self { path: path.canonicalize().unwrap_or_else(|_| path.into()), bytes, budget })
     }

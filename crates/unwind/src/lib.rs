@@ -4,6 +4,7 @@
 
 mod cfi;
 pub mod elf;
+mod exidx;
 mod module;
 mod snapshot;
 mod walk;

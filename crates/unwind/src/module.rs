@@ -28,7 +28,9 @@ impl<'a> Module<'a> {
         let separate = if elf.has_dwarf() { None } else { elf.separate_debug_file() };
         let described = separate.as_ref().unwrap_or(&elf);
         let tables = Tables::load(&elf, described, machine)?;
-        let dwarf = described.has_dwarf().then(|| described.dwarf().ok()).flatten();
+        // The C library is in every backtrace. Its lines would be most of the work, and say little.
+        let is_libc = mapping.path.file_name().is_some_and(|name| name == "libc.so.6");
+        let dwarf = (described.has_dwarf() && !is_libc).then(|| described.dwarf().ok()).flatten();
         let lines = dwarf.and_then(|dwarf| addr2line::Context::from_dwarf(dwarf).ok());
         Ok(Self { elf, separate, lines, tables, machine })
     }
@@ -66,7 +68,7 @@ impl<'a> Module<'a> {
         let object = file.parse().ok()?;
         let covering = object.symbols().chain(object.dynamic_symbols()).filter(|symbol| {
             let within = address.checked_sub(self.machine.code_address(symbol.address()));
-            symbol.kind() == SymbolKind::Text && within.is_some_and(|within| within < symbol.size())
+            within.is_some_and(|within| within < symbol.size()) && symbol.kind() == SymbolKind::Text
         });
         // Of aliases, `write` rather than `__libc_write`.
         let name = covering.filter_map(|symbol| symbol.name_bytes().ok()).min_by_key(|name| name.len())?;

@@ -1,5 +1,6 @@
 //! What is copied from a thread, so that it can be unwound after its process is gone.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -38,7 +39,7 @@ impl Machine {
     }
 
     /// A pointer to code without the Thumb bit, or the signature of pointer authentication.
-    pub(crate) fn code_address(self, pointer: u64) -> u64 {
+    pub fn code_address(self, pointer: u64) -> u64 {
         match self {
             Self::Aarch64 => pointer & ((1 << 48) - 1),
             Self::Arm => pointer & !1,
@@ -85,6 +86,8 @@ pub struct Snapshot {
     pub stack_start: u64,
     pub stack: Vec<u8>,
     pub mappings: Vec<Mapping>,
+    /// Addresses in generated code, each with the place in the program that it stands for.
+    pub detours: HashMap<u64, u64>,
 }
 
 impl Snapshot {

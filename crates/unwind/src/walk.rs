@@ -34,6 +34,7 @@ impl Walk<'_> {
         let (mut registers, mut is_after_call) = (self.snapshot.registers, false);
         let stack_pointer = self.snapshot.machine.stack_pointer();
         while self.frames.len() < MAX_FRAMES {
+            registers.pc = *self.snapshot.detours.get(&registers.pc).unwrap_or(&registers.pc);
             let callee = registers;
             (registers, is_after_call) = match self.visit(&callee, is_after_call)? {
                 Step::Start => return Ok(()),

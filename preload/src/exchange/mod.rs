@@ -58,6 +58,7 @@ impl Thread {
     #[inline]
     fn begin_check(&mut self) {
         self.is_checked = true;
+        self.show_context();
         self.block.locks_taken.store(0, Relaxed);
     }
 
@@ -172,7 +173,14 @@ impl Thread {
                 self.take_if(|head| head == Head::END).unwrap_or_else(|| corrupt());
             }
         }
+        self.show_context();
         self.pages.status.runner.store(self.real_tid, Relaxed);
         self.pages.status.set(Phase::Computing);
+    }
+
+    /// Tells the core where to find this thread's registers, for a backtrace.
+    #[inline]
+    fn show_context(&self) {
+        self.pages.status.context.store(self.block.context.get() as usize as u64, Relaxed);
     }
 }

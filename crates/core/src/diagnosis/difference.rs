@@ -11,17 +11,23 @@ pub struct Difference {
     pub offset: Option<u64>,
     /// The leader's, and the follower's.
     pub values: [String; 2],
+    pub suspects: Vec<u64>,
 }
 
-impl Difference {
-    /// Whether both values hold a long hexadecimal number, as `%p` prints, or a pointer's own bytes.
-    pub fn looks_like_address(&self) -> bool {
-        let has_digits =
-            |value: &String| value.split(|letter: char| !letter.is_ascii_hexdigit()).any(|digits| digits.len() >= 11);
-        self.values
-            .iter()
-            .all(|value| has_digits(value) || value.contains("\\x00\\x00") && value.matches("\\x").count() >= 4)
-    }
+/// Every number that the byte at `at` may be a part of: in a pointer's own bytes, or in digits.
+fn numbers_around(bytes: &[u8], at: usize) -> Vec<u64> {
+    // A pointer that is printed as a string loses its two highest bytes, which are zero.
+    let raw = (at.saturating_sub(5)..=at).filter_map(|start| {
+        Some(bytes.get(start..start + 6)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    });
+    let written = [16, 10].into_iter().filter_map(|radix| {
+        let (before, after) = bytes.split_at_checked(at)?;
+        let is_digit = |byte: &&u8| char::from(**byte).is_digit(radix);
+        let (start, end) =
+            (before.iter().rev().take_while(is_digit).count(), after.iter().take_while(is_digit).count());
+        u64::from_str_radix(str::from_utf8(&bytes[at - start..at + end]).ok()?, radix).ok()
+    });
+    written.chain(raw).collect()
 }
 
 pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Evidence) -> Difference {
@@ -30,6 +36,7 @@ pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Evidence) -> 
         argument: arguments.get(position).map_or("?", |argument| argument.name).into(),
         offset: None,
         values: records.map(|record| record.argument(position)),
+        suspects: leader.enter.word(position).into_iter().collect(),
     };
     if let Some(position) =
         (0..arguments.len()).find(|position| leader.enter.word(*position) != follower.enter.word(*position))
@@ -52,6 +59,7 @@ pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Evidence) -> 
         let length = Head(side.head).length().saturating_sub(start).min(WINDOW);
         from.checked_sub(start).and_then(|skipped| side.window[..length].get(skipped..)).unwrap_or_default().to_vec()
     };
+    let difference = Difference { suspects: numbers_around(&from(sides[0], start), at - start), ..difference };
     let windows = |is_first: bool| {
         sides.map(|side| if is_first && start == 0 { "" } else { "..." }.to_owned() + &text::quoted(&from(side, start)))
     };
@@ -63,6 +71,7 @@ pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Evidence) -> 
             argument: format!("{}[{}]", difference.argument, head.offset()),
             offset: Some((head.index() * MAX_PAYLOAD + at) as u64),
             values: windows(head.index() == 0),
+            ..difference
         },
         (Tag::Lengths, _) => Difference {
             argument: format!("{}[{}].iov_len", difference.argument, head.offset() + at / 8),
@@ -70,6 +79,7 @@ pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Evidence) -> 
             values: sides.map(|side| {
                 from(side, at & !7).first_chunk().map_or("none".into(), |word| u64::from_le_bytes(*word).to_string())
             }),
+            ..difference
         },
         (Tag::Fields, Some(layout)) => {
             let size = 8 * layout.words();
@@ -82,7 +92,8 @@ pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Evidence) -> 
             let is_array = matches!(kind, Some(Kind::In(Shape { count, .. }) | Kind::Update(Shape { count, .. }, _)) if !matches!(count, Count::Fixed(1)));
             let index = if is_array { format!("[{}]", head.offset() + at / size) } else { String::new() };
             let values = sides.map(|side| text::field_value(field, &from(side, field_start.max(start))));
-            Difference { argument: format!("{}{index}.{}", difference.argument, field.name), offset: None, values }
+            let argument = format!("{}{index}.{}", difference.argument, field.name);
+            Difference { argument, offset: None, values, ..difference }
         }
         _ => difference,
     }

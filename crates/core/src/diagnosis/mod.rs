@@ -2,7 +2,14 @@
 
 mod difference;
 mod digest;
-mod text;
+mod display;
+mod hints;
+mod maps;
+mod probe;
+mod registers;
+mod scene;
+mod targets;
+pub mod text;
 
 use std::time::Duration;
 
@@ -13,6 +20,7 @@ use mvx_abi::table::{Call, TABLE};
 use crate::report::{Divergence, DivergenceKind, Witness, variant_name};
 use crate::site::Log;
 pub use digest::complete_evidence;
+pub use scene::{Scene, own_backtrace};
 use text::Record;
 pub use text::printable;
 
@@ -47,15 +55,19 @@ fn bare(kind: DivergenceKind, summary: String) -> Divergence {
         variants,
         history,
         hint: None,
+        program: None,
+        thread: None,
+        descriptors: Vec::new(),
+        suspects: Vec::new(),
         response: Default::default(),
     }
 }
 
 fn witness(index: usize, call: impl Into<String>) -> Witness {
-    Witness { index, call: call.into(), value: None }
+    Witness { index, call: call.into(), value: None, backtrace: Default::default(), calls_ahead: None }
 }
 
-fn signal_name(signal: i64) -> String {
+pub fn signal_name(signal: i64) -> String {
     SIGNALS.name_of(signal).map_or_else(|| format!("signal {signal}"), Into::into)
 }
 
@@ -70,10 +82,11 @@ pub fn mismatch(log: &Log, place: usize) -> Divergence {
         return corruption(Some(log), place);
     };
     let sides = [(0, &leader), (place, &follower)];
-    divergence.tid = Some(leader.enter.head.offset() as u32).filter(|tid| *tid != 0);
+    divergence.tid = leader.tid();
     divergence.syscall =
         sides.iter().find(|(_, record)| record.line() != Call::FAULT).map(|(_, record)| record.spec.name.into());
     divergence.variants = sides.map(|(index, record)| witness(index, record.text())).into();
+    divergence.descriptors = targets::named_by([&leader, &follower]);
     if let Some((index, record)) = sides.into_iter().find(|(_, record)| record.line() == Call::FAULT) {
         divergence.kind = DivergenceKind::Crash;
         divergence.summary = format!("{} crashed with {}", variant_name(index), record.argument(0));
@@ -88,9 +101,7 @@ pub fn mismatch(log: &Log, place: usize) -> Divergence {
         let difference = difference::find(&leader, &follower, evidence);
         let at = difference.offset.map_or(String::new(), |offset| format!(" at byte {offset}"));
         divergence.summary = format!("the argument {} of {} differs{at}", difference.argument, leader.spec.name);
-        divergence.hint = difference.looks_like_address().then(|| {
-            "this looks like an address. Either the program has leaked it, or it prints addresses by design and needs --layout same-data".into()
-        });
+        divergence.suspects = difference.suspects;
         (divergence.kind, divergence.argument, divergence.offset) =
             (DivergenceKind::Argument, Some(difference.argument), difference.offset);
         divergence.variants.iter_mut().zip(difference.values).for_each(|(witness, value)| witness.value = Some(value));
@@ -125,6 +136,7 @@ pub fn late_follower(log: &Log, place: usize, timeout: Duration) -> Divergence {
     let call = log.members[place].cursor.as_ref().and_then(|cursor| log.page.call_after(cursor.side.position()));
     let record = call.as_ref().and_then(|call| Record::parse(call.as_bytes()));
     let name = record.as_ref().map(|record| record.spec.name);
+    let (tid, descriptors) = (record.as_ref().and_then(Record::tid), targets::named_by(&record));
     let summary = format!(
         "timeout: {} did not reach the leader's {} within {timeout:?}",
         variant_name(place),
@@ -132,7 +144,8 @@ pub fn late_follower(log: &Log, place: usize, timeout: Duration) -> Divergence {
     );
     let variants =
         vec![witness(0, record.map_or("(waiting)".into(), |record| record.text())), witness(place, "(no call)")];
-    Divergence { syscall: name.map(Into::into), variants, ..begin(log, place, DivergenceKind::Timeout, summary).0 }
+    let divergence = begin(log, place, DivergenceKind::Timeout, summary).0;
+    Divergence { syscall: name.map(Into::into), tid, descriptors, variants, ..divergence }
 }
 
 pub fn late_leader(log: &Log, place: usize, timeout: Duration) -> Divergence {

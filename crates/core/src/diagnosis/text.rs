@@ -4,16 +4,26 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use mvx_abi::arch::{Constant, Field, FieldKind, Names, Struct};
 use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED, is_error};
-use mvx_abi::generated::constants::{AF_INET, AF_INET6, AF_UNIX, AT_FDCWD, ERRORS};
+use mvx_abi::generated::constants::{AF_INET, AF_INET6, AF_UNIX, AT_FDCWD, ERRORS, SIGNALS};
 use mvx_abi::record::{Frame, Tag, frames};
-use mvx_abi::table::kinds::{Element, Kind};
-use mvx_abi::table::{Spec, TABLE};
+use mvx_abi::table::kinds::{Count, Element, Kind};
+use mvx_abi::table::{Argument, Handler, Spec, TABLE};
 
-/// Escapes what a terminal would obey.
+/// Escapes what a terminal would obey, or not show.
 pub fn printable(text: &str) -> String {
+    let is_plain = |letter: char| "\\'\"".contains(letter) || letter.escape_debug().len() == 1;
     text.chars()
-        .flat_map(|letter| if letter.is_control() { letter.escape_default().collect() } else { vec![letter] })
+        .flat_map(|letter| if is_plain(letter) { vec![letter] } else { letter.escape_default().collect() })
         .collect()
+}
+
+/// A name or a path that a variant chose, fit to be shown.
+pub fn name(text: &str) -> String {
+    const LONGEST: usize = 400;
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => printable(&text[..end]) + "...",
+        None => printable(text),
+    }
 }
 
 pub fn quoted(bytes: &[u8]) -> String {
@@ -37,6 +47,10 @@ impl<'a> Record<'a> {
         self.enter.head.index()
     }
 
+    pub fn tid(&self) -> Option<u32> {
+        Some(self.enter.head.offset() as u32).filter(|tid| *tid != 0)
+    }
+
     pub fn text(&self) -> String {
         let arguments: Vec<_> = (0..self.spec.arguments.len()).map(|position| self.argument(position)).collect();
         format!("{}({})", self.spec.name, arguments.join(", "))
@@ -50,7 +64,7 @@ impl<'a> Record<'a> {
             return scalar(&argument.kind, word);
         }
         let own = frames(self.bytes).skip(1).filter(|frame| frame.head.argument() == position);
-        let parts: Vec<_> = own.filter_map(|frame| part(&argument.kind, frame)).collect();
+        let parts: Vec<_> = own.filter_map(|frame| part(self.spec, frame)).collect();
         match (argument.kind, &parts[..]) {
             (_, []) => "_".into(),
             (Kind::Texts, _) | (_, [_, _, ..]) => format!("[{}]", parts.join(", ")),
@@ -96,7 +110,7 @@ fn flags(names: &Names, word: u64) -> String {
 /// The struct that an argument of this kind is read as.
 pub fn layout(kind: &Kind) -> Option<&'static Struct> {
     match kind {
-        Kind::In(shape) | Kind::Update(shape, _) => match shape.element {
+        Kind::In(shape) | Kind::Update(shape, _) | Kind::Out(shape) | Kind::Remainder(shape) => match shape.element {
             Element::Fields(layout) => Some(layout),
             Element::Plain(_) => None,
         },
@@ -123,8 +137,39 @@ pub fn field_value(field: &Field, bytes: &[u8]) -> String {
     }
 }
 
-fn part(kind: &Kind, frame: Frame<'_>) -> Option<String> {
+/// Bytes that the table calls plain, and that a person would rather read as numbers or as an address.
+fn plain(spec: &Spec, argument: &Argument, bytes: &[u8]) -> Option<String> {
+    let (Kind::In(shape) | Kind::Out(shape) | Kind::Update(shape, _)) = argument.kind else {
+        return matches!(argument.kind, Kind::Mask).then(|| bytes.try_into().ok().map(signals)).flatten();
+    };
+    let numbers = || bytes.as_chunks().0.iter().map(|number| i32::from_le_bytes(*number).to_string());
+    match shape.count {
+        Count::Pointed(_) if argument.name == "addr" => Some(address(bytes)),
+        Count::Fixed(8) if spec.name.starts_with("rt_sig") || spec.handler == Handler::SignalDescriptor => {
+            bytes.try_into().ok().map(signals)
+        }
+        Count::Fixed(size) if size == bytes.len() && (size == 4 || spec.handler == Handler::MakePair) => {
+            Some(format!("[{}]", numbers().collect::<Vec<_>>().join(", ")))
+        }
+        _ => None,
+    }
+}
+
+/// As strace does, a set that is mostly full shows as `~` and what it lacks.
+fn signals(set: [u8; 8]) -> String {
+    let set = u64::from_le_bytes(set);
+    let (sign, shown) = if set.count_ones() > 32 { ("~", !set) } else { ("", set) };
+    let name = |signal: i64| SIGNALS.name_of(signal).map_or_else(|| signal.to_string(), Into::into);
+    let names: Vec<String> = (1..=64).filter(|signal| shown >> (signal - 1) & 1 != 0).map(name).collect();
+    format!("{sign}[{}]", names.join(" "))
+}
+
+/// One frame of an argument, read or written. Bytes that are cut short have an offset.
+pub fn part(spec: &Spec, frame: Frame<'_>) -> Option<String> {
+    let argument = spec.arguments.get(frame.head.argument())?;
+    let kind = &argument.kind;
     Some(match frame.head.tag() {
+        Tag::Bytes if let Some(text) = plain(spec, argument, frame.payload) => text,
         Tag::Bytes => quoted(frame.payload) + if frame.head.offset() == 0 { "" } else { "..." },
         Tag::Text => quoted(frame.payload),
         Tag::Control => format!("control {}", quoted(frame.payload)),

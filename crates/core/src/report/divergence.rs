@@ -1,10 +1,9 @@
-//! A divergence, as the report holds it and as a person reads it.
-
-use std::fmt;
+//! A divergence, as the report holds it.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Response, variant_name};
+use super::Response;
+pub use mvx_unwind::{Backtrace, Frame};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -41,6 +40,26 @@ pub struct Divergence {
     /// What mvx did about it.
     #[serde(default)]
     pub response: Response,
+    /// The program that the leader's process runs, and the name of the thread.
+    #[serde(default)]
+    pub program: Option<String>,
+    #[serde(default)]
+    pub thread: Option<String>,
+    /// Those that the calls in dispute name.
+    #[serde(default)]
+    pub descriptors: Vec<Descriptor>,
+    /// Numbers in the leader's value, at the difference, that may be addresses.
+    #[serde(skip)]
+    pub(crate) suspects: Vec<u64>,
+}
+
+/// A descriptor of the leader's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Descriptor {
+    pub number: i32,
+    /// A path, both ends of a connection, or why that is unknown.
+    pub target: String,
 }
 
 /// What one variant did.
@@ -51,33 +70,9 @@ pub struct Witness {
     pub call: String,
     /// Of the argument that differs; of a buffer, a window around the difference.
     pub value: Option<String>,
-}
-
-impl fmt::Display for Divergence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "variants diverged in process {}", self.pid)?;
-        if let Some(tid) = self.tid.filter(|tid| *tid != self.pid) {
-            write!(f, ", thread {tid}")?;
-        }
-        write!(f, ": {}", self.summary)?;
-        let label = |witness: &Witness| variant_name(witness.index).replace("the ", "") + ":";
-        for witness in &self.variants {
-            write!(f, "\n  {:<12} {}", label(witness), witness.call)?;
-        }
-        if let Some(argument) = &self.argument {
-            write!(
-                f,
-                "\n  {argument}{}:",
-                self.offset.map_or(String::new(), |offset| format!(", around byte {offset}"))
-            )?;
-        }
-        for (witness, value) in self.variants.iter().filter_map(|witness| Some((witness, witness.value.as_ref()?))) {
-            write!(f, "\n    {:<12} {value}", label(witness))?;
-        }
-        if !self.history.is_empty() {
-            write!(f, "\n  the calls before it:\n    {}", self.history.join("\n    "))?;
-        }
-        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))?;
-        self.response.fmt(f)
-    }
+    #[serde(default)]
+    pub backtrace: Backtrace,
+    /// Set if the leader had not waited at the call: how many more it had made when its backtrace was taken.
+    #[serde(default)]
+    pub calls_ahead: Option<u64>,
 }

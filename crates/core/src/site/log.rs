@@ -68,6 +68,8 @@ pub struct Log {
     pub pid: u32,
     /// After a hand-over, the id by which the program knows that process.
     pub known_pid: Option<u32>,
+    /// The cursor of `mvx trace`, which reads the log as a follower would, and is no member.
+    pub tracer: Option<Rc<Shared<CursorPage>>>,
 }
 
 impl Log {
@@ -83,6 +85,7 @@ impl Log {
             process,
             pid: 0,
             known_pid: None,
+            tracer: None,
         })
     }
 
@@ -93,6 +96,7 @@ impl Log {
         [self.page.descriptor(leads)]
             .into_iter()
             .chain(members.iter().filter_map(|member| Some(member.cursor.as_ref()?.descriptor(!leads))))
+            .chain(self.tracer.iter().filter(|_| leads).map(|cursor| cursor.descriptor(false)))
             .collect()
     }
 

@@ -80,7 +80,8 @@ impl Run<'_> {
 
     fn open_log(&mut self, request: &Request, line: Line) {
         let (id, parent, is_thread) = (self.next_log, request.log, request.values[0] != 0);
-        if self.site.open_log(id, parent, is_thread).is_err() {
+        if self.site.open_log(id, parent, is_thread).is_err() || self.books.tracer.attach(id, &mut self.site).is_err() {
+            self.site.logs.remove(&id);
             return line.refuse(Errno::EAGAIN);
         }
         // An id names the holder of a turn, which has room for 30 bits.

@@ -28,6 +28,7 @@ use crate::job::{Event, Finish, FromCore, Job, OnDivergence, ToCore};
 use crate::os::pipe::Pipe;
 use crate::os::spawn::Inheritance;
 use crate::report::{DIVERGED, Divergence, Outcome, Report};
+use crate::trace::Tracer;
 use caller::Caller;
 use metrics::Metrics;
 use report_file::ReportFile;
@@ -45,6 +46,7 @@ struct Books {
     file: Option<ReportFile>,
     metrics: Metrics,
     backoff: Backoff,
+    tracer: Tracer,
 }
 
 pub(crate) async fn serve(mut pipe: Pipe, inheritance: Inheritance) -> io::Result<()> {
@@ -55,6 +57,7 @@ pub(crate) async fn serve(mut pipe: Pipe, inheritance: Inheritance) -> io::Resul
         report: Report::new(),
         file: None,
         metrics: Metrics::default(),
+        tracer: Tracer::default(),
         backoff: Backoff::new(job.options.restart_limit),
     };
     let outcome = match books.open(&mut job) {
@@ -115,6 +118,7 @@ impl Books {
     fn open(&mut self, job: &mut Job) -> Result<(), Error> {
         self.report.relaxations = job.options.relaxations();
         self.file = job.options.report.as_deref().map(ReportFile::open).transpose()?;
+        self.tracer = Tracer::open(job.options.trace.as_deref())?;
         logging::open(&job.options.logging)?;
         job.options.core_files.iter_mut().try_for_each(core_file::prepare_folder)?;
         launch::prepare(job)?;

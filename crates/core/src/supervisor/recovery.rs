@@ -3,8 +3,10 @@
 use super::Run;
 use super::verdict::{Dissent, End, Ground, Stop};
 use crate::Error;
+use crate::diagnosis::Scene;
 use crate::job::{Event, OnDivergence};
 use crate::report::{Action, Divergence, variant_name};
+use crate::site::LogId;
 
 impl Run<'_> {
     pub(super) async fn respond(&mut self, stop: Stop) -> Result<(), End> {
@@ -74,25 +76,36 @@ impl Run<'_> {
     }
 
     async fn stop_all(&mut self, dissent: Dissent) -> Divergence {
-        let Dissent { mut divergence, log, place, .. } = dissent;
+        let Dissent { mut divergence, log, place, scene, .. } = dissent;
+        self.site.freeze(0);
+        let scene = scene.unwrap_or_else(|| Scene::capture(&self.site, log, &mut divergence, true));
         if self.options.core_files.is_some() {
-            self.site.freeze(0);
             let parties = if place == 0 { &[0][..] } else { &[0, place] };
             divergence.response.core_files = self.write_core_files(log, parties);
         }
         self.site.kill_all();
+        self.explain(scene, log, &mut divergence).await;
         divergence
+    }
+
+    /// The slow part of a diagnosis. It needs the link to a remote follower, and no local variant.
+    async fn explain(&mut self, scene: Scene, log: LogId, divergence: &mut Divergence) {
+        let remote = scene.remote_witness().map(|position| divergence.variants[position].index);
+        let remote = async { self.remotes.backtrace(remote?, log).await };
+        scene.explain(divergence, remote.await, &self.books.report.variants, self.options.rules.layout).await;
     }
 
     /// Drops the followers at `places` because of `dissent`.
     pub(super) async fn go_on_without(&mut self, places: Vec<usize>, dissent: Dissent, action: Action) {
-        let Dissent { mut divergence, log, .. } = dissent;
+        let Dissent { mut divergence, log, scene, .. } = dissent;
+        let scene = scene.unwrap_or_else(|| Scene::capture(&self.site, log, &mut divergence, false));
         // The others go on while the core files are written.
         for place in &places {
             self.site.freeze(*place);
             self.site.stop_waiting_for(*place);
         }
         divergence.response.core_files = self.write_core_files(log, &places);
+        self.explain(scene, log, &mut divergence).await;
         divergence.response.action = action;
         divergence.response.dropped = places.iter().map(|place| self.indices[*place]).collect();
         let dropped: Vec<_> = places.iter().flat_map(|place| self.dismiss(*place, &divergence.summary)).collect();

@@ -21,12 +21,14 @@ use crate::os::pipe::Pipe;
 use crate::os::shared::Tap;
 use crate::os::tether::{self, Tether};
 use crate::os::{children, reexec};
+use crate::report::Backtrace;
 use crate::site::{Log, LogId, Site};
 use crate::wire::{self, FromPeer, Launch, Outbox, Task, ToPeer};
 use crate::{Error, ErrorKind, diagnosis};
 
 /// A daemon gives up on a leader's host that has been silent for this long, or for the timeout if that is longer.
 pub const LEADER_SILENCE: Duration = Duration::from_secs(30);
+const BACKTRACE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// With the place of the follower that it came from.
 type Heard = (usize, Result<FromPeer, String>);
@@ -40,6 +42,8 @@ struct Remote {
     shrinker: Shrinker,
     silent_ticks: u32,
     _reader: Task,
+    /// Apart from its other messages, so that it can be awaited alone.
+    backtraces: mpsc::Receiver<Backtrace>,
     /// A peer that this core started, and its pid.
     own_peer: Option<(Tether, u32)>,
 }
@@ -112,9 +116,14 @@ impl Remotes {
             _ => return Err(lost(&name, "it did not start the program")),
         };
         let heard = self.heard.0.clone();
+        let (backtrace_sender, backtraces) = mpsc::channel(1);
         let reader = Task(tokio::task::spawn_local(async move {
             loop {
                 let message = wire::receive(&mut receiver).await;
+                if let Ok(FromPeer::Backtrace(backtrace)) = message {
+                    let _ = backtrace_sender.try_send(backtrace);
+                    continue;
+                }
                 let is_last = message.is_err();
                 if heard.send((index, message)).await.is_err() || is_last {
                     return;
@@ -129,6 +138,7 @@ impl Remotes {
             shrinker,
             silent_ticks: 0,
             _reader: reader,
+            backtraces,
             own_peer,
         });
         Ok(launched)
@@ -153,6 +163,13 @@ impl Remotes {
     /// Breaks the link to the follower at `place`, if there is one, at which its peer ends it.
     pub fn dismiss(&mut self, place: usize) {
         self.remotes.retain(|remote| remote.index != place);
+    }
+
+    /// Asks the peer of the follower at `place` where that stands.
+    pub async fn backtrace(&mut self, place: usize, log: LogId) -> Option<Backtrace> {
+        let remote = self.remotes.iter_mut().find(|remote| remote.index == place)?;
+        remote.outbox.send(ToPeer::Backtrace { log });
+        tokio::time::timeout(BACKTRACE_PATIENCE, remote.backtraces.recv()).await.ok()?
     }
 
     /// Begins to read a new log for every remote follower.
@@ -290,7 +307,7 @@ impl Run<'_> {
             FromPeer::Guard(news) => self.hear_guard(place, news)?,
             FromPeer::Warning(text) => self.warn(&text).await,
             FromPeer::Failed(reason) => return Err(Stop::Lost { place, error: lost(&remote.name, reason) }),
-            FromPeer::Launched { .. } | FromPeer::Heartbeat => {}
+            FromPeer::Launched { .. } | FromPeer::Backtrace(_) | FromPeer::Heartbeat => {}
         }
         Ok(())
     }

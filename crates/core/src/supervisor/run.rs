@@ -13,6 +13,7 @@ use super::verdict::{End, Ground, Stop};
 use super::vote::Ballot;
 use super::watchdog::Watchdog;
 use super::{Books, leader};
+use crate::error::Doing;
 use crate::job::Options;
 use crate::os::shared::Waker;
 use crate::os::spawn::Inheritance;
@@ -62,13 +63,15 @@ impl<'a> Run<'a> {
     pub(super) async fn finish(mut self) -> Result<i32, End> {
         let outcome = self.run().await;
         self.site.shut_down().await;
+        let traced = self.books.tracer.finish(&self.site);
         self.count_calls();
         self.remotes.close().await;
-        outcome
+        outcome.and_then(|status| Ok(traced.map(|()| status)?))
     }
 
     async fn run(&mut self) -> Result<i32, End> {
         let mut clock = Clock::new(self.options.timeout);
+        self.books.tracer.attach(FIRST_LOG, &mut self.site).doing("make the cursor of the trace")?;
         while !self.site.logs.is_empty() || self.site.drains.bytes() > 0 {
             self.tend_hand_over().await?;
             let is_undecided = !self.ballots.is_empty() || !self.faults.is_empty() || self.hand_over.is_under_way();
@@ -97,6 +100,7 @@ impl<'a> Run<'a> {
                 self.respond(stop).await?;
             }
             self.count_votes().await?;
+            self.books.tracer.catch_up(&self.site)?;
             self.release_caller().await;
         }
         self.tend_hand_over().await?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::Error;
+use crate::diagnosis::Scene;
 use crate::report::Divergence;
 use crate::site::LogId;
 
@@ -24,6 +25,8 @@ pub struct Dissent {
     /// The follower that is at odds with the leader, or 0.
     pub place: usize,
     pub ground: Ground,
+    /// Taken early, if the variants are to change places before the report.
+    pub scene: Option<Scene>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +45,7 @@ pub enum Ground {
 
 impl Stop {
     pub fn diverged(divergence: Divergence, log: LogId, place: usize, ground: Ground) -> Self {
-        Self::Diverged(Box::new(Dissent { divergence, log, place, ground }))
+        Self::Diverged(Box::new(Dissent { divergence, log, place, ground, scene: None }))
     }
 }
 

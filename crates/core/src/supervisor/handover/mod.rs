@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::Run;
 use super::verdict::{Dissent, End, Ground};
+use crate::diagnosis::Scene;
 use crate::job::{OnDivergence, Relayed};
 use crate::os::shared::Waker;
 use crate::site::{Line, LogId};
@@ -137,7 +138,7 @@ impl Run<'_> {
     }
 
     /// The followers at `majority` have all done as the one of `dissent` has, after agreeing to `agreed` calls.
-    pub(super) async fn depose(&mut self, dissent: Dissent, majority: &[usize], agreed: u64) -> Result<(), End> {
+    pub(super) async fn depose(&mut self, mut dissent: Dissent, majority: &[usize], agreed: u64) -> Result<(), End> {
         let heirs: Vec<_> = self.site.local_followers().filter(|place| majority.contains(place)).collect();
         let has_waited = self.site.sole_log().is_some_and(|(_, log)| {
             log.page.succession.is_cautious() && log.page.side.calls() <= agreed.saturating_add(1)
@@ -147,6 +148,7 @@ impl Run<'_> {
         if let Some(obstacle) = obstacle {
             return Err(self.abort_for_leader(dissent, obstacle).await);
         }
+        dissent.scene = Some(Scene::capture(&self.site, dissent.log, &mut dissent.divergence, false));
         let minority: Vec<_> = self.site.followers().filter(|place| !heirs.contains(place)).collect();
         for place in &minority {
             self.site.freeze(*place);

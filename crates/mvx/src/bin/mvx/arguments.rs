@@ -24,7 +24,6 @@ pub enum Action {
         126 if PROGRAM cannot be executed; 127 if it is not found.")]
     Exec(Box<Exec>),
     /// As exec, and print each call
-    #[command(hide = true)]
     Trace {
         /// Write the calls to this file
         #[arg(short, long, value_name = "FILE", default_value = "/dev/stderr")]
