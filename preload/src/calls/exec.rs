@@ -8,15 +8,15 @@ use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::errno::*;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{Memory, RESTART};
-use mvx_abi::control::{Ask, HIDDEN_MARK, Inspection, SHIM_FOLDER};
+use mvx_abi::control::{Ask, HIDDEN_MARK, SHIM_FOLDER};
 use mvx_abi::generated::numbers;
 use mvx_abi::record::MAX_PAYLOAD;
-use mvx_abi::table::kinds::PATH_MAX;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
 
+use super::exec_inspection::{Prepared, inspect};
 use super::exec_words::{self, list};
-use crate::control::{self, Answer, Line, OrFail};
+use crate::control::{self, Line, OrFail};
 use crate::exchange::Note;
 use crate::guard::{self, territory::Placement, territory::Search};
 use crate::memory::ProgramMemory;
@@ -26,7 +26,7 @@ use crate::sys::{self, Errno, Fd, address_of, raw};
 use crate::thread::Thread;
 
 /// The kernel follows this many `#!` lines.
-const INTERPRETER_DEPTH: usize = 5;
+pub(super) const INTERPRETER_DEPTH: usize = 5;
 
 /// What a shim leaves for the next program's.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -74,12 +74,12 @@ impl Carried {
 }
 
 #[derive(Clone, Copy)]
-struct Target {
-    folder: u64,
-    path: u64,
+pub(super) struct Target {
+    pub folder: u64,
+    pub path: u64,
     arguments: u64,
     environment: u64,
-    flags: u64,
+    pub flags: u64,
 }
 
 impl Target {
@@ -114,23 +114,6 @@ pub fn exec(thread: &mut Thread, call: &Call) -> i64 {
     }
 }
 
-/// What the core hands over for an exec.
-struct Prepared {
-    program: Fd,
-    shim: Fd,
-    /// See `Inspection::Program`.
-    launcher: &'static [u8],
-}
-
-impl Prepared {
-    fn from(thread: &mut Thread, mut answer: Answer) -> Result<Self, Errno> {
-        let launcher = ProgramMemory.view(thread.scratch.bytes(answer.text())?, answer.text().len());
-        let mut files = answer.descriptors();
-        let (program, shim) = files.next().zip(files.next()).ok_or(Errno(EPROTO))?;
-        Ok(Self { program, shim, launcher })
-    }
-}
-
 fn lead(thread: &mut Thread, call: &Call, mut target: Target) -> Result<u64, Errno> {
     let (prepared, interpreters) = inspect(thread, target)?;
     let carried = Carried::new(thread, call, target);
@@ -154,43 +137,6 @@ fn lead(thread: &mut Thread, call: &Call, mut target: Target) -> Result<u64, Err
     let outcome = replace_program(thread, carried, target, &prepared, Some(&here));
     sys::plain(numbers::fchdir, [here.word()]).or_fail("return to the working folder");
     outcome
-}
-
-/// Has the core look at the program and its interpreters. Also returns the words that `#!` lines put before a script.
-fn inspect(thread: &mut Thread, target: Target) -> Result<(Prepared, &'static [u64]), Errno> {
-    let is_empty = ProgramMemory.text(target.path, PATH_MAX).map_err(|_| Errno(EFAULT))?.is_empty();
-    let open = |folder: u64, path: u64, flags: u32| {
-        control::with_spare_descriptors(|| {
-            Fd::from_result(sys::for_program(numbers::openat, [folder, path, (O_PATH | O_CLOEXEC | flags).into()]))
-        })
-    };
-    let mut file = match target.flags as u32 {
-        flags if is_empty && flags & AT_EMPTY_PATH != 0 => {
-            Fd::from_result(sys::plain(numbers::fcntl, [target.folder, F_DUPFD_CLOEXEC.into(), 0]))?
-        }
-        flags => open(target.folder, target.path, if flags & AT_SYMLINK_NOFOLLOW == 0 { 0 } else { O_NOFOLLOW })?,
-    };
-    let mut words = [0; 2 * INTERPRETER_DEPTH];
-    let mut first = words.len();
-    for _ in 0..INTERPRETER_DEPTH {
-        sys::for_program(
-            numbers::faccessat2,
-            [file.word(), address_of(c""), X_OK.into(), (AT_EMPTY_PATH | AT_EACCESS).into()],
-        )?;
-        let ids = [numbers::getuid, numbers::geteuid, numbers::getgid, numbers::getegid].map(|it| sys::plain(it, []));
-        let is_privileged = ids[0] != ids[1] || ids[2] != ids[3];
-        let answer = control::ask(Ask::Inspect, thread.pages.id, [is_privileged.into(), 0, 0], Some(&file))?;
-        if answer.reply.value == Inspection::Program as u32 {
-            let words = ProgramMemory.read(thread.scratch.value(&words)?, size_of_val(&words))?;
-            return Ok((Prepared::from(thread, answer)?, &bytemuck::cast_slice(words)[first..]));
-        }
-        for word in answer.text().rsplitn(2, |byte| *byte == 0) {
-            first -= 1;
-            words[first] = thread.scratch.text(&[word])?;
-        }
-        file = open(AT_FDCWD as u64, words[first], 0)?;
-    }
-    Err(Errno(ELOOP))
 }
 
 fn follow(thread: &mut Thread, call: &Call, target: Target) -> Result<u64, Errno> {

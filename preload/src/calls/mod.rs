@@ -2,9 +2,11 @@
 
 mod clone;
 mod descriptors;
+mod directories;
 mod emulated_vfork;
 mod events;
 mod exec;
+mod exec_inspection;
 mod exec_words;
 mod exit;
 mod file_copies;
@@ -97,7 +99,7 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::DuplicateOnto => descriptors::duplicate_onto(thread, call),
         Handler::MakePair => descriptors::make_pair(thread, call),
         Handler::Read => descriptors::read(thread, call),
-        Handler::ListDirectory => descriptors::list_directory(thread, call),
+        Handler::ListDirectory => directories::list(thread, call),
         Handler::SignalDescriptor => descriptors::signal_descriptor(thread, call),
         Handler::OpenFlags => descriptors::open_flags(thread, call),
         Handler::Limit => descriptors::set_limit(thread, call),
