@@ -27,6 +27,8 @@ pub fn register(suite: &mut Suite) -> Result<()> {
     suite.add_all(
         "held",
         &[
+            ("exit_at_once", exit_at_once),
+            ("bounded", bounded),
             ("compute", compute),
             ("close_file", |sandbox, place| whole(sandbox, place.mode(), "close_file", 4000)),
             ("reset", reset),
@@ -118,6 +120,25 @@ fn ends_before_the_reader_starts(sandbox: &Sandbox, place: Place, way: &str) -> 
     sender.job.wait_for_output("done")?;
     expect_pattern(&mut stream, BURST)?;
     sender.finish_having_held()
+}
+
+/// mvx returns, as the bare program would, and its core stays until the reader has everything.
+fn exit_at_once(sandbox: &Sandbox, place: Place) -> Result<()> {
+    let mut sender = Sender::start(sandbox, place.mode(), "exit_at_once")?;
+    let mut stream = sender.accept()?;
+    sender.finish_having_held()?;
+    let processes = sender.job.processes();
+    expect_pattern(&mut stream, BURST)?;
+    wait_until("the core to end", || Ok(!processes.iter().any(|process| process.is_alive())))
+}
+
+fn bounded(sandbox: &Sandbox, place: Place) -> Result<()> {
+    let mut sender = Sender::start(sandbox, place.mode(), "fill")?;
+    let mut stream = sender.accept()?;
+    sender.finish_having_held()?;
+    let sent = sender.job.stdout().trim().parse()?;
+    ensure!(sent <= 400_000, "{sent} bytes were taken for a socket with room for 400,000");
+    expect_pattern(&mut stream, sent)
 }
 
 /// The sender never makes another call.
