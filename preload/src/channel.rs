@@ -7,6 +7,7 @@ use core::time::Duration;
 use linux_raw_sys::errno::EPROTO;
 use mvx_abi::control::{Ask, MAX_VARIANTS, Trail};
 use mvx_abi::generated::numbers;
+use mvx_ring::memo::Memo;
 use mvx_ring::pages::*;
 use mvx_ring::turn::Futex as _;
 use mvx_ring::{Host, Mirror, Reader, Rest, Side, Writer};
@@ -38,6 +39,7 @@ pub struct Pages {
     pub log: &'static LogPage,
     /// This variant's own.
     pub status: &'static Status,
+    pub memo: &'static Memo,
 }
 
 pub struct Channel {
@@ -67,20 +69,20 @@ impl Channel {
         // SAFETY: mapped twice just above, and kept in the channel.
         let storage = unsafe { Mirror::new((log.address as *mut u8).add(HEADER_SIZE)) };
         let (log_page, host) = (page::<LogPage>(&log), Patience { log: id, leads, eager: 0 });
-        let (end, status) = if leads {
+        let (end, status, memo) = if leads {
             let sides = cursors.iter().flatten().map(|cursor| &page::<CursorPage>(cursor).side);
             let writer = Writer::new(storage, host, &log_page.side, sides);
-            (End::Leader(Leader { writer, held: Held::default() }), &log_page.status)
+            (End::Leader(Leader { writer, held: Held::default() }), &log_page.status, &log_page.memo)
         } else {
             let mapping = cursors[0].as_ref().ok_or(Errno(EPROTO))?;
             let cursor = page::<CursorPage>(mapping);
             // SAFETY: the trail is plain data within the mapping, and only this channel writes it.
             let trail = unsafe { &mut *((mapping.address + TRAIL_OFFSET as u64) as *mut Trail) };
             let reader = Reader::new(storage, host, &cursor.side, &log_page.side);
-            (End::Follower(Follower { reader, trail }), &cursor.status)
+            (End::Follower(Follower { reader, trail }), &cursor.status, &cursor.memo)
         };
         status.seen_at.store(core::ptr::from_ref(status) as usize as u64, core::sync::atomic::Ordering::Relaxed);
-        Ok(Self { end, pages: Pages { id, log: log_page, status }, cursors, _log: log })
+        Ok(Self { end, pages: Pages { id, log: log_page, status, memo }, cursors, _log: log })
     }
 
     pub fn followers(&self) -> [Option<&'static Side>; MAX_VARIANTS] {
@@ -132,5 +134,10 @@ impl Host for Patience {
 
     fn ring_doorbell(&mut self) {
         control::tell(Ask::Doorbell, self.log, [0; 3]);
+    }
+
+    #[inline]
+    fn looks_twice(&self) -> bool {
+        true
     }
 }

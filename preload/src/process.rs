@@ -73,6 +73,7 @@ impl Process {
     pub fn child(&self, channel: OwnedChannel, borrows_memory: bool) -> Self {
         let (variant, pid_alias) = (self.standing.variant(), self.standing.alias());
         let settings = Settings { bare_parent: 1, variant, pid_alias, ..self.settings };
+        channel.pages.memo.inherit(self.channel.pages.memo);
         let shares = !borrows_memory && self.has_shared_memory.load(Relaxed);
         Self {
             dispositions: self.dispositions.clone(),

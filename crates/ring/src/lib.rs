@@ -8,6 +8,8 @@
 #[cfg(not(loom))]
 pub mod drains;
 #[cfg(not(loom))]
+pub mod memo;
+#[cfg(not(loom))]
 mod mirror;
 #[cfg(not(loom))]
 pub mod pages;

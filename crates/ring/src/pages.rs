@@ -12,6 +12,7 @@ use mvx_abi::control::Trail;
 
 use crate::Side;
 use crate::drains::{Drains, PARCEL_SIZE};
+use crate::memo::Memo;
 use crate::succession::Succession;
 use crate::turn::{Tickets, Turn};
 
@@ -19,7 +20,7 @@ use crate::turn::{Tickets, Turn};
 pub const HEADER_SIZE: usize = 64 * 1024;
 /// Also the window: how far the leader can run ahead.
 pub const LOG_CAPACITY: usize = 1024 * 1024;
-pub const TRAIL_OFFSET: usize = 1024;
+pub const TRAIL_OFFSET: usize = 5 * 1024;
 pub const CURSOR_SIZE: usize = TRAIL_OFFSET + size_of::<Trail>();
 
 const _: () = assert!(size_of::<LogPage>() <= HEADER_SIZE && size_of::<CursorPage>() <= TRAIL_OFFSET);
@@ -99,6 +100,7 @@ pub struct LogPage {
     /// How many bytes of output have been held in all, and how many wait now.
     pub held_bytes: AtomicU64,
     pub queued_bytes: AtomicU64,
+    pub memo: Memo,
     /// Part of a held send, on its way to the core.
     pub parcel: [AtomicU8; PARCEL_SIZE],
 }
@@ -116,6 +118,7 @@ impl LogPage {
 pub struct CursorPage {
     pub side: Side,
     pub status: Status,
+    pub memo: Memo,
 }
 
 #[repr(C)]

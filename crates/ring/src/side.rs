@@ -29,6 +29,11 @@ pub trait Host {
     fn wake(&mut self, bell: &AtomicU32);
     /// Wakes a core, which cannot wait on a futex.
     fn ring_doorbell(&mut self);
+    /// Whether every sleeper looks again a nap after it has asked to be woken. A store is seen long before that, so
+    /// a writer that does not wait needs no fence, which would stall it until its whole record had left its core.
+    fn looks_twice(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]
@@ -143,6 +148,9 @@ impl Side {
             if rest != Rest::Awake {
                 let seen = other.sleep.bell.load(Acquire);
                 self.announce(rest, wanted);
+                if rest == Rest::Sleep && host.looks_twice() && !done() {
+                    host.sleep(&other.sleep.bell, seen, Rest::Nap);
+                }
                 if !done() {
                     host.sleep(&other.sleep.bell, seen, rest);
                 }
@@ -154,7 +162,10 @@ impl Side {
     /// Wakes those of `others` that wait for what this end has published. `woken` remembers their rests.
     #[inline]
     pub(crate) fn notify(&self, others: &[&Self], woken: &mut [u32], urgency: Urgency, host: &mut impl Host) {
-        fence(SeqCst);
+        let has_doorbell = |other: &&Self| other.sleep.has_doorbell.load(Relaxed) != 0;
+        if urgency == Urgency::Waiting || !host.looks_twice() || others.iter().any(has_doorbell) {
+            fence(SeqCst);
+        }
         let (mut futex, mut doorbell) = (false, false);
         for (other, woken) in others.iter().zip(woken) {
             let state = other.sleep.state.load(Acquire);
@@ -165,7 +176,7 @@ impl Side {
             };
             if needs_waking && state != *woken && self.has_reached(other.wanted()) {
                 *woken = state;
-                *(if other.sleep.has_doorbell.load(Relaxed) == 0 { &mut futex } else { &mut doorbell }) = true;
+                *(if has_doorbell(other) { &mut doorbell } else { &mut futex }) = true;
             }
         }
         if futex {

@@ -1,7 +1,7 @@
 //! The instruction decoder that syscall_intercept asks, over iced-x86.
 //!
 //! Decoding all of libc would be most of the cost of an exec. Only functions in which the bytes of a call occur are
-//! decoded; the rest is reported as one long instruction.
+//! decoded; the rest is reported as one long instruction. Where an earlier program has found the calls, nothing is.
 #![allow(unsafe_code)]
 
 use alloc::boxed::Box;
@@ -41,8 +41,33 @@ const _: () = assert!(size_of::<Decoded>() == 40);
 /// The address of the `.eh_frame_hdr` section, and its sorted table: each function's start, relative to it.
 static FUNCTIONS: Lock<(u64, &[[i32; 2]])> = Lock::new((0, &[]));
 
+static KNOWN: Lock<Option<Vec<Site>>> = Lock::new(None);
+
+/// A patched call, and the lengths of the instructions around it that have moved with it.
+pub struct Site {
+    pub call: u64,
+    pub before: u64,
+    pub after: u64,
+}
+
+impl Site {
+    pub fn pack(&self, base: u64) -> Option<u32> {
+        ((self.call - base) << 8 | self.before << 4 | self.after).try_into().ok()
+    }
+
+    pub fn unpack(site: u32, base: u64) -> Self {
+        let site = u64::from(site);
+        Self { call: base + (site >> 8), before: site >> 4 & 15, after: site & 15 }
+    }
+
+    fn end(&self) -> u64 {
+        self.call + 2 + self.after
+    }
+}
+
 /// Returns whether libc lists its functions in the one encoding that linkers write.
-pub fn prepare(libc: &Library) -> bool {
+pub fn prepare(libc: &Library, known: Option<Vec<Site>>) -> bool {
+    *KNOWN.lock() = known;
     let Some(([1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _], table)) = libc.function_index.split_first_chunk() else {
         return false;
     };
@@ -51,7 +76,14 @@ pub fn prepare(libc: &Library) -> bool {
     !table.is_empty()
 }
 
-pub struct Crawl {
+#[expect(clippy::large_enum_variant, reason = "there is one, in a box")]
+pub enum Crawl {
+    Decoding(Decoding),
+    /// The sites still to be reported, last first, and the end of the text.
+    Recalling(Vec<Site>, u64),
+}
+
+pub struct Decoding {
     decoder: Decoder<'static>,
     text: Range<u64>,
     /// The functions still to be decoded, last first.
@@ -62,6 +94,12 @@ pub struct Crawl {
 pub extern "C" fn begin(first: u64, last: u64) -> Box<Crawl> {
     // SAFETY: the library passes the bounds of libc's mapped text.
     let code = unsafe { core::slice::from_raw_parts(first as *const u8, (last + 1 - first) as usize) };
+    if let Some(mut sites) = KNOWN.lock().take() {
+        let from = |site: &Site| code.get(site.call.checked_sub(first)? as usize..(site.end() - first) as usize);
+        sites.retain(|site| from(site).is_some_and(|code| code.starts_with(&[0x0f, 0x05])));
+        sites.reverse();
+        return Box::new(Crawl::Recalling(sites, last + 1));
+    }
     let (index, table) = *FUNCTIONS.lock();
     let start_of = |entry: &[i32; 2]| index.wrapping_add_signed(entry[0].into());
     let mut functions: Vec<Range<u64>> = Vec::new();
@@ -86,7 +124,7 @@ pub extern "C" fn begin(first: u64, last: u64) -> Box<Crawl> {
     });
     functions.reverse();
     let decoder = Decoder::with_ip(64, code, first, DecoderOptions::NONE);
-    Box::new(Crawl { decoder, text: first..last + 1, functions, previous: Instruction::default() })
+    Box::new(Crawl::Decoding(Decoding { decoder, text: first..last + 1, functions, previous: Instruction::default() }))
 }
 
 /// Visits every offset at which a call or a long jump could start.
@@ -107,6 +145,31 @@ fn scan(code: &[u8], mut visit: impl FnMut(usize)) {
 }
 
 pub extern "C" fn next(crawl: &mut Crawl, address: u64) -> Decoded {
+    match crawl {
+        Crawl::Decoding(crawl) => decode(crawl, address),
+        Crawl::Recalling(sites, end) => recall(sites, *end, address),
+    }
+}
+
+fn recall(sites: &mut Vec<Site>, text_end: u64, address: u64) -> Decoded {
+    while sites.pop_if(|site| site.end() <= address).is_some() {}
+    let (end, is_set, is_syscall) = match sites.last() {
+        None => (text_end, false, false),
+        Some(site) if address < site.call - site.before => (site.call - site.before, false, false),
+        Some(site) if address < site.call => (site.call, true, false),
+        Some(site) if address > site.call => (site.end(), true, false),
+        Some(site) => {
+            if site.before == 0 {
+                // What comes before may be the last site's, and must not move with this one too.
+                mvx_mark_jump(address);
+            }
+            (address + 2, true, true)
+        }
+    };
+    Decoded { address, is_set, is_syscall, length: (end - address) as u32, ..Decoded::default() }
+}
+
+fn decode(crawl: &mut Decoding, address: u64) -> Decoded {
     let skip_to = |end: u64| Decoded { address, length: (end - address) as u32, ..Decoded::default() };
     let Some(function) = crawl.functions.last().cloned() else { return skip_to(crawl.text.end) };
     if address < function.start {

@@ -8,7 +8,7 @@
 
 extern long mvx_syscall(long number, const long *arguments);
 extern void mvx_patch_failed(const char *message) __attribute__((noreturn));
-extern void mvx_patched(const void *call, const void *resume);
+extern void mvx_patched(const void *call, const void *resume, size_t before, size_t after);
 
 static struct intercept_desc libc;
 
@@ -51,7 +51,8 @@ void mvx_write_wrappers(unsigned char *room) {
     create_patch_wrappers(&libc, &room);
     for (const struct patch_desc *site = libc.items; site < libc.items + libc.count; site++) {
         size_t moved = site->syscall_addr - site->dst_jmp_patch;
-        mvx_patched(site->syscall_addr, site->asm_wrapper + moved + asm_wrapper_tmpl_size);
+        size_t after = site->return_address - site->syscall_addr - SYSCALL_INS_SIZE;
+        mvx_patched(site->syscall_addr, site->asm_wrapper + moved + asm_wrapper_tmpl_size, moved, after);
     }
 }
 

@@ -5,8 +5,9 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
 
 use linux_raw_sys::general::*;
+use mvx_ring::memo::FileKey;
 
-use super::decoder;
+use super::decoder::{self, Site};
 use crate::libraries::Library;
 use crate::lock::Lock;
 use crate::sys::{self, Errno};
@@ -19,10 +20,13 @@ unsafe extern "C" {
 
 /// The address after a call in libc, and the address after it in its wrapper. Both rise through the list.
 static SITES: Lock<Vec<[u64; 2]>> = Lock::new(Vec::new());
+static PATCHED: Lock<Vec<Site>> = Lock::new(Vec::new());
 
 /// Called once, before the program has a second thread.
 pub fn patch_libc(libc: &Library) -> Result<(), Errno> {
-    if !decoder::prepare(libc) {
+    let (memo, key) = (crate::arch::current_block().process.channel.pages.memo, file_key(libc)?);
+    if !decoder::prepare(libc, memo.recall(key).map(|sites| sites.map(|site| Site::unpack(site, libc.base)).collect()))
+    {
         return Ok(());
     }
     // SAFETY: the path and base describe the loaded libc, whose code the library only reads here.
@@ -36,12 +40,27 @@ pub fn patch_libc(libc: &Library) -> Result<(), Errno> {
             sys::call(__NR_mprotect, [room, size as u64, (PROT_READ | PROT_EXEC).into()])?;
             mvx_activate();
         }
+        let sites: Option<Vec<_>> =
+            core::mem::take(&mut *PATCHED.lock()).iter().map(|site| site.pack(libc.base)).collect();
+        memo.keep(key, sites.unwrap_or_default().into_iter());
     }
     Ok(())
 }
 
+fn file_key(libc: &Library) -> Result<FileKey, Errno> {
+    let status = sys::status(sys::open(AT_FDCWD, libc.path, O_PATH)?.number())?;
+    let changed = (status.stx_ctime.tv_sec as u64) << 30 | u64::from(status.stx_ctime.tv_nsec);
+    Ok([
+        u64::from(status.stx_dev_major) << 32 | u64::from(status.stx_dev_minor),
+        status.stx_ino,
+        status.stx_size,
+        changed,
+    ])
+}
+
 /// For `patch.c`.
-pub(super) extern "C" fn patched(call: u64, resume: u64) {
+pub(super) extern "C" fn patched(call: u64, resume: u64, before: u64, after: u64) {
+    PATCHED.lock().push(Site { call, before, after });
     SITES.lock().push([call + 2, resume]);
 }
 
