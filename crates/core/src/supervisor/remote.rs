@@ -109,8 +109,9 @@ impl Remotes {
             None => start_own_peer(transport).await.map(|(connection, peer)| (connection, Some(peer)))?,
         };
         let (outbox, mut receiver) = Outbox::new(connection);
+        let patience = launch.timeout.max(2 * mvx_link::CONNECT_TIMEOUT);
         outbox.send(ToPeer::Launch(Box::new(launch)));
-        let launched = match tokio::time::timeout(2 * mvx_link::CONNECT_TIMEOUT, wire::receive(&mut receiver)).await {
+        let launched = match tokio::time::timeout(patience, wire::receive(&mut receiver)).await {
             Ok(Ok(FromPeer::Launched { pid, arch })) => (pid, arch),
             Ok(Ok(FromPeer::Failed(reason)) | Err(reason)) => return Err(lost(&name, reason)),
             _ => return Err(lost(&name, "it did not start the program")),
