@@ -98,7 +98,7 @@ pub enum Ask {
     Consent,
     /// The core's own news: the gate has stopped the call with the number `values[0]`.
     Trespass,
-    /// An instruction of a follower's has faulted.
+    /// An instruction of a follower's has faulted with the signal `values[0]`.
     Faulted,
     /// A follower that may lead has its program where it will stay, and needs no more execs to move it.
     Placed,

@@ -132,14 +132,14 @@ pub enum FromPeer {
 pub enum GuardNews {
     Lacks(Missing),
     Consent { log: LogId, values: [u64; 3] },
-    Faulted { log: LogId },
+    Faulted { log: LogId, signal: i64 },
 }
 
 impl GuardNews {
     pub fn of(&Request { ask, log, values, .. }: &Request) -> Option<Self> {
         match ask {
             Ask::Consent => Some(Self::Consent { log, values }),
-            Ask::Faulted => Some(Self::Faulted { log }),
+            Ask::Faulted => Some(Self::Faulted { log, signal: values[0] as i64 }),
             Ask::Unplaced => Some(Self::Lacks(Missing::DisjointCode)),
             _ => None,
         }

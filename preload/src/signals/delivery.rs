@@ -160,7 +160,7 @@ pub fn fault(thread: &mut Thread) {
         return enter_handler(thread, &action, &info, mask);
     }
     if !thread.leads {
-        control::tell(Ask::Faulted, thread.pages.id, [0; 3]);
+        control::tell(Ask::Faulted, thread.pages.id, [info.signal.into(), 0, 0]);
     }
     let call = Call::event(Call::FAULT, info.signal.into());
     thread.check(&call, Class::Critical);

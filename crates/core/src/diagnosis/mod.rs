@@ -149,21 +149,30 @@ pub fn late_follower(log: &Log, place: usize, timeout: Duration) -> Divergence {
 }
 
 pub fn late_leader(log: &Log, place: usize, timeout: Duration) -> Divergence {
-    let (mut divergence, trail) = begin(log, place, DivergenceKind::Timeout, String::new());
+    let (divergence, trail) = begin(log, place, DivergenceKind::Timeout, String::new());
     let [line, argument] = trail.map_or([0; 2], |trail| trail.arrived);
     let line = (line as usize).wrapping_sub(1);
-    let name = TABLE.get(line).map_or("a call", |spec| spec.name);
     if line == Call::FAULT {
-        divergence.kind = DivergenceKind::Crash;
-        divergence.summary = format!("{} crashed with {}", variant_name(place), signal_name(argument as i64));
-    } else {
-        divergence.syscall = TABLE.get(line).map(|spec| spec.name.into());
-        divergence.summary = format!(
+        return lone_fault(log, place, argument as i64);
+    }
+    let syscall = TABLE.get(line).map(|spec| spec.name);
+    let name = syscall.unwrap_or("a call");
+    Divergence {
+        syscall: syscall.map(Into::into),
+        summary: format!(
             "timeout: the leader made no call within {timeout:?}, while {} waited at {name}",
             variant_name(place)
-        );
+        ),
+        variants: vec![witness(0, "(no call)"), witness(place, format!("{name}(...)"))],
+        ..divergence
     }
-    Divergence { variants: vec![witness(0, "(no call)"), witness(place, format!("{name}(...)"))], ..divergence }
+}
+
+/// A follower has faulted, and the leader has come to no call.
+pub fn lone_fault(log: &Log, place: usize, signal: i64) -> Divergence {
+    let summary = format!("{} crashed with {}", variant_name(place), signal_name(signal));
+    let (divergence, _) = begin(log, place, DivergenceKind::Crash, summary);
+    Divergence { variants: vec![witness(0, "(no call)"), witness(place, "fault(...)")], ..divergence }
 }
 
 pub fn spinning(log: &Log, timeout: Duration) -> Divergence {

@@ -18,6 +18,7 @@ const LEAST_ALLOWANCE: Duration = Duration::from_millis(20);
 pub struct Fault {
     log: LogId,
     place: usize,
+    signal: i64,
     /// The calls that the follower had agreed to.
     agreed: u64,
     allowance: Duration,
@@ -39,7 +40,7 @@ impl Fault {
 }
 
 impl Run<'_> {
-    pub(super) fn note_fault(&mut self, id: LogId, place: usize) {
+    pub(super) fn note_fault(&mut self, id: LogId, place: usize, signal: i64) {
         let Some(log) = self.site.logs.get(&id) else { return };
         let Some((_, cursor)) = log.followers().find(|(other, _)| *other == place) else { return };
         let process = self.site.logs.get(&self.site.process_of(id)).and_then(|log| log.members[place].running());
@@ -50,6 +51,7 @@ impl Run<'_> {
         self.faults.push(Fault {
             log: id,
             place,
+            signal,
             agreed: cursor.side.calls(),
             allowance,
             start: None,
@@ -65,7 +67,7 @@ impl Run<'_> {
             let Some(log) = self.site.logs.get(&fault.log).filter(is_open) else { return false };
             let is_overdue = fault.is_overdue(log) && log.page.side.calls() <= fault.agreed;
             if is_overdue {
-                let divergence = diagnosis::late_leader(log, fault.place, fault.allowance);
+                let divergence = diagnosis::lone_fault(log, fault.place, fault.signal);
                 stops.push(Stop::diverged(divergence, fault.log, fault.place, Ground::LateLeader));
             }
             !is_overdue

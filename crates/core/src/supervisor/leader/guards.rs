@@ -14,7 +14,7 @@ impl Run<'_> {
     pub(in crate::supervisor) fn hear_guard(&mut self, place: usize, news: GuardNews) -> Result<(), Stop> {
         match news {
             GuardNews::Consent { log, values } => self.site.consent(log, place, values),
-            GuardNews::Faulted { log } => self.note_fault(log, place),
+            GuardNews::Faulted { log, signal } => self.note_fault(log, place, signal),
             GuardNews::Lacks(lack @ Missing::DisjointCode) if self.options.rules.policy == Policy::Strict => {
                 let problem = format!("under the strict policy {} lacks {}", variant_name(place), lack.text());
                 return Err(Error::new(ErrorKind::Unmonitorable, problem).into());
