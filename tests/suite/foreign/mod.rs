@@ -35,9 +35,11 @@ const USUAL_IN_GUEST: [&str; 11] = [
     "servers::redis",
 ];
 
+type Once = Box<dyn FnOnce(&Sandbox) -> Result<()> + Send>;
+
 pub fn register(suite: &mut Suite) -> Result<()> {
     for pairing in Pairing::ALL {
-        let mut add = |name: String, test: Box<dyn FnOnce(&Sandbox) -> Result<()> + Send>| {
+        let mut add = |name: String, test: Once| {
             suite.add_once(&format!("foreign::{pairing}::{name}"), test);
             let is_extra = matches!(pairing, Pairing::Guest) && !USUAL_IN_GUEST.contains(&name.as_str());
             let trial = suite.0.pop();
