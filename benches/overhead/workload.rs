@@ -129,10 +129,12 @@ impl Bench {
                 column("rps").zip(column("p99_latency_ms")).with_context(|| format!("unexpected:\n{text}"))?;
             let rate = 2.0 / (rates[0].recip() + rates[1].recip());
             requests += 2.0 * count.round();
-            if start.elapsed().as_secs_f64() > 0.6 * wanted {
+            // In a run of few requests, connecting and closing would count for too much.
+            let (enough, growth) = if count < 5000.0 { (1.5, 4.0) } else { (0.6, 1.5) };
+            if start.elapsed().as_secs_f64() > enough * wanted {
                 return Ok(Served { rate, p99: p99[0].max(p99[1]) / 1e3, requests });
             }
-            count = (rate * wanted / 2.0).clamp(1.5 * count, 30.0 * count);
+            count = (rate * wanted / 2.0).clamp(growth * count, 30.0 * count);
         }
     }
 }
