@@ -32,7 +32,7 @@ fn is_own(settings: &Settings, address: u64) -> bool {
     let (own, all) = (range(settings.band), range(settings.all_bands));
     match () {
         () if all.is_empty() => true,
-        () if own.is_empty() => address >= DATA_REGION.start && !all.contains(&address),
+        () if own.is_empty() => (DATA_REGION.start..).contains(&address) && !all.contains(&address),
         () => own.contains(&address),
     }
 }
