@@ -26,7 +26,7 @@ pub struct Follower {
     pub trail: &'static mut Trail,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a channel has one, and is itself boxed")]
+#[allow(clippy::large_enum_variant, reason = "a channel has one, and is itself boxed")]
 pub enum End {
     Leader(Leader),
     Follower(Follower),

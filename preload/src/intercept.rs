@@ -32,7 +32,7 @@ pub fn at_start(thread: &Thread, vectors: &Vectors, mut loaded: Vec<Library>) ->
             arena::note_image(library.extent.clone());
             statics = library.statics.clone();
             continue;
-        } else if vdso.is_some_and(|vdso| library.extent.contains(&vdso)) {
+        } else if vdso == Some(library.extent.start) {
             continue;
         }
         if index > 0 && library.name().starts_with(b"ld-linux") {
