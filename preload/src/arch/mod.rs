@@ -1,5 +1,7 @@
 //! The seam behind which everything that depends on the instruction set lives.
 
+use mvx_abi::table::Arguments;
+
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 #[cfg(target_arch = "x86_64")]
@@ -19,6 +21,11 @@ mod ilp32;
 #[cfg(target_pointer_width = "32")]
 pub use ilp32::*;
 
+#[cfg(target_pointer_width = "64")]
+mod vdso;
+#[cfg(target_pointer_width = "64")]
+pub use vdso::vdso_clock;
+
 /// Where the kernel starts the shim's handler.
 #[cfg(not(target_arch = "x86"))]
 pub use crate::signals::handle as signal_entry;
@@ -28,6 +35,21 @@ pub use i386::mvx_signal_entry as signal_entry;
 mod unguarded;
 #[cfg(not(target_arch = "x86_64"))]
 pub use unguarded::*;
+
+/// The pointer arguments of `clone`, whose order differs between architectures.
+pub struct CloneArguments {
+    pub stack: u64,
+    pub parent_tid: u64,
+    pub child_tid: u64,
+    pub tls: u64,
+}
+
+impl CloneArguments {
+    pub fn of(&[_, stack, parent_tid, fourth, fifth, _]: &Arguments) -> Self {
+        let (child_tid, tls) = if cfg!(target_arch = "x86_64") { (fourth, fifth) } else { (fifth, fourth) };
+        Self { stack, parent_tid, child_tid, tls }
+    }
+}
 
 /// What became of a call that a signal may come before, or interrupt.
 pub enum Attempt {

@@ -13,6 +13,11 @@ pub fn close_key(_: u64) {}
 
 pub fn trap_counter(_: bool) {}
 
+#[cfg(target_pointer_width = "64")]
+pub fn counter_traps() -> bool {
+    false
+}
+
 pub fn read_counter() -> [u64; 2] {
     [0; 2]
 }

@@ -84,11 +84,6 @@ pub struct SignalInfo {
 }
 
 impl SignalInfo {
-    #[allow(dead_code, reason = "only some architectures ask")]
-    pub fn signal(&self) -> u32 {
-        self.signal
-    }
-
     pub fn native(&self) -> NativeInfo {
         translate(bytemuck::cast(*self), Arch::CANONICAL, Arch::NATIVE)
     }

@@ -63,7 +63,7 @@ pub fn push_signal_frame(
     plan.write(context, address + HEAD)?;
 
     let registers = &mut context.registers;
-    registers.x[..3].copy_from_slice(&[info.signal().into(), address, address + offset_of!(Frame, interrupted) as u64]);
+    registers.x[..3].copy_from_slice(&[info.signal.into(), address, address + offset_of!(Frame, interrupted) as u64]);
     let has_restorer = action.has(SA_RESTORER);
     (registers.x[29], registers.x[30]) = (link, if has_restorer { action.restorer } else { restorer().start });
     (registers.sp, registers.pc, registers.x[16]) = (address, action.handler, action.handler);

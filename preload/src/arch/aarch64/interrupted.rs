@@ -55,7 +55,7 @@ impl Interrupted {
         let word = |address| ProgramMemory.get::<u32>(address).ok();
         // With every signal blocked a probe cannot fail, so code is read only once it has been fetched.
         let was_fetched = self.fault_address != pc;
-        self.registers.pc = match info.signal() {
+        self.registers.pc = match info.signal {
             SIGSEGV if frame::restorer().contains(&pc) => {
                 self.registers.x[8] = __NR_rt_sigreturn.into();
                 frame::restorer().end

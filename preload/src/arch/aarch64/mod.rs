@@ -20,8 +20,8 @@ pub use frame::{pop_signal_frame, push_signal_frame};
 pub use interrupted::Interrupted;
 pub use kernel::{arm_backstop, interruptible, move_calls_to, mvx_signal_return, syscall};
 pub use patch::{patch_generated, patch_library};
-pub use redirect::{redirect, redirect_vdso, tail_callee, vdso_clock};
-pub use threads::{CloneArguments, adopt, clone, current_block, thread_pointer};
+pub use redirect::{redirect, redirect_vdso, tail_callee};
+pub use threads::{adopt, clone, current_block, thread_pointer};
 
 /// The smallest that a kernel may have.
 pub const PAGE_SIZE: usize = 4096;

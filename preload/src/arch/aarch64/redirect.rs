@@ -1,17 +1,16 @@
 //! Sends whole functions elsewhere: the vDSO's, which make no call, and those that a quirk replaces.
-#![allow(unsafe_code)]
 
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
 use elf::ElfBytes;
 use elf::endian::NativeEndian;
-use linux_raw_sys::errno::{EFAULT, ENOEXEC, ENOSYS};
+use linux_raw_sys::errno::{EFAULT, ENOEXEC};
 use linux_raw_sys::general::*;
 
 use super::code::{self, RUNNABLE, Room};
 use super::instruction::{self, SIZE, branch, far_jump};
-use super::program_call;
+use crate::arch::vdso::{REAL_CLOCK, as_call, get_random};
 use crate::sys::{self, Errno};
 
 /// The function that the one at `address` jumps to after setting some registers.
@@ -44,19 +43,6 @@ fn redirect_within(pages: Range<u64>, address: u64, target: u64) -> Result<(), E
 pub fn redirect(address: u64, target: u64) -> Result<(), Errno> {
     redirect_within(code::pages_of(address..address + size_of_val(displaced(address)?) as u64), address, target)
 }
-
-extern "C" fn as_call<const NUMBER: u32>(a: u64, b: u64, c: u64) -> i64 {
-    // SAFETY: the program asked for just this call.
-    unsafe { program_call(NUMBER, [a, b, c, 0]) }
-}
-
-/// libc first asks for the size of a generator's state, and goes back to the call if that fails.
-extern "C" fn get_random(buffer: u64, length: u64, flags: u64, _: u64, state_size: u64) -> i64 {
-    if state_size == u64::MAX { sys::error(ENOSYS) } else { as_call::<__NR_getrandom>(buffer, length, flags) }
-}
-
-/// A way into the real `clock_gettime`, or 0.
-static REAL_CLOCK: AtomicU64 = AtomicU64::new(0);
 
 pub fn redirect_vdso(image: &'static [u8]) -> Result<(), Errno> {
     let start = sys::address_of(image);
@@ -95,24 +81,4 @@ fn keep_callable(address: u64) -> Option<u64> {
     room.add(moved);
     room.add(&[branch(room.next(), resume)]);
     room.finish().ok().map(|()| start)
-}
-
-/// Reads a clock without entering the kernel, where the vDSO can.
-#[inline]
-pub fn vdso_clock(clock: u32) -> Option<[i64; 2]> {
-    // For any other clock the vDSO would make the call itself.
-    const SERVED: u32 =
-        1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC | 1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_BOOTTIME | COARSE;
-    const COARSE: u32 = 1 << CLOCK_REALTIME_COARSE | 1 << CLOCK_MONOTONIC_COARSE;
-    let (function, mut time) = (REAL_CLOCK.load(Relaxed), [0; 2]);
-    if function == 0 || SERVED.checked_shr(clock).unwrap_or(0) & 1 == 0 {
-        return None;
-    }
-    // SAFETY: this is the vDSO's function. Should it make a call after all, the backstop fails it.
-    let function: extern "C" fn(u32, &mut [i64; 2]) -> i32 = unsafe { core::mem::transmute(function as *const ()) };
-    if function(clock, &mut time) == 0 {
-        return Some(time);
-    }
-    REAL_CLOCK.store(0, Relaxed);
-    None
 }

@@ -5,7 +5,6 @@ use core::arch::{asm, global_asm};
 
 use linux_raw_sys::errno::EINVAL;
 use linux_raw_sys::general::*;
-use mvx_abi::table::Arguments;
 
 use super::{entry, kernel};
 use crate::sys::{self, Errno};
@@ -75,20 +74,6 @@ pub(super) fn detach(block: &Block) -> u64 {
     // SAFETY: the slot is now the block's own pointer to itself.
     unsafe { set_thread_pointer(sys::address_of(&block.this).wrapping_sub(slot_offset())) };
     programs
-}
-
-/// The pointer arguments of `clone`, whose order differs between architectures.
-pub struct CloneArguments {
-    pub stack: u64,
-    pub parent_tid: u64,
-    pub child_tid: u64,
-    pub tls: u64,
-}
-
-impl CloneArguments {
-    pub fn of(&[_, stack, parent_tid, tls, child_tid, _]: &Arguments) -> Self {
-        Self { stack, parent_tid, child_tid, tls }
-    }
 }
 
 /// Starts a child in `thread::born`, on the stack of `block`.

@@ -85,20 +85,6 @@ pub fn is_writable(address: u64) -> bool {
     u32::try_from(address).is_ok_and(|address| mvx_probe_write(address))
 }
 
-/// The pointer arguments of `clone`, whose order differs between architectures.
-pub struct CloneArguments {
-    pub stack: u64,
-    pub parent_tid: u64,
-    pub child_tid: u64,
-    pub tls: u64,
-}
-
-impl CloneArguments {
-    pub fn of(&[_, stack, parent_tid, tls, child_tid, _]: &Arguments) -> Self {
-        Self { stack, parent_tid, child_tid, tls }
-    }
-}
-
 /// Starts a child in `thread::born`, on the stack of `block`.
 ///
 /// # Safety

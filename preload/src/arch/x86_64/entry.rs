@@ -8,7 +8,6 @@ use core::arch::{asm, global_asm};
 use core::mem::offset_of;
 
 use linux_raw_sys::general::*;
-use mvx_abi::table::Arguments;
 
 use super::context::Context;
 use crate::sys::{self, Errno};
@@ -180,20 +179,6 @@ pub fn is_readable(address: u64) -> bool {
 #[inline]
 pub fn is_writable(address: u64) -> bool {
     mvx_probe_write(address)
-}
-
-/// The pointer arguments of `clone`, whose order differs between architectures.
-pub struct CloneArguments {
-    pub stack: u64,
-    pub parent_tid: u64,
-    pub child_tid: u64,
-    pub tls: u64,
-}
-
-impl CloneArguments {
-    pub fn of(&[_, stack, parent_tid, child_tid, tls, _]: &Arguments) -> Self {
-        Self { stack, parent_tid, child_tid, tls }
-    }
 }
 
 /// Starts a child in `thread::born`, on the stack of `block`.

@@ -32,8 +32,13 @@ pub fn close_key(key: u64) {
     swap_key_rights(swap_key_rights(0) | 1 << (2 * key));
 }
 
+static COUNTER_TRAPS: AtomicBool = AtomicBool::new(false);
+
 /// The vDSO's fine clocks read the counter too, so while it traps the shim asks the kernel for those.
-pub(super) static COUNTER_TRAPS: AtomicBool = AtomicBool::new(false);
+#[inline]
+pub fn counter_traps() -> bool {
+    COUNTER_TRAPS.load(Relaxed)
+}
 
 /// For the calling thread and those that it starts. The loader cannot run with the trap.
 pub fn trap_counter(traps: bool) {

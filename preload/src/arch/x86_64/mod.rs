@@ -13,9 +13,9 @@ mod strings;
 pub use context::{Context, Interrupted};
 pub use entry::*;
 pub use frame::{pop_signal_frame, push_signal_frame};
-pub use guards::{CAN_USE_KEYS, close_key, read_counter, swap_key_rights, trap_counter};
+pub use guards::{CAN_USE_KEYS, close_key, counter_traps, read_counter, swap_key_rights, trap_counter};
 pub use kernel::{arm_backstop, interruptible, move_calls_to, mvx_signal_return, syscall};
-pub use redirect::{redirect, redirect_vdso, tail_callee, vdso_clock};
+pub use redirect::{redirect, redirect_vdso, tail_callee};
 
 /// The smallest that a kernel may have.
 pub const PAGE_SIZE: usize = 4096;

@@ -1,15 +1,15 @@
 //! Sends whole functions elsewhere: the vDSO's, which make no call, and those that a quirk replaces.
 #![allow(unsafe_code)]
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
-use linux_raw_sys::errno::ENOSYS;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::Memory;
 
+use super::PAGE_SIZE;
 use super::decoder::is_movable;
-use super::{PAGE_SIZE, program_call};
+use crate::arch::vdso::{REAL_CLOCK, as_call, get_random};
 use crate::libraries;
 use crate::memory::ProgramMemory;
 use crate::sys::{self, Errno};
@@ -57,19 +57,6 @@ pub fn redirect(address: u64, target: u64) -> Result<(), Errno> {
     overwrite((page, (address - page) as usize + JUMP_SIZE), [(address, jump(target))].into_iter())
 }
 
-extern "C" fn as_call<const NUMBER: u32>(a: u64, b: u64, c: u64) -> i64 {
-    // SAFETY: the program asked for just this call.
-    unsafe { program_call(NUMBER, [a, b, c, 0]) }
-}
-
-/// libc first asks for the size of a generator's state, and goes back to the call if that fails.
-extern "C" fn get_random(buffer: u64, length: u64, flags: u64, _: u64, state_size: u64) -> i64 {
-    if state_size == u64::MAX { -i64::from(ENOSYS) } else { as_call::<__NR_getrandom>(buffer, length, flags) }
-}
-
-/// A way into the real `clock_gettime`, or 0.
-static REAL_CLOCK: AtomicU64 = AtomicU64::new(0);
-
 pub fn redirect_vdso(image: &'static [u8]) -> Result<(), Errno> {
     let entry = |name| libraries::symbol(image, name).map(|offset| image.as_ptr() as u64 + offset);
     REAL_CLOCK.store(entry("__vdso_clock_gettime").and_then(keep_callable).unwrap_or(0), Relaxed);
@@ -104,25 +91,4 @@ fn keep_callable(address: u64) -> Option<u64> {
     // SAFETY: the page is ours.
     unsafe { sys::call(__NR_mprotect, [room, PAGE_SIZE as u64, (PROT_READ | PROT_EXEC).into()]) }.ok()?;
     Some(room)
-}
-
-/// Reads a clock without entering the kernel, where the vDSO can.
-#[inline]
-pub fn vdso_clock(clock: u32) -> Option<[i64; 2]> {
-    // For any other clock the vDSO would make the call itself.
-    const SERVED: u32 =
-        1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC | 1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_BOOTTIME | COARSE;
-    const COARSE: u32 = 1 << CLOCK_REALTIME_COARSE | 1 << CLOCK_MONOTONIC_COARSE;
-    let (function, mut time) = (REAL_CLOCK.load(Relaxed), [0; 2]);
-    let served = if super::guards::COUNTER_TRAPS.load(Relaxed) { COARSE } else { SERVED };
-    if function == 0 || served.checked_shr(clock).unwrap_or(0) & 1 == 0 {
-        return None;
-    }
-    // SAFETY: this is the vDSO's function. Should it make a call after all, the trap fails it.
-    let function: extern "C" fn(u32, &mut [i64; 2]) -> i32 = unsafe { core::mem::transmute(function as *const ()) };
-    if function(clock, &mut time) == 0 {
-        return Some(time);
-    }
-    REAL_CLOCK.store(0, Relaxed);
-    None
 }
