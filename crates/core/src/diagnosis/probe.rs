@@ -146,20 +146,16 @@ impl Probe {
     fn code(&self, maps: &Maps) -> Vec<Mapping> {
         let is_code = |region: &&Region| region.inode != 0 && (region.is_executable || self.is_emulated);
         let mut reopened = 0..MAX_DELETED_FILES;
-        let mapping = |region: &Region| Mapping {
-            addresses: region.addresses.clone(),
-            offset: region.offset,
-            path: region.path.clone(),
-            file: (region.is_deleted && reopened.next().is_some()).then(|| self.reopen(region)).flatten(),
+        let mapping = |region: &Region| {
+            let file = (region.is_deleted && reopened.next().is_some()).then(|| self.reopen(region)).flatten();
+            // What is at a deleted file's path now is another build, whose names would mislead.
+            let path = match file {
+                None if region.is_deleted => format!("{} (deleted)", region.path.display()).into(),
+                _ => region.path.clone(),
+            };
+            Mapping { addresses: region.addresses.clone(), offset: region.offset, path, file }
         };
-        // What is at a deleted file's path now is another build, whose names would mislead.
-        let usable = |(region, mapping): (&Region, Mapping)| match mapping.file {
-            None if region.is_deleted => {
-                Mapping { path: format!("{} (deleted)", region.path.display()).into(), ..mapping }
-            }
-            _ => mapping,
-        };
-        maps.0.iter().filter(is_code).zip(maps.0.iter().filter(is_code).map(mapping)).map(usable).collect()
+        maps.0.iter().filter(is_code).map(mapping).collect()
     }
 
     /// The shim, or a program that has been upgraded since it started. Only root can reach a library so.

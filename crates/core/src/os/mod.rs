@@ -26,3 +26,9 @@ pub fn writable(descriptor: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: as in `readable`.
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::WRITABLE) }?)
 }
+
+pub fn random() -> std::io::Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(bytes))
+}

@@ -1,5 +1,6 @@
 //! Turns a job into running variants. Nothing runs until every program has passed inspection.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -70,8 +71,9 @@ fn plan<'a>(job: &'a Job, path: &Path) -> Result<Vec<Plan<'a>>, Error> {
             "the sysroot {root} is for {arch}, and no --variant is; give the path of a program inside it"
         )));
     }
+    let package = LazyCell::new(|| Package::of(&program));
     for plan in plans.iter().filter(|plan| plan.program.arch != program.arch) {
-        Package::check(Package::of(&program).as_ref(), &plan.program).map_err(invalid)?;
+        Package::check(package.as_ref(), &plan.program).map_err(invalid)?;
     }
     Ok(plans)
 }
@@ -125,6 +127,7 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
     let mut variants = Vec::new();
     site.gate.patience = options.timeout;
     let mut lacks = guard(&mut site, job, &plans, &path)?;
+    let package = LazyCell::new(|| Package::of(&plans[0].program));
     // The leader comes last, so that it does nothing if a follower cannot start.
     for (index, plan) in plans.iter().enumerate().rev() {
         let (pid, arch) = if let Some(transport) = transport.filter(|_| is_remote(index)) {
@@ -133,7 +136,7 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
                 followers: plans.len() - 1,
                 program: if plan.host.is_some() { plan.program.name() } else { plan.program.path.clone() },
                 sysroot: plan.program.sysroot.as_ref().map(|sysroot| sysroot.root.clone()),
-                leader: plan.host.map(|_| (plan.program.arch.name().into(), Package::of(&plan.program))),
+                leader: plan.host.map(|_| (plan.program.arch.name().into(), package.clone())),
                 arguments: plan.arguments.clone(),
                 environment: job.environment.clone(),
                 folder: folder.clone(),

@@ -16,6 +16,7 @@ use mvx_abi::guard::{CALL_PAGE_SIZE, stack_limit_for};
 use mvx_host::kernel;
 use nix::sys::resource::{Resource, getrlimit};
 
+use crate::os::random;
 use crate::os::seccomp::{self, Confinement};
 use crate::program::Program;
 use filter::Duty;
@@ -80,17 +81,12 @@ pub struct Post<'a> {
     pub executable: Option<&'a [PathBuf]>,
 }
 
-fn random() -> io::Result<u64> {
-    let mut bytes = [0; 8];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(u64::from_ne_bytes(bytes))
-}
-
 impl Guards {
     /// Also returns what the variant's first process must apply to itself.
     pub fn plan(post: &Post<'_>, is_strict: bool) -> io::Result<(Self, Confinement)> {
         let (may_lead, is_native) = (post.may_lead || post.index == 0, post.program.sysroot.is_none());
-        let can_filter = Arch::NATIVE.word() == 8 && kernel::has_seccomp_filters() && !kernel::is_emulated();
+        let is_emulated = kernel::is_emulated();
+        let can_filter = Arch::NATIVE.word() == 8 && kernel::has_seccomp_filters() && !is_emulated;
         let has_listener = can_filter && is_native && kernel::has_seccomp_notification() && seccomp::can_listen();
         let duty = if may_lead { Duty::Lead { has_listener } } else { Duty::Follow };
         let has_page = can_filter && is_native && (has_listener || !filter::notifies(duty));
@@ -104,15 +100,14 @@ impl Guards {
         let is_spared = may_lead && !is_strict && post.executable.is_none() && nix::unistd::geteuid().is_root();
         let fence = if may_lead { fence::for_leader(post.executable) } else { fence::for_follower() };
 
-        let can_place =
-            is_native && !kernel::is_emulated() && getrlimit(Resource::RLIMIT_STACK)?.1 == libc::RLIM_INFINITY;
+        let can_place = is_native && !is_emulated && getrlimit(Resource::RLIMIT_STACK)?.1 == libc::RLIM_INFINITY;
         let all_bands = territory::bands(1..post.followers + 1).filter(|_| can_place);
         let band = all_bands
             .as_ref()
             .and(territory::bands(post.index..post.index + 1))
             .filter(|band| !band.is_empty())
             .unwrap_or_default();
-        let has_dispatch = is_native && matches!(Arch::NATIVE, Arch::X86_64 | Arch::I386) && !kernel::is_emulated();
+        let has_dispatch = is_native && matches!(Arch::NATIVE, Arch::X86_64 | Arch::I386) && !is_emulated;
         let lacks = [
             (Missing::Backstop, !has_dispatch && !has_page),
             (Missing::Gate, may_lead && !has_listener),

@@ -64,10 +64,8 @@ impl HandOver {
 }
 
 fn random_below(limit: u64) -> u64 {
-    let mut bytes = [0; 8];
     // So few bytes never come short, and the kernel has them once it has booted.
-    let _ = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());
-    u64::from_ne_bytes(bytes) % limit.max(1)
+    crate::os::random().unwrap_or(0) % limit.max(1)
 }
 
 impl Run<'_> {
