@@ -118,7 +118,9 @@ fn for_loader(thread: &mut Thread, call: &Call) -> Option<i64> {
         }
         // AArch64's loader protects the code that it has just mapped against stray branches.
         numbers::mprotect
-            if thread.loading.extent.contains(&first) && first.saturating_add(second) <= thread.loading.extent.end =>
+            if Arch::NATIVE == Arch::Aarch64
+                && thread.loading.extent.contains(&first)
+                && first.saturating_add(second) <= thread.loading.extent.end =>
         {
             Some(sys::forward(call))
         }
