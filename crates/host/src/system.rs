@@ -111,7 +111,7 @@ fn page_merging() -> Finding {
     match (kernel::has_page_merging(), kernel::is_merging_pages()) {
         (true, true) => Finding::ok(name, "on"),
         (true, false) => Finding::ok(name, "off").lacking(Note, effect, "as root: echo 1 >/sys/kernel/mm/ksm/run"),
-        (false, _) => Finding::ok(name, "missing").lacking(Note, effect, "use Linux 6.4 or later, with CONFIG_KSM"),
+        (false, _) => Finding::ok(name, "missing").lacking(Note, effect, "use Linux 6.7 or later, with CONFIG_KSM"),
     }
 }
 
