@@ -1,7 +1,6 @@
 //! The rules for a run whose variants are of different architectures, and whose start-up therefore differs.
 //!
-//! Each keeps a call that touches only the variant itself out of the comparison. None applies to output, to a
-//! critical call, or to a run on one architecture.
+//! None applies to a run on one architecture, and none keeps output or a critical call out of the comparison.
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
