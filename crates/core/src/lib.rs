@@ -8,6 +8,7 @@ mod diagnosis;
 mod error;
 pub mod job;
 mod os;
+mod outlet;
 mod peer;
 mod program;
 pub mod report;
@@ -16,6 +17,7 @@ mod supervisor;
 mod trace;
 mod wire;
 
+pub use diagnosis::printable;
 pub use error::{Error, ErrorKind};
 pub use os::children::is_stopped;
 pub use os::reexec::*;

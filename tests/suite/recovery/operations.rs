@@ -9,7 +9,12 @@ use std::fs;
 
 pub fn register(suite: &mut Suite) {
     suite.add("recovery", "metrics_and_log", metrics_and_log);
-    let tests: [(_, Test); _] = [("text_log", text_log), ("page_sharing", page_sharing), ("overrides", overrides)];
+    let tests: [(_, Test); _] = [
+        ("text_log", text_log),
+        ("shared_streams", shared_streams),
+        ("page_sharing", page_sharing),
+        ("overrides", overrides),
+    ];
     for (name, test) in tests {
         suite.add_once(&format!("recovery::shm::{name}"), move |sandbox| test(sandbox, Place::Shm));
     }
@@ -80,6 +85,23 @@ fn text_log(sandbox: &Sandbox, place: Place) -> Result<()> {
     ensure!(log.contains("INFO started program=") && log.contains("INFO ended outcome=\"exited\" code=0"), "{log}");
     sandbox.under(&place.mode().with(&["--log-file", "log", "--log-level", "warn"]), "true").output()?;
     ensure!(sandbox.read("log") == log, "a quiet run has changed the log");
+    Ok(())
+}
+
+/// Under systemd a service's streams are sockets. In a file, nobody may write over another's lines.
+fn shared_streams(sandbox: &Sandbox, place: Place) -> Result<()> {
+    const ON_SOCKET: &str = "import socket, subprocess, sys
+near, far = socket.socketpair()
+subprocess.run(sys.argv[1:], stdout=far, stderr=far)
+far.close()
+print(near.makefile().read())";
+    let mode = place.mode().with(&["--log-file", "/dev/stderr", "--report", "/dev/stdout"]);
+    for runner in [&["python3", "-c", ON_SOCKET][..], &["sh", "-c", r#""$@" >both 2>&1; cat both"#, "sh"]] {
+        let launch = sandbox.bare(runner[0]).args(&runner[1..]).args(mode.prefix());
+        let text = launch.args(["echo", &"x".repeat(200)]).output()?;
+        let parts = ["INFO started", &"x".repeat(200), r#""format": 1"#, "INFO ended"];
+        ensure!(parts.iter().all(|part| text.contains(part)), "{text}");
+    }
     Ok(())
 }
 

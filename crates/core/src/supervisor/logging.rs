@@ -1,7 +1,7 @@
 //! The log of what mvx itself does, through `tracing`. It goes to a file of its own, never among the program's output.
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
 
 use tracing::level_filters::LevelFilter;
 use tracing::{debug, error, info, warn};
@@ -11,12 +11,13 @@ use tracing_subscriber::{Layer, fmt};
 
 use crate::error::Doing;
 use crate::job::{Event, Finish, LogFormat, LogLevel, Logging};
+use crate::outlet::Outlet;
 use crate::report::{Divergence, Report};
 use crate::{Error, ErrorKind};
 
 pub fn open(logging: &Logging) -> Result<(), Error> {
     let Some(path) = &logging.file else { return Ok(()) };
-    let file = File::options().append(true).create(true).mode(0o600).open(path).map_err(|error| {
+    let file = Outlet::open(path, File::options().append(true)).map_err(|error| {
         Error::new(ErrorKind::Options, format_args!("cannot write the log {}: {error}", path.display()))
     })?;
     let level = match logging.level {
@@ -25,7 +26,7 @@ pub fn open(logging: &Logging) -> Result<(), Error> {
         LogLevel::Info => LevelFilter::INFO,
         LogLevel::Debug => LevelFilter::DEBUG,
     };
-    let lines = fmt::layer().with_writer(file).with_ansi(false).with_target(false).log_internal_errors(false);
+    let lines = fmt::layer().with_writer(Arc::new(file)).with_ansi(false).with_target(false).log_internal_errors(false);
     let lines = match logging.format {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),

@@ -1,17 +1,17 @@
-//! Where the report goes. Only its owner may read it, since it holds some of the program's data.
+//! Where the report goes.
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::outlet::Outlet;
 use crate::report::Report;
 use crate::{Error, ErrorKind};
 
 pub struct ReportFile {
     path: PathBuf,
     /// Opened before the run, so that a bad path stops it, and `/dev/stdout` is still the caller's.
-    file: File,
+    file: Outlet,
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Error {
@@ -20,7 +20,7 @@ fn unwritable(path: &Path, error: &io::Error) -> Error {
 
 impl ReportFile {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = File::options().append(true).create(true).mode(0o600).open(path);
+        let file = Outlet::open(path, File::options().append(true));
         file.and_then(|file| Ok(Self { path: std::path::absolute(path)?, file }))
             .map_err(|error| unwritable(path, &error))
     }
@@ -30,12 +30,12 @@ impl ReportFile {
             let text = serde_json::to_string_pretty(report)? + "\n";
             let is_stream =
                 ["/dev/std", "/dev/fd/", "/proc/"].iter().any(|start| self.path.to_string_lossy().starts_with(start));
-            if !is_stream && self.file.metadata()?.is_file() {
+            if !is_stream && self.file.0.metadata()?.is_file() {
                 // A folder that cannot be written leaves only the file itself.
                 if self.replace(&text).is_ok() {
                     return Ok(());
                 }
-                self.file.set_len(0)?;
+                self.file.0.set_len(0)?;
             }
             (&self.file).write_all(text.as_bytes())
         };

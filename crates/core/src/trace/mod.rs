@@ -9,17 +9,15 @@ mod lines;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::rc::Rc;
 
 use mvx_abi::record;
 use mvx_ring::Rest;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::error::Doing;
 use crate::os::shared::{Shared, Tap};
+use crate::outlet::Outlet;
 use crate::site::{LogId, Site};
 use crate::{Error, ErrorKind};
 use lines::{Lines, Source};
@@ -36,21 +34,15 @@ struct Reading {
 /// Does nothing, unless it was opened with a path.
 #[derive(Default)]
 pub struct Tracer {
-    output: Option<File>,
+    output: Option<Outlet>,
     logs: BTreeMap<LogId, Reading>,
     lines: Lines,
 }
 
 impl Tracer {
-    /// `/dev/stderr` is the standard error as it is now: opening it anew would truncate a file, and fail for a socket.
     pub fn open(path: Option<&Path>) -> Result<Self, Error> {
         let open = |path: &Path| {
-            let file = match path.to_str() {
-                Some("/dev/stderr") => io::stderr().as_fd().try_clone_to_owned().map(File::from),
-                // It will hold the program's data.
-                _ => File::options().write(true).create(true).truncate(true).mode(0o600).open(path),
-            };
-            file.map_err(|error| {
+            Outlet::open(path, File::options().write(true).truncate(true)).map_err(|error| {
                 Error::new(ErrorKind::Options, format_args!("cannot write the trace to {path:?}: {error}"))
             })
         };
@@ -77,7 +69,7 @@ impl Tracer {
     }
 
     fn read(&mut self, site: &Site, is_end: bool) -> Result<(), Error> {
-        let Some(output) = &self.output else { return Ok(()) };
+        let Some(mut output) = self.output.as_ref() else { return Ok(()) };
         let mut over = Vec::new();
         for (id, reading) in &mut self.logs {
             let log = site.logs.get(id);
@@ -92,14 +84,14 @@ impl Tracer {
                 self.lines.close(&mut reading.source);
                 over.push(*id);
             }
-            write(output, &self.lines.take()).doing("write the trace")?;
+            output.write_all(self.lines.take().as_bytes()).doing("write the trace")?;
             if let Some(calls) = calls {
                 reading.tap.get().report(reading.position, calls);
             }
         }
         over.iter().for_each(|id| drop(self.logs.remove(id)));
         self.lines.announce_if_slow();
-        write(output, &self.lines.take()).doing("write the trace")
+        output.write_all(self.lines.take().as_bytes()).doing("write the trace")
     }
 }
 
@@ -119,20 +111,4 @@ impl Reading {
         }
         Ok(latest)
     }
-}
-
-/// The program shares the standard error, and may have made it non-blocking.
-fn write(mut output: &File, text: &str) -> io::Result<()> {
-    let mut bytes = text.as_bytes();
-    while !bytes.is_empty() {
-        match output.write(bytes) {
-            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-            Ok(written) => bytes = &bytes[written..],
-            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
-                let _ = poll(&mut [PollFd::new(output.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }
