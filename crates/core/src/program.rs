@@ -1,6 +1,5 @@
 //! Finds a program, and decides before it runs whether the shim can be loaded into it.
 
-mod linking;
 mod package;
 mod sysroot;
 
@@ -15,16 +14,14 @@ use std::rc::Rc;
 
 use mvx_abi::Arch;
 use mvx_abi::control::OWN_DESCRIPTOR;
+use mvx_host::exec::{INTERPRETER_DEPTH, Privilege, Script};
+use mvx_host::image::{Image, is_glibc_loader};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, eaccess};
 
 use crate::{Error, ErrorKind};
 pub use package::Package;
 pub use sysroot::Sysroot;
-
-/// The kernel follows this many `#!` lines, and reads this much of each.
-const INTERPRETER_DEPTH: usize = 5;
-const FIRST_LINE: usize = 256;
 
 /// An executable that the shim can be loaded into.
 pub struct Program {
@@ -63,7 +60,8 @@ impl Refusal {
         match self {
             Self::Kernel(errno) => {
                 let kind = if errno == Errno::ENOENT { ErrorKind::NotFound } else { ErrorKind::NotExecutable };
-                Error::new(kind, format_args!("cannot run {path}: {}", errno.desc()))
+                let advice = if errno == Errno::ENOEXEC { "; a script must begin with a #! line" } else { "" };
+                Error::new(kind, format_args!("cannot run {path}: {}{advice}", errno.desc()))
             }
             Self::Unmonitorable(reason) => {
                 Error::new(ErrorKind::Unmonitorable, format_args!("cannot monitor {path}: {reason}"))
@@ -89,23 +87,15 @@ pub fn inspect(path: &Path, sysroots: &[Rc<Sysroot>]) -> Result<Inspected, Refus
     eaccess(path, AccessFlags::X_OK).map_err(Refusal::Kernel)?;
     let file = File::open(path)
         .map_err(|_| Refusal::Unmonitorable("it cannot be read, so mvx cannot tell how it is linked".into()))?;
-    let mut start = [0; FIRST_LINE];
-    let length = file.read_at(&mut start, 0)?;
-    if let Some(line) = start[..length].strip_prefix(b"#!") {
-        return script(line);
+    if let Some(Script { interpreter, argument }) = Script::read(&file)? {
+        return Ok(Inspected::Script { interpreter, argument });
     }
-    let linking::Linking { arch, loader, is_position_independent } = linking::read(&file)?;
+    let Image { arch, loader, is_position_independent } = Image::read(&file).ok_or(Refusal::Kernel(Errno::ENOEXEC))?;
+    let arch =
+        arch.ok_or(Refusal::Unmonitorable("it is built for a foreign architecture that mvx does not support".into()))?;
     let sysroot = sysroots.iter().find(|sysroot| sysroot.arch == arch && arch != Arch::NATIVE).cloned();
     let loader = check_loader(arch, loader, sysroot.as_deref())?;
-    let sets_group = metadata.mode() & (libc::S_ISGID | libc::S_IXGRP) == libc::S_ISGID | libc::S_IXGRP;
-    if metadata.mode() & libc::S_ISUID != 0 || sets_group {
-        return Err(Refusal::Unmonitorable("it is setuid or setgid, so the loader would not load the shim".into()));
-    }
-    if rustix::fs::fgetxattr(&file, "security.capability", &mut [0u8; 0]).is_ok() && !nix::unistd::getuid().is_root() {
-        return Err(Refusal::Unmonitorable(
-            "it has file capabilities, so as for setuid the loader would not load the shim".into(),
-        ));
-    }
+    check_privilege(&file)?;
     let needs_same_stack = has_gnulib_temporary_names(&file, metadata.len());
     Ok(Inspected::Program(Program {
         path: path_of(&file),
@@ -119,17 +109,15 @@ pub fn inspect(path: &Path, sysroots: &[Rc<Sysroot>]) -> Result<Inspected, Refus
     }))
 }
 
-fn script(line: &[u8]) -> Result<Inspected, Refusal> {
-    let is_blank = |byte: &u8| b" \t".contains(byte);
-    let line = line.split(|byte| b"\n\0".contains(byte)).next().unwrap_or_default();
-    fn trim(text: &[u8], is_blank: impl Fn(&u8) -> bool) -> &[u8] {
-        let start = text.iter().position(|byte| !is_blank(byte)).unwrap_or(text.len());
-        &text[start..text.iter().rposition(|byte| !is_blank(byte)).map_or(start, |last| last + 1)]
-    }
-    let mut words =
-        trim(line, is_blank).splitn(2, is_blank).map(|word| OsStr::from_bytes(trim(word, is_blank)).to_owned());
-    let interpreter = words.next().filter(|word| !word.is_empty()).ok_or(Refusal::Kernel(Errno::ENOEXEC))?;
-    Ok(Inspected::Script { interpreter: interpreter.into(), argument: words.next() })
+fn check_privilege(file: &File) -> Result<(), Refusal> {
+    let problem = match Privilege::of(file)? {
+        Some(Privilege::User | Privilege::Group) => "it is setuid or setgid, so the loader would not load the shim",
+        Some(Privilege::Capabilities) if !nix::unistd::getuid().is_root() => {
+            "it has file capabilities, so as for setuid the loader would not load the shim"
+        }
+        _ => return Ok(()),
+    };
+    Err(Refusal::Unmonitorable(problem.into()))
 }
 
 fn check_loader(arch: Arch, loader: Option<PathBuf>, sysroot: Option<&Sysroot>) -> Result<PathBuf, Refusal> {
@@ -138,9 +126,7 @@ fn check_loader(arch: Arch, loader: Option<PathBuf>, sysroot: Option<&Sysroot>) 
             format!("it is built for a foreign architecture, {}, and no --sysroot is for that", arch.name())
         }
         (None, _) => "it is statically linked, so the shim cannot be loaded; use a dynamic build".into(),
-        (Some(loader), _) if !loader.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux")) => {
-            "it does not use glibc's loader".into()
-        }
+        (Some(loader), _) if !is_glibc_loader(&loader) => "it does not use glibc's loader".into(),
         (Some(loader), Some(sysroot)) if sysroot.find(&loader).is_err() => {
             format!(
                 "its loader, the library {}, is missing in the sysroot {}",
@@ -237,12 +223,9 @@ pub fn find(name: &OsStr, environment: &[OsString]) -> Result<PathBuf, Error> {
         return Ok(name.into());
     }
     let search = environment.iter().find_map(|entry| entry.as_bytes().strip_prefix(b"PATH="));
-    find_on(name, search.map(OsStr::from_bytes)).ok_or_else(|| {
+    let folders = std::env::split_paths(OsStr::from_bytes(search.unwrap_or(b"/bin:/usr/bin")));
+    let files = folders.map(|folder| folder.join(name)).filter(|path| path.is_file());
+    files.min_by_key(|path| eaccess(path, AccessFlags::X_OK).is_err()).ok_or_else(|| {
         Error::new(ErrorKind::NotFound, format_args!("cannot run {}: not found on PATH", name.display()))
     })
-}
-
-fn find_on(name: &OsStr, search: Option<&OsStr>) -> Option<PathBuf> {
-    let candidates = std::env::split_paths(search.unwrap_or("/bin:/usr/bin".as_ref())).map(|folder| folder.join(name));
-    candidates.filter(|path| path.is_file()).min_by_key(|path| eaccess(path, AccessFlags::X_OK).is_err())
 }

@@ -1,21 +1,24 @@
 //! What an ELF file says about how it is loaded.
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
+use mvx_abi::Arch;
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache, elf};
 
 pub struct Image {
-    /// As qemu names it; `None` for one that mvx does not know.
-    pub architecture: Option<&'static str>,
+    /// `None` for one that mvx does not know.
+    pub arch: Option<Arch>,
     pub is_position_independent: bool,
-    pub loader: Option<String>,
-    /// Those that it names itself.
-    pub libraries: Vec<String>,
+    /// `None` if it is static.
+    pub loader: Option<PathBuf>,
 }
 
 impl Image {
-    /// `None` unless the file is an executable.
+    /// `None` unless the file is an executable or a library.
     pub fn read(file: &File) -> Option<Self> {
         let data = &ReadCache::new(file);
         match FileKind::parse(data).ok()? {
@@ -26,18 +29,19 @@ impl Image {
     }
 }
 
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+/// No other loader can load the shim.
+pub fn is_glibc_loader(loader: &Path) -> bool {
+    loader.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux"))
 }
 
 fn parse<Header: FileHeader<Endian = Endianness>>(data: &ReadCache<&File>) -> Option<Image> {
     let header = Header::parse(data).ok()?;
     let endian = header.endian().ok()?;
-    let architecture = match (header.e_machine(endian), header.is_class_64(), endian) {
-        (elf::EM_X86_64, true, Endianness::Little) => Some("x86_64"),
-        (elf::EM_AARCH64, true, Endianness::Little) => Some("aarch64"),
-        (elf::EM_ARM, false, Endianness::Little) => Some("arm"),
-        (elf::EM_386, false, Endianness::Little) => Some("i386"),
+    let arch = match (header.e_machine(endian), header.is_class_64(), endian) {
+        (elf::EM_X86_64, true, Endianness::Little) => Some(Arch::X86_64),
+        (elf::EM_AARCH64, true, Endianness::Little) => Some(Arch::Aarch64),
+        (elf::EM_ARM, false, Endianness::Little) => Some(Arch::Arm),
+        (elf::EM_386, false, Endianness::Little) => Some(Arch::I386),
         _ => None,
     };
     let is_position_independent = match header.e_type(endian) {
@@ -47,18 +51,23 @@ fn parse<Header: FileHeader<Endian = Endianness>>(data: &ReadCache<&File>) -> Op
     };
     let segments = header.program_headers(endian, data).ok()?;
     let loader = segments.iter().find_map(|segment| segment.interpreter(endian, data).transpose()).transpose().ok()?;
-    let libraries = libraries(header, endian, data).unwrap_or_default();
-    Some(Image { architecture, is_position_independent, loader: loader.map(text), libraries })
+    Some(Image { arch, is_position_independent, loader: loader.map(|path| OsStr::from_bytes(path).into()) })
 }
 
-fn libraries<Header: FileHeader>(
-    header: &Header,
-    endian: Header::Endian,
-    data: &ReadCache<&File>,
-) -> Option<Vec<String>> {
+/// The libraries that the file names itself.
+pub(crate) fn libraries(file: &File) -> Vec<String> {
+    let data = &ReadCache::new(file);
+    let wide = needed::<elf::FileHeader64<Endianness>>(data);
+    wide.or_else(|| needed::<elf::FileHeader32<Endianness>>(data)).unwrap_or_default()
+}
+
+fn needed<Header: FileHeader>(data: &ReadCache<&File>) -> Option<Vec<String>> {
+    let header = Header::parse(data).ok()?;
+    let endian = header.endian().ok()?;
     let sections = header.sections(endian, data).ok()?;
     let (entries, link) = sections.dynamic(endian, data).ok()??;
     let strings = sections.strings(endian, data, link).ok()?;
     let needed = entries.iter().filter(|entry| entry.tag32(endian) == Some(elf::DT_NEEDED));
-    Some(needed.filter_map(|entry| strings.get(entry.val32(endian)?).ok().map(text)).collect())
+    let names = needed.filter_map(|entry| strings.get(entry.val32(endian)?).ok());
+    Some(names.map(|name| String::from_utf8_lossy(name).into()).collect())
 }

@@ -1,6 +1,7 @@
 //! What a host and a program allow mvx to do, and how to fix what they do not. Nothing here changes the host.
 
-mod image;
+pub mod exec;
+pub mod image;
 pub mod kernel;
 mod program;
 mod quirks;

@@ -3,17 +3,18 @@
 use std::env::{self, consts::ARCH};
 use std::path::PathBuf;
 
+use mvx_abi::Arch;
+use rustix::fs::{Access, access};
+
 use crate::Level::{Error, Note, Warning};
 use crate::{Finding, kernel};
 
-/// As qemu names them.
-const ARCHITECTURES: [&str; 4] = ["x86_64", "aarch64", "arm", "i386"];
-
-/// qemu-user on `PATH`, for an architecture as qemu names it.
-pub fn emulator(architecture: &str) -> Option<PathBuf> {
-    let names = ["", "-static"].map(|suffix| format!("qemu-{architecture}{suffix}"));
-    let search = env::var_os("PATH").unwrap_or("/usr/bin".into());
-    env::split_paths(&search).flat_map(|folder| names.clone().map(|name| folder.join(name))).find(|path| path.is_file())
+/// qemu-user on `PATH`, as an absolute path.
+pub fn emulator(arch: Arch) -> Option<PathBuf> {
+    let names = ["", "-static"].map(|suffix| format!("qemu-{}{suffix}", arch.name()));
+    let search = env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+    let mut paths = env::split_paths(&search).flat_map(|folder| names.clone().map(|name| folder.join(name)));
+    std::path::absolute(paths.find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok())?).ok()
 }
 
 fn feature(name: &str, is_there: bool, effect: &'static str, fix: &'static str) -> Finding {
@@ -35,7 +36,7 @@ pub fn examine_host() -> Vec<Finding> {
         "use a processor with protection keys, and let the hypervisor show them (`pku` in /proc/cpuinfo)",
     );
     let protections = [processor(), backstop(), gate, landlock(), keys, randomization(), vsyscall(), page_merging()];
-    let foreign = ARCHITECTURES.into_iter().filter(|architecture| *architecture != ARCH);
+    let foreign = Arch::ALL.into_iter().filter(|arch| *arch != Arch::NATIVE);
     protections.into_iter().chain(foreign.map(emulation)).collect()
 }
 
@@ -115,10 +116,10 @@ fn page_merging() -> Finding {
     }
 }
 
-fn emulation(architecture: &str) -> Finding {
-    let path = emulator(architecture);
+fn emulation(arch: Arch) -> Finding {
+    let path = emulator(arch);
     let state = path.as_ref().map_or("missing".into(), |path| path.display().to_string());
-    Finding::ok(format!("qemu-{architecture}"), state).unless(
+    Finding::ok(format!("qemu-{}", arch.name()), state).unless(
         path.is_some(),
         Note,
         "a --variant of this architecture cannot be emulated here",

@@ -12,12 +12,13 @@ const SHIM: &str = "usr/lib/mvx/libmvx_preload.so";
 
 pub fn register(suite: &mut Suite) {
     type Test = fn(&Sandbox) -> Result<()>;
-    let tests: [(&str, Test); 7] = [
+    let tests: [(&str, Test); _] = [
         ("no_sysroot", no_sysroot),
         ("missing_sysroot", missing_sysroot),
         ("missing_shim", missing_shim),
         ("wrong_shim", wrong_shim),
         ("missing_emulator", missing_emulator),
+        ("static_emulator", static_emulator),
         ("missing_library", missing_library),
         ("other_version", other_version),
     ];
@@ -86,6 +87,15 @@ fn wrong_shim(sandbox: &Sandbox) -> Result<()> {
 fn missing_emulator(sandbox: &Sandbox) -> Result<()> {
     let launch = sandbox.bare("env").args([&format!("PATH={}", sandbox.aside("work")), MVX]);
     expect_refusal(sandbox, touch(launch, Architecture::ARM64.root()?), &["qemu-aarch64"])
+}
+
+/// Debian's other package of qemu-user names its programs so.
+fn static_emulator(sandbox: &Sandbox) -> Result<()> {
+    sandbox.bare("sh").args(["-c", r#"ln -s "$(command -v qemu-aarch64)" qemu-aarch64-static"#]).output()?;
+    let launch = sandbox.bare("env").args([&format!("PATH={}", sandbox.aside("work")), MVX]);
+    touch(launch, Architecture::ARM64.root()?).output()?;
+    ensure!(sandbox.work().join("mark").exists(), "the program did not run");
+    Ok(())
 }
 
 fn missing_library(sandbox: &Sandbox) -> Result<()> {

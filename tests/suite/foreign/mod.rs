@@ -13,7 +13,7 @@ use crate::service::{LIGHTTPD, NGINX, REDIS, Server, Service};
 use crate::{servers, tools};
 use anyhow::{Context, Result, ensure};
 use architecture::Architecture;
-use pairing::Pairing;
+pub use pairing::Pairing;
 
 /// The scenarios of `tests/tools` whose programs a root has.
 const TOOLS: [&str; 13] =

@@ -2,9 +2,12 @@
 
 use crate::Suite;
 use crate::divergence::DIVERGED;
-use crate::harness::{Mode, Place, Sandbox};
+use crate::foreign::Pairing;
+use crate::harness::{Mode, Place, Sandbox, require_root};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 const SOURCE: &str = "tests/suite/insight/scenes.c";
 
@@ -20,9 +23,13 @@ pub fn register(suite: &mut Suite) {
         ("upgraded", upgraded),
         ("addresses", addresses),
         ("logged", logged),
+        ("core_files", core_files),
     ];
     for (name, test) in on_this_host {
         suite.add_once(&format!("insight::reports::shm::{name}"), move |sandbox| test(sandbox, Place::Shm));
+    }
+    for pairing in Pairing::ALL.into_iter().filter(|pairing| matches!(pairing, Pairing::Emulated(_))) {
+        suite.add_once(&format!("foreign::{pairing}::backtrace"), move |sandbox| foreign(sandbox, pairing));
     }
 }
 
@@ -65,10 +72,19 @@ impl Found {
         self.backtrace(witness)["frames"].as_array().with_context(|| format!("no backtrace: {:#}", self.json))
     }
 
+    fn own_functions(&self, witness: usize) -> Result<Vec<&str>> {
+        let is_own = |frame: &&Value| frame["source"].as_str().is_some_and(|source| source.contains("scenes.c:"));
+        Ok(self
+            .frames(witness)?
+            .iter()
+            .filter(is_own)
+            .map(|frame| frame["function"].as_str().unwrap_or("??"))
+            .collect())
+    }
+
     /// The program's own frames are exactly `expected`, and the backtrace reaches the thread's start.
     fn expect_functions(&self, witness: usize, expected: &[&str]) -> Result<()> {
-        let is_own = |frame: &&Value| frame["source"].as_str().is_some_and(|source| source.contains("scenes.c:"));
-        let functions: Vec<_> = self.frames(witness)?.iter().filter(is_own).map(|frame| &frame["function"]).collect();
+        let functions = self.own_functions(witness)?;
         ensure!(functions == expected && self.backtrace(witness)["cut_short"].is_null(), "expected {expected:?}");
         Ok(())
     }
@@ -94,6 +110,7 @@ fn plain(sandbox: &Sandbox, place: Place) -> Result<()> {
     }
     ensure!(found.json["program"] == *builds.leader && found.json["hint"].is_null(), "{:#}", found.json);
     let values = "    follower 1:  \"it is the other\\n\"\n                            ^\n";
+    ensure!(!found.text.contains("libmvx_preload"), "the shim's frames are shown");
     found.expect_text(&[values, "backtrace of the leader:", "backtrace of follower 1:", " outer at "])
 }
 
@@ -174,4 +191,33 @@ fn logged(sandbox: &Sandbox, place: Place) -> Result<()> {
     let found = Builds::new(sandbox, "-g")?.diverge(place.mode().with(&["--on-divergence", "log"]), "plain")?;
     ensure!(found.stdout == "it is the rogue\n", "the leader did not go on");
     (0..2).try_for_each(|witness| found.expect_functions(witness, &["inlined", "inner", "outer", "main"]))
+}
+
+fn foreign(sandbox: &Sandbox, pairing: Pairing) -> Result<()> {
+    let leader = sandbox.compile(SOURCE, "rogue", &["-DROGUE=1", "-pie"])?;
+    let follower = pairing.architecture().compile(sandbox, SOURCE, "other", &["-DROGUE=0", "-pie", "-g"])?;
+    let mode = sandbox.reporting(pairing.following(&leader, &follower)?);
+    let outcome = sandbox.under(&mode, &leader).arg("plain").run()?;
+    outcome.expect(DIVERGED)?;
+    let found =
+        Found { json: sandbox.report()?["divergences"][0].take(), text: outcome.stderr, stdout: outcome.stdout };
+    ensure!(found.own_functions(1)? == ["inlined", "inner", "outer", "main"], "{}", found.text);
+    Ok(())
+}
+
+/// Of a process with a raised priority, no name, and an argument that is not text.
+fn core_files(sandbox: &Sandbox, place: Place) -> Result<()> {
+    require_root()?;
+    let Builds { leader, follower, .. } = Builds::new(sandbox, "-g")?;
+    let mode = sandbox.reporting(place.mode()).with(&["--core-files", "cores", "--variant", &follower]);
+    let launch = sandbox.bare("nice").arg("-n-5").args(mode.prefix()).arg(&leader).arg(OsStr::from_bytes(b"\xff"));
+    launch.arg("nameless").run()?.expect(DIVERGED)?;
+    let report = sandbox.report()?;
+    for (place, program) in [leader, follower].iter().enumerate() {
+        let path = report["divergences"][0]["response"]["core_files"][place].as_str();
+        let path = path.with_context(|| format!("no core file: {:#}", report["notes"]))?;
+        let stack = sandbox.bare("gdb").args(["-nx", "-batch", "-readnever", "-ex", "bt", program, path]).output()?;
+        ensure!(["write", " inner", " outer", " main"].iter().all(|name| stack.contains(name)), "{stack}");
+    }
+    Ok(())
 }

@@ -106,6 +106,7 @@ int main(int argc, char **argv) {
     SCENE("smash") smashes();
     SCENE("socket") connects();
     SCENE("ahead") runs_ahead();
+    SCENE("nameless") prctl(PR_SET_NAME, ""), outer();
     SCENE("upgraded") unlink(argv[0]), outer();
     SCENE("data") sink = write(output, &data, sizeof data);
     SCENE("code") dprintf(output, "at %p\n", (void *)outer);

@@ -14,7 +14,9 @@ const MAX_LISTING: u64 = 16 << 20;
 pub struct Region {
     pub addresses: Range<u64>,
     pub is_accessible: bool,
+    pub is_writable: bool,
     pub is_executable: bool,
+    pub is_shared: bool,
     pub offset: u64,
     /// 0 for anonymous memory.
     pub inode: u64,
@@ -55,7 +57,9 @@ impl Region {
         Some(Self {
             addresses: hex(start)?..hex(end)?,
             is_accessible: !rights.starts_with("---"),
+            is_writable: rights.contains('w'),
             is_executable: rights.contains('x'),
+            is_shared: rights.contains('s'),
             offset: hex(offset)?,
             inode: inode.parse().ok()?,
             path: OsStr::from_bytes(path.unwrap_or(name)).into(),

@@ -3,6 +3,7 @@
 mod difference;
 mod digest;
 mod display;
+pub mod dump;
 mod hints;
 mod maps;
 mod probe;

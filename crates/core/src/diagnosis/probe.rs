@@ -5,22 +5,20 @@ use std::fs::File;
 use std::mem::offset_of;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use mvx_ring::pages::{CursorPage, LogPage, Phase};
 use mvx_unwind::{Machine, Mapping, Snapshot};
 
 use super::maps::{Maps, Region};
 use super::registers::{self, NATIVE, Paused};
+use crate::os::shared::Shared;
 use crate::site::{LogId, Site};
 
 const MAX_STACK: u64 = 512 << 10;
-/// The shim's stacks lie just below a thread's saved registers.
-const SHIM_STACKS: u64 = 256 << 10;
 const MAX_DETOURS: usize = 64;
 const MAX_DELETED_FILES: usize = 64;
-const PAUSE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Where to look, taken from the site at one moment.
 pub struct Probe {
@@ -51,8 +49,12 @@ impl Probe {
         let is_emulated = sysroot.is_some();
         let status = log.status(place);
         let (context, phase) = (status.context.load(Relaxed), status.phase());
+        // A follower that has dissented stays in that call, whatever phase it last showed.
+        let has_dissented =
+            |cursor: &Rc<Shared<CursorPage>>| !cursor.trail().evidence.follower.record.as_bytes().is_empty();
         let computing = match phase {
             _ if context == 0 || phase == Phase::Loading => return Err("it was still starting".into()),
+            _ if log.members[place].cursor.as_ref().is_some_and(has_dissented) => None,
             Phase::Computing if is_emulated || machine != NATIVE => {
                 return Err("it was computing, in code of another architecture".into());
             }
@@ -87,7 +89,7 @@ impl Probe {
         let stack_pointer =
             |registers: &mvx_unwind::Registers| registers.get(self.machine.stack_pointer()).unwrap_or(0);
         let live = paused.as_ref().map(|(_, registers)| *registers);
-        let live = live.filter(|live| self.context.wrapping_sub(stack_pointer(live)) > SHIM_STACKS);
+        let live = live.filter(|live| !registers::is_in_shim(live, self.context));
         let registers = live.or_else(|| registers::saved(self.machine, self.context, read));
         let registers = registers.ok_or("its saved registers cannot be read")?;
         let stack_start = stack_pointer(&registers);
@@ -124,7 +126,8 @@ impl Probe {
         if !std::path::Path::new(&format!("/proc/{}/task/{tid}", self.pid)).exists() {
             return Err("its thread had ended".into());
         }
-        Paused::new(tid, PAUSE_PATIENCE)
+        Paused::new(tid)
+            .map(|(paused, words)| (paused, registers::from_kernel(&words)))
             .map_err(|error| format!("it was computing, and ptrace fails: {}", error.desc()))
     }
 

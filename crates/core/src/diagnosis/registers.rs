@@ -32,9 +32,9 @@ pub const fn machine_of(arch: Arch) -> Machine {
 
 pub const NATIVE: Machine = machine_of(Arch::NATIVE);
 
-fn in_order(machine: Machine, words: impl IntoIterator<Item = u64>) -> Registers {
+fn in_order(machine: Machine, order: Vec<u16>, words: impl IntoIterator<Item = u64>) -> Registers {
     let mut registers = Registers::default();
-    for (number, word) in saved_order(machine).into_iter().zip(words) {
+    for (number, word) in order.into_iter().zip(words) {
         if number == PC { registers.pc = machine.code_address(word) } else { registers.set(number, Some(word)) }
     }
     registers
@@ -49,7 +49,9 @@ pub fn words(machine: Machine, bytes: &[u8]) -> impl Iterator<Item = u64> {
 /// `read` gives as much as there is at an address.
 pub fn saved(machine: Machine, context: u64, read: impl Fn(u64, usize) -> Vec<u8>) -> Option<Registers> {
     let size = saved_order(machine).len() * usize::from(machine.word());
-    Some(read(context, size)).filter(|bytes| bytes.len() == size).map(|bytes| in_order(machine, words(machine, &bytes)))
+    Some(read(context, size))
+        .filter(|bytes| bytes.len() == size)
+        .map(|bytes| in_order(machine, saved_order(machine), words(machine, &bytes)))
 }
 
 /// On x86-64 a patched call returns to a wrapper: `jmp *%r11`, `syscall`, any instruction that the patch displaced,
@@ -68,7 +70,9 @@ pub fn site_of(machine: Machine, pc: u64, read: impl Fn(u64, usize) -> Vec<u8>) 
 pub struct Paused(Pid);
 
 impl Paused {
-    pub fn new(tid: u32, patience: Duration) -> nix::Result<(Self, Registers)> {
+    /// With its registers, as the kernel lays them out.
+    pub fn new(tid: u32) -> nix::Result<(Self, Vec<u64>)> {
+        const PATIENCE: Duration = Duration::from_secs(1);
         let (tid, start) = (Pid::from_raw(tid.cast_signed()), Instant::now());
         ptrace::seize(tid, ptrace::Options::empty())?;
         let paused = Self(tid);
@@ -76,7 +80,7 @@ impl Paused {
         // Waiting for the stop with `wait` could take the status of a child that has just ended.
         loop {
             match live(tid) {
-                Err(nix::Error::ESRCH) if start.elapsed() < patience => std::thread::sleep(Duration::from_micros(200)),
+                Err(nix::Error::ESRCH) if start.elapsed() < PATIENCE => std::thread::sleep(Duration::from_micros(200)),
                 registers => return Ok((paused, registers?)),
             }
         }
@@ -92,13 +96,41 @@ impl Drop for Paused {
     }
 }
 
-fn live(tid: Pid) -> nix::Result<Registers> {
+/// The kernel's `user_regs_struct`.
+fn live(tid: Pid) -> nix::Result<Vec<u64>> {
     cfg_select! {
-        target_arch = "x86_64" => ptrace::getregs(tid).map(|r| {
-            let numbered = [r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15];
-            in_order(NATIVE, numbered.into_iter().chain([r.rdi, r.rsi, r.rbp, r.rbx, r.rdx, r.rax, r.rcx, r.rsp, r.rip]))
-        }),
-        target_arch = "aarch64" => ptrace::getregs(tid).map(|r| in_order(NATIVE, r.regs.into_iter().chain([r.sp, r.pc]))),
+        target_arch = "x86_64" => ptrace::getregs(tid).map(|r| vec![
+            r.r15, r.r14, r.r13, r.r12, r.rbp, r.rbx, r.r11, r.r10, r.r9, r.r8, r.rax, r.rcx, r.rdx, r.rsi, r.rdi,
+            r.orig_rax, r.rip, r.cs, r.eflags, r.rsp, r.ss, r.fs_base, r.gs_base, r.ds, r.es, r.fs, r.gs,
+        ]),
+        target_arch = "aarch64" => ptrace::getregs(tid).map(|r| [&r.regs[..], &[r.sp, r.pc, r.pstate]].concat()),
         _ => ptrace::getsiginfo(tid).and(Err(nix::Error::ENOSYS)),
     }
+}
+
+/// The start of what `live` gives, as DWARF numbers.
+fn kernel_order() -> Vec<u16> {
+    match NATIVE {
+        Machine::X86_64 => vec![15, 14, 13, 12, 6, 3, 11, 10, 9, 8, 0, 2, 1, 4, 5, OTHER, PC, OTHER, OTHER, 7],
+        _ => (0..32).chain([PC]).collect(),
+    }
+}
+
+/// The registers in the words of a paused thread.
+pub fn from_kernel(words: &[u64]) -> Registers {
+    in_order(NATIVE, kernel_order(), words.iter().copied())
+}
+
+/// Puts `registers` in the words of a paused thread.
+pub fn to_kernel(registers: &Registers, words: &mut [u64]) {
+    for (number, word) in kernel_order().into_iter().zip(words) {
+        *word = if number == PC { registers.pc } else { registers.get(number).unwrap_or(*word) };
+    }
+}
+
+/// Whether these `live` registers are the shim's own, in the thread whose saved ones are at `context`.
+pub fn is_in_shim(live: &Registers, context: u64) -> bool {
+    // They lie just below the saved registers.
+    const SHIM_STACKS: u64 = 256 << 10;
+    context.wrapping_sub(live.get(NATIVE.stack_pointer()).unwrap_or(0)) <= SHIM_STACKS
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use mvx_ring::pages::Phase;
-use mvx_unwind::{Backtrace, Snapshot};
+use mvx_unwind::{Backtrace, Frame, Snapshot};
 
 use super::maps::Maps;
 use super::probe::{Probe, Sighting};
@@ -102,7 +102,17 @@ pub fn own_backtrace(site: &Site, id: LogId) -> impl Future<Output = Backtrace> 
 }
 
 fn backtrace(snapshot: Result<Snapshot, String>) -> Backtrace {
-    snapshot.map_or_else(Backtrace::missing, |snapshot| snapshot.backtrace())
+    snapshot.map_or_else(Backtrace::missing, |snapshot| without_wrappers(snapshot.backtrace()))
+}
+
+/// The shim's frames between the program's, such as that around `main`, say nothing of the program.
+fn without_wrappers(mut backtrace: Backtrace) -> Backtrace {
+    let is_own = |frame: &Frame| !frame.module.as_ref().is_some_and(|path| path.ends_with("libmvx_preload.so"));
+    let frames = &mut backtrace.frames;
+    if let Some((first, last)) = frames.iter().position(is_own).zip(frames.iter().rposition(is_own)) {
+        frames.extract_if(first..last, |frame| !is_own(frame)).for_each(drop);
+    }
+    backtrace
 }
 
 fn unwind(snapshot: Result<Snapshot, String>) -> impl Future<Output = Backtrace> {

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use mvx_abi::Arch;
+use mvx_host::image::Image;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-use super::{Inspected, Program, Refusal, descriptor_path, linking};
+use super::{Inspected, Program, Refusal, descriptor_path};
 use crate::{Error, ErrorKind};
 
 const SHIM: &str = "usr/lib/mvx/libmvx_preload.so";
@@ -31,12 +32,11 @@ impl Sysroot {
                 "its shim {SHIM} is missing ({error}); `tests/lab/sysroot ARCH DIR` builds a root with one"
             ))
         })?;
-        let arch =
-            linking::read(&shim).map_err(|_| invalid(format!("its shim {SHIM} is no library that mvx knows")))?.arch;
-        let (name, search) = (format!("qemu-{}", arch.name()), std::env::var_os("PATH"));
-        let emulator = super::find_on(name.as_ref(), search.as_deref())
-            .and_then(|path| std::path::absolute(path).ok())
-            .ok_or_else(|| invalid(format!("the emulator {name} is missing from PATH; install qemu-user")))?;
+        let arch = Image::read(&shim).and_then(|image| image.arch);
+        let arch = arch.ok_or_else(|| invalid(format!("its shim {SHIM} is no library that mvx knows")))?;
+        let emulator = mvx_host::emulator(arch).ok_or_else(|| {
+            invalid(format!("the emulator qemu-{} is missing from PATH; install qemu-user", arch.name()))
+        })?;
         Ok(Rc::new(Self { root, arch, shim, emulator }))
     }
 

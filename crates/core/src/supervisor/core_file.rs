@@ -2,12 +2,15 @@
 //! go wherever the system's `core_pattern` says.
 
 use std::fs::{DirBuilder, File};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::Access;
 
 use super::Run;
+use crate::diagnosis::dump;
 use crate::report::variant_name;
 use crate::site::LogId;
 use crate::{Error, ErrorKind};
@@ -32,10 +35,16 @@ impl Run<'_> {
         let mut paths = Vec::new();
         for place in places {
             let process = self.site.logs.get(&self.site.process_of(id)).and_then(|log| log.members[*place].running());
-            let written = process.map_or(Err("its process is gone, or under another core".into()), |process| {
-                let path = folder.join(format!("core.{}.{}", self.indices[*place], process.child.0));
-                write(process.child.0, &path).map(|()| path)
-            });
+            // An emulated variant's core file is the emulator's.
+            let is_native =
+                self.site.variants[*place].local.as_ref().is_some_and(|local| local.first_program.sysroot.is_none());
+            let context = self.site.logs.get(&id).filter(|_| is_native && process.is_some());
+            let context = context.map(|log| log.status(*place).context.load(Relaxed));
+            let written =
+                process.map_or(Err(io::Error::other("its process is gone, or under another core")), |process| {
+                    let path = folder.join(format!("core.{}.{}", self.indices[*place], process.child.0));
+                    write(process.child.0, context, &path).map(|()| path)
+                });
             match written {
                 Ok(path) => paths.push(path.display().to_string()),
                 Err(reason) => self.note(&format!("no core file of {}: {reason}", variant_name(self.indices[*place]))),
@@ -46,18 +55,7 @@ impl Run<'_> {
 }
 
 /// Only its owner may read it, since it holds all of the program's data.
-fn write(pid: u32, path: &Path) -> Result<(), String> {
-    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-    dump(pid, file.map_err(|error| error.to_string())?).inspect_err(|_| drop(std::fs::remove_file(path)))
-}
-
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-fn dump(pid: u32, file: File) -> Result<(), String> {
-    let process = elfcore::ProcessView::new(pid as i32);
-    process.and_then(|process| elfcore::write_core_dump(file, &process)).map(drop).map_err(|error| format!("{error:?}"))
-}
-
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-fn dump(_: u32, _: File) -> Result<(), String> {
-    Err("mvx writes them only on x86-64 and AArch64".into())
+fn write(pid: u32, context: Option<u64>, path: &Path) -> io::Result<()> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    dump::write(pid, context, &file).inspect_err(|_| drop(std::fs::remove_file(path)))
 }

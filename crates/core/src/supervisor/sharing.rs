@@ -24,7 +24,7 @@ impl Drop for Merging {
 
 /// What to do, if the system merges nothing. mvx changes no setting of the system's.
 pub fn advice() -> Option<&'static str> {
-    std::fs::read_to_string("/sys/kernel/mm/ksm/run").is_ok_and(|state| state.trim() != "1").then_some(
+    (!mvx_host::kernel::is_merging_pages()).then_some(
         "--share-pages has no effect while page merging is off; as root, turn it on with `echo 1 >/sys/kernel/mm/ksm/run`",
     )
 }
