@@ -1,6 +1,7 @@
 //! Why a run could not start or go on.
 
 use std::fmt::Display;
+use std::io;
 
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,19 @@ impl Error {
             ErrorKind::NotExecutable => 126,
             _ => 125,
         }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind {
+            ErrorKind::NotFound => io::ErrorKind::NotFound,
+            ErrorKind::NotExecutable => io::ErrorKind::PermissionDenied,
+            ErrorKind::Unmonitorable => io::ErrorKind::Unsupported,
+            ErrorKind::Options => io::ErrorKind::InvalidInput,
+            ErrorKind::Follower | ErrorKind::System => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
     }
 }
 

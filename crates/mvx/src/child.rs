@@ -88,10 +88,12 @@ impl Run {
 }
 
 impl Child {
-    pub(crate) fn start(launch: Launch, kills_on_drop: bool) -> Result<Self, Error> {
+    pub(crate) fn start(mut launch: Launch, kills_on_drop: bool) -> Result<Self, Error> {
+        let warnings = std::mem::take(&mut launch.warnings);
         let (core, connection, pid) = launch.start()?;
         let ((event_sender, events), (end_sender, end)) =
             (async_channel::bounded(MAX_EVENTS), async_channel::bounded(1));
+        warnings.into_iter().for_each(|text| drop(event_sender.force_send(Event::Warning(text))));
         let run = Arc::new(Run { connection, pid: pid.into(), outcome: OnceLock::new(), events, end });
         let listener = run.clone();
         background::spawn(move || listener.listen(event_sender, end_sender)).inspect_err(|_| {
@@ -106,7 +108,7 @@ impl Child {
         self.run.pid.load(Relaxed)
     }
 
-    /// Kills every process of every variant.
+    /// Kills every process of every variant. Once the first process has ended this does nothing, as in `std`.
     pub fn kill(&mut self) -> Result<(), Error> {
         // A core that cannot be reached has ended the run already.
         let _ = self.run.connection.send(&ToCore::Kill);

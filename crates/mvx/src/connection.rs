@@ -4,13 +4,14 @@ use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{self, Stdio};
+use std::process;
 
 use mvx_core::job::{FromCore, Job, ToCore};
 use mvx_core::report::Action;
 use nix::sys::socket::{MsgFlags, send};
 use nix::unistd::Pid;
 
+use crate::streams::{Defaults, Streams};
 use crate::{Divergence, Error, ErrorKind, Event, Report};
 
 pub fn failure(what: &str, error: impl std::fmt::Display) -> Error {
@@ -20,7 +21,9 @@ pub fn failure(what: &str, error: impl std::fmt::Display) -> Error {
 /// All that one run starts with.
 pub struct Launch {
     pub job: Job,
-    pub streams: [Stdio; 3],
+    pub streams: (Streams, Defaults),
+    /// For the caller to show, once the run has started.
+    pub warnings: Vec<String>,
     pub user: Option<u32>,
     pub group: Option<u32>,
 }
@@ -33,9 +36,14 @@ impl Launch {
             let program = self.job.program.display();
             return Err(Error::new(ErrorKind::Unmonitorable, format_args!("cannot monitor {program}: {advice}")));
         }
-        let [stdin, stdout, stderr] = self.streams;
-        let spawned = mvx_core::spawn_core(|command| {
-            command.stdin(stdin).stdout(stdout).stderr(stderr);
+        let mut words = std::iter::once(&self.job.program).chain(&self.job.arguments).chain(&self.job.environment);
+        if words.any(|word| word.as_encoded_bytes().contains(&0)) {
+            let program = self.job.program.display();
+            let problem = format_args!("cannot run {program}: its name, an argument or a variable holds a NUL byte");
+            return Err(Error::new(ErrorKind::Options, problem));
+        }
+        let (streams, defaults) = self.streams;
+        let spawned = streams.spawn_core(defaults, |command| {
             self.user.map(|user| command.uid(user));
             self.group.map(|group| command.gid(group));
         });

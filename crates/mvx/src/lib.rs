@@ -25,6 +25,7 @@ mod protect;
 mod proxy;
 #[doc(hidden)]
 pub mod settings;
+mod streams;
 
 pub use child::{Child, Output};
 pub use command::Command;

@@ -1,8 +1,8 @@
 //! Puts the calling program under the monitor.
 
-use crate::command::INHERITED;
 use crate::connection::failure;
 use crate::proxy::StandIn;
+use crate::streams::INHERITED;
 use crate::{Command, Error};
 
 /// Whether this process is a variant under mvx.

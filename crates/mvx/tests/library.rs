@@ -67,6 +67,27 @@ fn input_is_piped_and_is_empty_by_default() {
 }
 
 #[test]
+fn streams_hold_for_every_run() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut command = shell("cat; echo err >&2");
+    command.stdin(Stdio::piped()).stdout(file.reopen().unwrap()).stderr(Stdio::null());
+    for text in ["one", "two"] {
+        let mut child = command.spawn().unwrap();
+        write!(child.stdin.as_mut().unwrap(), "{text}").unwrap();
+        assert!(child.wait().unwrap().success());
+    }
+    assert_eq!(command.output().unwrap().stderr, b"");
+    assert_eq!(fs::read_to_string(&file).unwrap(), "onetwo");
+}
+
+#[test]
+fn a_command_does_not_keep_a_pipe_open() {
+    let ((reader, writer), mut command) = (std::io::pipe().unwrap(), Command::new("echo"));
+    assert!(command.stdout(writer).status().unwrap().success());
+    assert_eq!(std::io::read_to_string(reader).unwrap(), "\n");
+}
+
+#[test]
 fn the_environment_is_just_what_was_asked_for() {
     let mut command = Command::new("/usr/bin/env");
     command.env("LOST", "1").env_clear().envs([("B", "1"), ("GONE", "1"), ("A", "2")]).env_remove("GONE");
@@ -125,6 +146,8 @@ fn errors_have_a_kind_and_name_their_cause() {
         assert!(error.to_string().contains(program.to_str().unwrap()), "{error}");
     }
     assert_eq!(Command::new("true").variants(0).status().unwrap_err().kind(), ErrorKind::Options);
+    let error = std::io::Error::from(Command::new("true").arg("a\0b").status().unwrap_err());
+    assert!(error.kind() == std::io::ErrorKind::InvalidInput && error.to_string().contains("NUL"), "{error}");
     let error = Command::new("true").current_dir(&missing).status().unwrap_err();
     assert!(error.to_string().contains(missing.to_str().unwrap()), "{error}");
 }

@@ -11,6 +11,7 @@ pub const TESTS: &[(&str, Test)] = &[
     ("classes", classes),
     ("mistakes", mistakes),
     ("variables", variables),
+    ("variables_as_typed", variables_as_typed),
     ("nesting", nesting),
 ];
 
@@ -42,10 +43,16 @@ fn sections(sandbox: &Sandbox) -> Result<()> {
 
 fn spelling(sandbox: &Sandbox) -> Result<()> {
     let text = "\u{feff}Variants = \"3\"\r\nON_DIVERGENCE = \"Log\"\r\n[Program.true]\r\nlayout = \" Same_Data\"\r\n";
-    sandbox.write("mvx.toml", text)?;
-    let report = report(sandbox, &[], &["true"])?;
-    let relaxations = report["relaxations"].to_string();
-    ensure!(variants(&report) == 3 && relaxations.contains("log") && relaxations.contains("same-data"), "{report:#}");
+    let wide = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+    for bytes in [Vec::from(text), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
+        sandbox.write("mvx.toml", bytes)?;
+        let report = report(sandbox, &[], &["true"])?;
+        let relaxations = report["relaxations"].to_string();
+        ensure!(
+            variants(&report) == 3 && relaxations.contains("log") && relaxations.contains("same-data"),
+            "{report:#}"
+        );
+    }
     Ok(())
 }
 
@@ -91,7 +98,7 @@ fn variables(sandbox: &Sandbox) -> Result<()> {
         sandbox.bare("env").arg(variable).args(mode.prefix()).arg("true").run()
     };
     for (variable, flags, expected) in
-        [("MVX_VARIANTS=", &[][..], 5), ("MVX_VARIANTS=3", &[], 3), ("MVX_VARIANTS=3", &["-n1"], 1)]
+        [("MVX_VARIANTS=", &[][..], 5), ("MVX_VARIANTS=3", &[], 3), ("MVX_VARIANTS=3", &["-n4", "-n1"], 1)]
     {
         run(variable, flags)?;
         ensure!(variants(&sandbox.report()?) == expected, "{variable} {flags:?} did not give {expected} variants");
@@ -101,10 +108,31 @@ fn variables(sandbox: &Sandbox) -> Result<()> {
     outcome.expect_message(&["MVX_TIMEOUT", "10s"])
 }
 
+fn variables_as_typed(sandbox: &Sandbox) -> Result<()> {
+    let run = |variables: &[&str], script: &str| {
+        let mode = sandbox.reporting(Mode::Monitored(Vec::new()));
+        sandbox.bare("env").args(variables).args(mode.prefix()).args(["sh", "-c", script]).run()
+    };
+    let typed = ["MVX_VARIANTS= 3\r", "MVX_LAYOUT=Same_Data ", "MVX_EXEC_ALLOW=/bin/echo:/bin/ls", "MVX_LAB=other"];
+    let outcome = run(&typed, "/bin/echo one; ls -d /; cat --version 2>/dev/null")?;
+    let report = sandbox.report()?;
+    ensure!(outcome.stdout == "one\n/\n" && !outcome.stderr.contains("MVX_"), "{}{}", outcome.stdout, outcome.stderr);
+    ensure!(variants(&report) == 3 && report["relaxations"].to_string().contains("same-data"), "{report:#}");
+    for (variable, advice) in [
+        ("MVX_POLCY=strict", "did you mean MVX_POLICY"),
+        ("mvx_variants=3", "did you mean MVX_VARIANTS"),
+        ("MVX_LOG_FORMAT=json", "add --log-file"),
+    ] {
+        run(&[variable], ":")?.expect_message(&[advice])?;
+    }
+    Ok(())
+}
+
 /// The inner options could not be obeyed.
 fn nesting(sandbox: &Sandbox) -> Result<()> {
     let outcome = sandbox.bare(MVX).args(["exec", "--", MVX, "exec", "--", "touch", "mark"]).run()?;
     outcome.expect(FAILED)?;
     ensure!(!sandbox.work().join("mark").exists(), "the program ran");
-    outcome.expect_message(&["under mvx already"])
+    outcome.expect_message(&["under mvx already"])?;
+    sandbox.bare(MVX).args(["exec", "--", MVX, "doctor"]).run()?.expect_message(&["under mvx already"])
 }

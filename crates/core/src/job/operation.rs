@@ -59,6 +59,15 @@ pub struct Logging {
     pub level: LogLevel,
 }
 
+impl Logging {
+    /// What to change, if these settings have no effect.
+    pub fn advice(&self) -> Option<&'static str> {
+        let is_set = (self.format, self.level) != Default::default();
+        (is_set && self.file.is_none())
+            .then_some("there is no log for --log-format or --log-level; add --log-file, which may be /dev/stderr")
+    }
+}
+
 /// A class that a call can be moved to. It decides under which policies the call waits for agreement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -11,6 +11,7 @@ use futures_lite::future::block_on;
 use mvx_core::job::{Job, Options};
 
 use crate::connection::Launch;
+use crate::streams::{Defaults, INHERITED, Streams};
 use crate::{Child, Error, Output, background};
 
 /// A program to run as checked variants, in the manner of [`std::process::Command`].
@@ -32,12 +33,13 @@ pub struct Command {
     /// In order; `None` removes the variable.
     variables: Vec<(OsString, Option<OsString>)>,
     folder: Option<PathBuf>,
-    /// Each is used up by one run, since a `Stdio` cannot be copied.
-    streams: [Option<Stdio>; 3],
+    streams: Streams,
     user: Option<u32>,
     group: Option<u32>,
     kills_on_drop: bool,
     options: Options,
+    /// What is doubtful in the settings that were read.
+    warnings: Vec<String>,
 }
 
 impl Command {
@@ -56,6 +58,7 @@ impl Command {
             group: None,
             kills_on_drop: false,
             options,
+            warnings: Vec::new(),
         }
     }
 
@@ -106,21 +109,22 @@ impl Command {
         self
     }
 
-    /// Sets the standard input of the next run.
+    /// Sets the standard input. For all three streams, a pipe, socket or terminal that is handed over serves only
+    /// the next run, so that its other end sees it close.
     pub fn stdin(&mut self, stream: impl Into<Stdio>) -> &mut Self {
-        self.streams[0] = Some(stream.into());
+        self.streams.set(0, stream.into());
         self
     }
 
-    /// Sets the standard output of the next run.
+    /// Sets the standard output.
     pub fn stdout(&mut self, stream: impl Into<Stdio>) -> &mut Self {
-        self.streams[1] = Some(stream.into());
+        self.streams.set(1, stream.into());
         self
     }
 
-    /// Sets the standard error of the next run.
+    /// Sets the standard error.
     pub fn stderr(&mut self, stream: impl Into<Stdio>) -> &mut Self {
-        self.streams[2] = Some(stream.into());
+        self.streams.set(2, stream.into());
         self
     }
 
@@ -213,17 +217,18 @@ impl Command {
         error
     }
 
-    fn start_async(&mut self, defaults: Streams) -> impl Future<Output = Result<Child, Error>> + Send + use<> {
+    fn start_async(&mut self, defaults: Defaults) -> impl Future<Output = Result<Child, Error>> + Send + use<> {
         let (launch, kills_on_drop) = (self.launch(defaults), self.kills_on_drop);
         async move { background::run(move || Child::start(launch, kills_on_drop)).await? }
     }
 
-    pub(crate) fn launch(&mut self, defaults: Streams) -> Launch {
+    pub(crate) fn launch(&mut self, defaults: Defaults) -> Launch {
         let (program, arguments, folder) = (self.program.clone(), self.arguments.clone(), self.folder.clone());
         let environment = self.environment().into_iter().map(|entry| entry.join(OsStr::from_bytes(b"="))).collect();
         Launch {
             job: Job { program, arguments, environment, folder, options: self.options.clone(), proxy: None },
-            streams: std::array::from_fn(|index| self.streams[index].take().unwrap_or_else(defaults[index])),
+            streams: (self.streams.clone(), defaults),
+            warnings: self.warnings.iter().cloned().chain(self.options.logging.advice().map(Into::into)).collect(),
             user: self.user,
             group: self.group,
         }
@@ -247,8 +252,3 @@ impl Command {
         which::which_in(&self.program, search.or(Some("/bin:/usr/bin".into())), folder).ok()?.canonicalize().ok()
     }
 }
-
-/// The standard streams of a run that does not set its own.
-type Streams = [fn() -> Stdio; 3];
-
-pub(crate) const INHERITED: Streams = [Stdio::inherit; 3];

@@ -174,7 +174,8 @@ impl Command {
     /// As `config_from_env`, under the flags of a command line.
     #[doc(hidden)]
     pub fn flags(&mut self, flags: Settings) -> Result<&mut Self, Error> {
-        let variables = Settings::from_environment()?;
+        let variables = settings::variables::read()?;
+        self.warnings = settings::variables::misspelt();
         if let Some(file) = flags.config.as_ref().or(variables.config.as_ref()) {
             self.config(file)?;
         }

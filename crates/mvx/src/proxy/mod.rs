@@ -40,12 +40,15 @@ impl StandIn {
         };
         let (ignores_sigpipe, parent) = (on_sigpipe == Ok(SigHandler::SigIgn), std::os::unix::process::parent_id());
         launch.job.proxy = Some(Proxy { blocked_signals, ignores_sigpipe, parent });
+        let warnings = std::mem::take(&mut launch.warnings);
         let started = launch.start().inspect_err(|_| {
             // SAFETY: this is the handler that the process had.
             let _ = on_sigpipe.and_then(|handler| unsafe { signal(Signal::SIGPIPE, handler) });
             let _ = before.thread_set_mask();
         });
-        started.map(|(_, connection, pid)| Self { connection, notifications, pid })
+        let (_, connection, pid) = started?;
+        warnings.iter().for_each(|text| drop(writeln!(io::stderr(), "mvx: {text}")));
+        Ok(Self { connection, notifications, pid })
     }
 
     /// Ends this process as the program ends.

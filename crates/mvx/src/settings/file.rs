@@ -1,16 +1,16 @@
 //! The file of `--config`: the options in TOML under their flags' names, for all programs and for named ones.
 
-use std::any::TypeId;
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use clap::Arg;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::values::normal;
 use super::{Settings, declarations, is_list, values};
 use crate::{Error, ErrorKind};
 
@@ -38,6 +38,7 @@ pub fn read(path: &Path, program: &OsStr, resolved: Option<&Path>) -> Result<Vec
         return Err(invalid(&"it is larger than 1 MiB"));
     }
     let text = decode(&bytes).map_err(|line| invalid(&format_args!("line {line}: save the file as UTF-8")))?;
+    let text = text.trim_start_matches('\u{feff}');
     layers(text, |name| is_for(name, Path::new(program), resolved)).map_err(|Mistake(at, problem)| {
         let number = line_at(text.as_bytes(), at);
         let shown = text.lines().nth(number - 1).unwrap_or_default().trim().replace(char::is_control, " ");
@@ -49,10 +50,18 @@ fn line_at(bytes: &[u8], at: usize) -> usize {
     1 + bytes.iter().take(at).filter(|byte| **byte == b'\n').count()
 }
 
-/// TOML is UTF-8. The error is the number of the first line that is not.
-fn decode(bytes: &[u8]) -> Result<&str, usize> {
-    let text = str::from_utf8(bytes).map_err(|error| line_at(bytes, error.valid_up_to()))?;
-    Ok(text.trim_start_matches('\u{feff}'))
+/// UTF-8, or the UTF-16 with a byte order mark that PowerShell and Notepad write. The error is the number of the first
+/// line that is neither.
+fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return str::from_utf8(bytes).map(Into::into).map_err(|error| line_at(bytes, error.valid_up_to())),
+    };
+    let (pairs, rest) = bytes.as_chunks();
+    let text: String = char::decode_utf16(pairs.iter().copied().map(unit)).map_while(Result::ok).collect();
+    let is_whole = rest.is_empty() && text.encode_utf16().count() == pairs.len();
+    if is_whole { Ok(text) } else { Err(line_at(text.as_bytes(), text.len())) }
 }
 
 fn is_for(section: &str, program: &Path, resolved: Option<&Path>) -> bool {
@@ -81,10 +90,6 @@ fn entries<'a>(table: &'a DeTable<'a>) -> Vec<(&'a Spanned<toml::de::DeString<'a
     let mut entries: Vec<_> = table.iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
     entries
-}
-
-fn normal(word: &str) -> String {
-    word.trim().to_ascii_lowercase().replace('_', "-")
 }
 
 fn section(table: &DeTable, is_top: bool) -> Result<Settings, Mistake> {
@@ -126,13 +131,11 @@ fn section(table: &DeTable, is_top: bool) -> Result<Settings, Mistake> {
 
 /// The value as it would be written after the flag.
 fn texts(option: &Arg, value: &Spanned<DeValue>) -> Result<Vec<OsString>, Mistake> {
-    let is_path = option.get_value_parser().type_id() == TypeId::of::<PathBuf>();
     let text =
         |item: &Spanned<DeValue>| match item.get_ref() {
-            DeValue::String(word) if !option.get_possible_values().is_empty() => Ok(normal(word)),
             DeValue::String(text) => Ok(text.to_string()),
             _ if is_list(option) => Err(mistake(item, "expected a string or a list of strings")),
-            _ if is_path => Err(mistake(item, "expected a path in quotes")),
+            _ if values::is_path(option) => Err(mistake(item, "expected a path in quotes")),
             DeValue::Integer(number) => Ok(i64::from_str_radix(number.as_str(), number.radix())
                 .map_or(number.to_string(), |value| value.to_string())),
             DeValue::Float(number) => Ok(number.to_string()),

@@ -2,6 +2,7 @@
 
 pub(crate) mod file;
 pub mod values;
+pub(crate) mod variables;
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, FromArgMatches};
 use mvx_core::job::{Options, Override};
 
-use crate::{Error, ErrorKind, Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
+use crate::{Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
 use values::{LAYOUTS, LOG_FORMATS, LOG_LEVELS, POLICIES, RESPONSES, THREADS, TRANSPORTS, one_of};
 
 const VARIANTS: &str = "Variants";
@@ -138,24 +139,9 @@ impl Settings {
         set(&mut options.logging.level, self.log_level);
     }
 
-    /// A variable that is empty counts as unset.
-    pub(crate) fn from_environment() -> Result<Self, Error> {
-        let mut settings = Self::default();
-        for option in declarations().get_arguments() {
-            let Some(name) = option.get_env() else { continue };
-            let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { continue };
-            settings.take(option, vec![value.clone()]).map_err(|problem| {
-                Error::new(
-                    ErrorKind::Options,
-                    format_args!("cannot use {}={}: {problem}", name.display(), value.display()),
-                )
-            })?;
-        }
-        Ok(settings)
-    }
-
     /// Sets one option as its flag would. With no values, a list becomes empty.
     fn take(&mut self, option: &Arg, values: Vec<OsString>) -> Result<(), String> {
+        let values: Vec<_> = values.into_iter().map(|value| values::tidy(option, value)).collect();
         let flag = format!("--{}", option.get_long().unwrap_or_default());
         let mut words: Vec<OsString> =
             values.iter().map(|value| [flag.as_ref(), &**value].join(OsStr::new("="))).collect();

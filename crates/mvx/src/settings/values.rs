@@ -2,6 +2,8 @@
 
 use std::any::TypeId;
 use std::error::Error as _;
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Arg;
@@ -39,6 +41,24 @@ fn choose<T: Copy>(choices: Choices<T>, word: &str) -> Option<T> {
 pub fn one_of<T: Copy + Send + Sync + 'static>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.iter().map(|(name, _)| *name))
         .try_map(move |word| choose(choices, &word).ok_or("no such value"))
+}
+
+pub(super) fn is_path(option: &Arg) -> bool {
+    option.get_value_parser().type_id() == TypeId::of::<PathBuf>()
+}
+
+/// A key or a word as the flags spell it.
+pub(super) fn normal(word: &str) -> String {
+    word.trim().to_ascii_lowercase().replace('_', "-")
+}
+
+/// A value from a file or a variable, without the differences that typing and line ends make. A path stays as it is.
+pub(super) fn tidy(option: &Arg, value: OsString) -> OsString {
+    match value.to_str() {
+        Some(word) if !option.get_possible_values().is_empty() => normal(word).into(),
+        Some(text) if !is_path(option) => text.trim().into(),
+        _ => value,
+    }
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -10,7 +10,7 @@ use mvx::{Command, Error, Transport};
 
 /// Runs variants of a program side by side, and stops them when their system calls diverge
 #[derive(Parser)]
-#[command(name = "mvx", version, max_term_width = 120)]
+#[command(name = "mvx", version, args_override_self = true, max_term_width = 120)]
 pub struct Arguments {
     #[command(subcommand)]
     pub action: Action,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
 use mvx::{Error, ErrorKind};
+use mvx_core::printable;
 use mvx_host::{Finding, Level};
 
 pub struct Examination {
@@ -43,14 +44,9 @@ fn find(name: &Path) -> Result<PathBuf, Error> {
     found.ok_or_else(|| Error::new(ErrorKind::NotFound, format_args!("cannot examine {}: not found", name.display())))
 }
 
-/// Paths, and what a program's file says, must not steer the terminal.
-fn escaped(text: &str) -> String {
-    text.chars().map(|next| if next.is_control() { next.escape_default().to_string() } else { next.into() }).collect()
-}
-
 fn section(title: &str, findings: &[Finding]) -> String {
     let bold = Style::new().bold();
-    let mut text = format!("{bold}{}{bold:#}\n", escaped(title));
+    let mut text = format!("{bold}{}{bold:#}\n", printable(title));
     for Finding { name, level, state, effect, fix } in findings {
         let (word, colour) = match level {
             Level::Ok => ("ok", AnsiColor::Green),
@@ -59,7 +55,7 @@ fn section(title: &str, findings: &[Finding]) -> String {
             Level::Error => ("error", AnsiColor::Red),
         };
         let style = colour.on_default().bold();
-        let _ = writeln!(text, "  {style}{word:<7}{style:#}  {name:<22} {}", escaped(state));
+        let _ = writeln!(text, "  {style}{word:<7}{style:#}  {name:<22} {}", printable(state));
         for (label, line) in [("effect:", effect), ("fix:", fix)] {
             let _ = line.map(|line| writeln!(text, "{:13}{label:<8}{line}", ""));
         }

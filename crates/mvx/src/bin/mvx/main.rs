@@ -66,6 +66,11 @@ fn run(action: Action) -> Result<(), Error> {
     match action {
         Action::Exec(exec) => Err(exec.command()?.exec()),
         Action::Trace { output, exec } => Err(exec.command()?.trace(output).exec()),
+        // The monitor would hide the kernel's features from either.
+        Action::Follow(_) | Action::Doctor { .. } if mvx::is_protected() => Err(Error::new(
+            ErrorKind::Unmonitorable,
+            "this process is under mvx already; run the command outside, and without the shim in LD_PRELOAD",
+        )),
         Action::Follow(follow) => follow.run(say),
         Action::Keygen { file } => {
             mvx_link::Key::create(&file).map(drop).map_err(|error| Error::new(ErrorKind::Options, error))
