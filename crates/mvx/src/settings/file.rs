@@ -112,7 +112,8 @@ fn section(table: &DeTable, is_top: bool) -> Result<Settings, Mistake> {
                 }
             }
             (Some(option), _) => {
-                settings.take(option, texts(option, value)?).map_err(|problem| mistake(value, problem))?
+                let taken = settings.take(option, texts(option, value)?);
+                taken.and_then(|()| settings.check()).map_err(|problem| mistake(value, problem))?
             }
             (None, value) => {
                 let keys = options().filter_map(Arg::get_long).chain(is_top.then_some(SECTIONS));

@@ -21,7 +21,7 @@ const DIVERGENCE: &str = "On a divergence";
 const OPERATION: &str = "Reports, logs and metrics";
 
 // What one source says. `None` leaves an option as it is.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Settings {
     /// A TOML file with these options under the same names; flags win
     #[arg(long, value_name = "FILE", env = "MVX_CONFIG")]
@@ -151,6 +151,14 @@ impl Settings {
         matches.and_then(|matches| self.update_from_arg_matches(&matches)).map_err(|error| {
             values::problem(option, &values.first().map(|value| value.to_string_lossy()).unwrap_or_default(), &error)
         })
+    }
+
+    /// What the core would refuse in any case, found while the line of the file is still known.
+    fn check(&self) -> Result<(), String> {
+        let mut options = Options::default();
+        self.clone().apply(&mut options);
+        options.check_ranges().map_err(|error| error.to_string())?;
+        options.followers.iter().chain(&options.metrics).try_for_each(|address| values::check_address(address))
     }
 }
 

@@ -67,6 +67,11 @@ pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.map_err(|_| r#"expected a duration with its unit, such as "10s" or "500ms""#)
 }
 
+pub(super) fn check_address(text: &str) -> Result<(), String> {
+    let has_both = text.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
+    if has_both { Ok(()) } else { Err(r#"expected HOST:PORT, such as "127.0.0.1:9090""#.into()) }
+}
+
 pub(super) fn class(text: &str) -> Result<Override, String> {
     let (call, word) = text.split_once('=').ok_or("expected CALL=CLASS, such as write=critical")?;
     let (call, word) = (call.trim().to_ascii_lowercase(), word.trim());
