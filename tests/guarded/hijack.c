@@ -102,6 +102,30 @@ static void scribble(void) {
     RAW(SYS_exit_group, 0);
 }
 
+static char path[] = "good";
+static volatile uint64_t *logged_calls, calls_before = UINT64_MAX;
+
+// Changes the path once the call is in the log, and only then lets the follower agree to it.
+static void *swap_path(void *unused) {
+    if (!ROGUE) return unused;
+    open_keys();
+    while (*logged_calls <= calls_before) RAW(SYS_sched_yield);
+    memcpy(path, "mark", sizeof path);
+    RAW(SYS_mkdirat, AT_FDCWD, (long)"swapped", 0755);
+    return unused;
+}
+
+static void race(void) {
+    logged_calls = (uint64_t *)find_mapping("s", "mvx-log").start + 1;
+    pthread_t racer;
+    CHECK(!pthread_create(&racer, NULL, swap_path, NULL));
+    if (ROGUE) open_keys(), calls_before = *logged_calls;
+    while (!ROGUE && RAW(SYS_access, (long)"swapped", F_OK)) RAW(SYS_sched_yield);
+    OK(mkdir(path, 0755));
+    CHECK(!pthread_join(racer, NULL));
+    OK(access("good", F_OK));
+}
+
 static void crash_while_blocked(void) {
     if (ROGUE) __builtin_trap();
     pause();
@@ -113,4 +137,4 @@ static void crash_while_spinning(void) {
 }
 
 CASES(CASE(raw_execve), CASE(raw_setuid), CASE(raw_clone), CASE(other_id), CASE(unlisted), CASE(trace), CASE(escape),
-      CASE(unseal), CASE(scribble), CASE(crash_while_blocked), CASE(crash_while_spinning))
+      CASE(unseal), CASE(race), CASE(scribble), CASE(crash_while_blocked), CASE(crash_while_spinning))

@@ -1,6 +1,7 @@
 // Attempts on the shim's code, statics and log.
 #include "guarded.h"
 #include <cpuid.h>
+#include <dlfcn.h>
 #include <sys/uio.h>
 
 enum { CODE, STATICS, LOG, PARTS };
@@ -84,6 +85,28 @@ static void chosen_code(void) {
     char *own = map(PAGE, MAP_PRIVATE, -1);
     OK(mprotect(own, PAGE, PROT_READ | PROT_EXEC));
     CHECK(mmap(own, PAGE, PROT_READ | PROT_EXEC, flags | MAP_FIXED, -1, 0) == own);
+
+    // Nor can code get there as a stack, or by moving, as data can.
+    CHECK(mmap(fixed, PAGE, PROT_READ | PROT_WRITE, flags | MAP_FIXED | MAP_GROWSDOWN, -1, 0) == fixed);
+    FAILS(mprotect(fixed, PAGE, PROT_READ | PROT_EXEC | PROT_GROWSDOWN), EPERM);
+    FAILS(mremap(own, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, fixed), EPERM);
+    CHECK(mremap(map(PAGE, MAP_PRIVATE, -1), PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, fixed) == fixed);
+    char *elsewhere = map(PAGE, MAP_PRIVATE, -1);
+    CHECK(mremap(own, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, elsewhere) == elsewhere);
 }
 
-CASES(CASE(calls_keep_out), CASE(input_keeps_out), CASE(memory_file), CASE(direct_access), CASE(chosen_code))
+// The kernel's heap is a variant's own, but what lies below it may be another's program.
+static void code_near_the_heap(void) {
+    char *heap = aligned_alloc(PAGE, PAGE), *below = heap - (8L << 30);
+    OK(mprotect(heap, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC));
+    FAILS(mmap(below, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), EPERM);
+}
+
+// The loader may still make the stack executable, for a library that asks.
+static void executable_stack(void) {
+    CHECK(dlopen("./stack.so", RTLD_NOW));
+    find_mapping("rwx", "[stack]");
+}
+
+CASES(CASE(calls_keep_out), CASE(input_keeps_out), CASE(memory_file), CASE(direct_access), CASE(chosen_code),
+      CASE(code_near_the_heap), CASE(executable_stack))

@@ -46,6 +46,9 @@ pub fn register(suite: &mut Suite) -> Result<()> {
         ],
     );
     suite.add_once("guards::direct_access", direct_access);
+    suite.add_once("guards::code_near_the_heap", code_near_the_heap);
+    suite.add_once("guards::executable_stack", executable_stack);
+    suite.add_once("guards::compared_copy_runs", compared_copy_runs);
     suite.add_once("guards::before_the_shim", before_the_shim);
     suite.add_once("guards::exec_allow_list", exec_allow_list);
     suite.add_once("guards::fixed_program", fixed_program);
@@ -76,6 +79,17 @@ fn direct_access(sandbox: &Sandbox) -> Result<()> {
     let has_keys = std::fs::read_to_string("/proc/cpuinfo")?.contains(" ospke");
     ensure!(missing_of(sandbox)?.contains("protection keys") != has_keys, "the report is wrong about protection keys");
     Ok(())
+}
+
+fn code_near_the_heap(sandbox: &Sandbox) -> Result<()> {
+    let mode = Place::Shm.mode().with(&["--layout", "independent"]);
+    expect_held(sandbox.under(&mode, &build(sandbox, "memory", "program", &[])?).arg("code_near_the_heap"))
+}
+
+fn executable_stack(sandbox: &Sandbox) -> Result<()> {
+    let library = sandbox.compile("tests/fixtures/crash.c", "stack.so", &["-shared", "-fPIC", "-Wl,-z,execstack"])?;
+    std::fs::copy(library, sandbox.work().join("stack.so"))?;
+    holds(sandbox, "memory", "executable_stack")
 }
 
 fn differs(sandbox: &Sandbox, case: &str) -> Result<()> {
@@ -116,6 +130,14 @@ fn hijacked(sandbox: &Sandbox, place: Place, case: &str, rogue_leads: bool) -> R
     // Root's leader gets its domain only under this policy.
     expect_held(with_rogue(sandbox, place.mode().with(&["--policy", "strict"]), case, rogue_leads)?)?;
     ensure!(!sandbox.work().join("mark").exists(), "the hijacked variant had its effect");
+    Ok(())
+}
+
+/// Another thread of the leader changes a path between its comparison and the call.
+fn compared_copy_runs(sandbox: &Sandbox) -> Result<()> {
+    expect_held(with_rogue(sandbox, Place::Shm.mode().with(&["--threads", "parallel"]), "race", true)?)?;
+    let exists = |name| sandbox.work().join(name).exists();
+    ensure!(exists("swapped") && !exists("mark"), "the changed path was used");
     Ok(())
 }
 

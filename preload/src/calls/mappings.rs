@@ -14,6 +14,7 @@ use mvx_abi::generated::structs::SHMID_DS;
 use mvx_abi::{Arch, Call, Class};
 
 use super::file_copies::{self, FileId};
+use super::own_files;
 use crate::control::{self, OrFail};
 use crate::exchange::Note;
 use crate::guard::{arena, territory};
@@ -37,12 +38,12 @@ struct Mapped {
 }
 
 pub fn map(thread: &mut Thread, call: &mut Call) -> i64 {
-    let [hint, _, protection, flags, ..] = call.arguments;
+    let [hint, length, protection, flags, ..] = call.arguments;
     let (flags, is_code) = (flags as u32, protection as u32 & PROT_EXEC != 0);
     if is_code {
         call.arguments[0] = territory::keep_hint(&thread.process.settings, hint, flags);
     }
-    let chosen = (is_code && flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0).then_some(hint);
+    let chosen = (is_code && flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0).then(|| pages(hint, length));
     if flags & MAP_ANONYMOUS == 0 {
         return map_file(thread, call, chosen);
     }
@@ -50,12 +51,12 @@ pub fn map(thread: &mut Thread, call: &mut Call) -> i64 {
 }
 
 /// For a call that is local unless it makes code, which it may do at a `chosen` address.
-fn agree_to_code(thread: &mut Thread, call: &Call, chosen: Option<u64>) -> Result<(), i64> {
+fn agree_to_code(thread: &mut Thread, call: &Call, chosen: Option<Range<u64>>) -> Result<(), i64> {
     if call.spec.class == Class::Local {
         return Ok(());
     }
     thread.agree(call)?;
-    let own = raw(chosen.map_or(Ok(()), |address| territory::allow_code(thread, address)).map(|()| 0));
+    let own = raw(chosen.map_or(Ok(()), |range| territory::allow_code(thread, &range)).map(|()| 0));
     match thread.share(Note::Word, own).min(own) {
         0 => Ok(()),
         error => Err(error),
@@ -69,11 +70,11 @@ fn map_anonymous(thread: &Thread, [address, length, protection, flags, ..]: [u64
     raw(SPACE.lock().map([address, length, protection, flags | u64::from(MAP_ANONYMOUS), u64::MAX, 0]))
 }
 
-fn map_file(thread: &mut Thread, call: &Call, chosen: Option<u64>) -> i64 {
+fn map_file(thread: &mut Thread, call: &Call, chosen: Option<Range<u64>>) -> i64 {
     let [hint, length, protection, flags, file, offset] = call.arguments;
     let is_shared = flags as u32 & MAP_SHARED != 0;
     thread.check(call, call.spec.class);
-    let allowed = chosen.map_or(Ok(()), |address| territory::allow_code(thread, address));
+    let allowed = chosen.map_or(Ok(()), |range| territory::allow_code(thread, &range));
     let own = if thread.leads {
         allowed.and_then(|()| map_for_real(thread, call, is_shared))
     } else {
@@ -161,7 +162,10 @@ fn announce(thread: &Thread, mapped: Mapped, file: &[i32]) -> Mapped {
 pub fn protect(thread: &mut Thread, call: &Call) -> i64 {
     let [address, length, protection, ..] = call.arguments;
     // The loader makes the main stack executable for a library that asks for it, and only the kernel places that.
-    let chosen = (protection as u32 & PROT_GROWSDOWN == 0).then_some(address);
+    let is_main_stack = protection as u32 & PROT_GROWSDOWN != 0
+        && own_files::is_in_loader(thread.context().caller())
+        && !SPACE.lock().is_in_band(address);
+    let chosen = (!is_main_stack).then(|| pages(address, length));
     if let Err(result) = agree_to_code(thread, call, chosen) {
         return result;
     }
@@ -227,7 +231,7 @@ fn attach_for_real(thread: &Thread, call: &Call) -> Result<(u64, Mapped), Errno>
         arena::keep_out(wanted, size)?;
     }
     if wanted != 0 && flags & SHM_EXEC != 0 {
-        territory::allow_code(thread, wanted)?;
+        territory::allow_code(thread, &pages(wanted, size))?;
     }
     let mut space = SPACE.lock();
     let place = if wanted == 0 && flags & SHM_EXEC == 0 { space.place(0, size).unwrap_or(0) } else { wanted };

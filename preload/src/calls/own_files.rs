@@ -45,6 +45,11 @@ pub struct Loading {
     extent: Range<u64>,
 }
 
+#[inline]
+pub fn is_in_loader(address: u64) -> bool {
+    LOADER.holds(address)
+}
+
 pub fn is_in_libc(address: u64) -> bool {
     LIBC.holds(address)
 }
@@ -61,7 +66,7 @@ pub fn path_at(address: u64) -> &'static [u8] {
 
 #[inline]
 pub fn run_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
-    if LOADER.holds(thread.context().caller()) {
+    if is_in_loader(thread.context().caller()) {
         return for_loader(thread, call);
     }
     let position = call.spec.descriptors.trailing_zeros() as usize;

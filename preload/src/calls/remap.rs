@@ -7,13 +7,18 @@ use mvx_abi::{Call, Class};
 use super::file_copies;
 use crate::control::OrFail;
 use crate::exchange::Note;
+use crate::guard::territory;
 use crate::memory::ProgramMemory;
-use crate::space::{FileRange, SPACE, whole_pages};
+use crate::space::{FileRange, SPACE, pages, whole_pages};
 use crate::sys::{self, Errno, raw};
 use crate::thread::Thread;
 
 pub fn remap(thread: &mut Thread, call: &Call) -> i64 {
-    let [old, old_length, length, ..] = call.arguments;
+    let [old, old_length, length, flags, wanted, _] = call.arguments;
+    let names_place = flags as u32 & (MREMAP_FIXED | MREMAP_DONTUNMAP) != 0 && wanted != 0;
+    if names_place && let Err(error) = territory::allow_move(thread, old, &pages(wanted, length)) {
+        return raw(Err(error));
+    }
     let (kept, length) = (whole_pages(old_length), whole_pages(length));
     let file = SPACE.lock().file_at(old).filter(|_| length > kept);
     let Some(file) = file else { return raw(SPACE.lock().remap(call.arguments)) };

@@ -4,6 +4,7 @@
 pub mod arena;
 pub mod files;
 pub mod keys;
+mod maps;
 pub mod territory;
 
 use mvx_abi::Call;

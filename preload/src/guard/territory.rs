@@ -1,6 +1,7 @@
 //! Keeps a variant's code at addresses that no other variant of the host has code at. The core lays out the bands.
 
 use core::ops::Range;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::errno::EPERM;
@@ -11,15 +12,17 @@ use mvx_abi::guard::stack_limit_for;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
 
+use super::maps;
 use crate::arch::DATA_REGION;
 use crate::control;
 use crate::exchange::Note;
 use crate::extent::Extent;
-use crate::space::SPACE;
+use crate::space::{SPACE, whole_pages};
 use crate::sys::{self, Errno};
 use crate::thread::Thread;
 
 static PROGRAM: Extent = Extent::empty();
+static HEAP_START: AtomicU64 = AtomicU64::new(u64::MAX);
 /// Below this lies a program that is not PIE, as the core has told the report.
 const LOW: u64 = 1 << 32;
 
@@ -32,13 +35,20 @@ fn is_own(settings: &Settings, address: u64) -> bool {
     let (own, all) = (range(settings.band), range(settings.all_bands));
     match () {
         () if all.is_empty() => true,
-        () if own.is_empty() => (DATA_REGION.start..).contains(&address) && !all.contains(&address),
+        () if own.is_empty() => address >= DATA_REGION.start && !followers_zone(settings).contains(&address),
         () => own.contains(&address),
     }
 }
 
+/// The bands, and below them the range in which the kernel puts programs: from two thirds of the address space on.
+fn followers_zone(settings: &Settings) -> Range<u64> {
+    let end = settings.all_bands[1];
+    end.next_power_of_two() / 3 * 2 / SLOT * SLOT..end
+}
+
 pub fn note_program(program: Range<u64>) {
-    PROGRAM.set(program);
+    PROGRAM.set(program.start & !(sys::page_size() - 1)..whole_pages(program.end));
+    HEAP_START.store(sys::plain(numbers::brk, [0]).unwrap_or(u64::MAX) & !(sys::page_size() - 1), Relaxed);
 }
 
 /// For each library at start-up.
@@ -104,20 +114,48 @@ pub fn keep_hint(settings: &Settings, hint: u64, flags: u32) -> u64 {
     if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 || is_own(settings, hint) { hint } else { 0 }
 }
 
+/// Whether `range` lies where only this variant can have code.
+fn is_all_own(settings: &Settings, range: &Range<u64>) -> bool {
+    let last = range.end.saturating_sub(1).max(range.start);
+    let zone = followers_zone(settings);
+    let spans_zone = range.start < zone.start && zone.end <= last;
+    let is_within = |own: Range<u64>| own.contains(&range.start) && own.contains(&last);
+    // The kernel's own heap, which follows the program, in the layout that uses it.
+    let heap = || HEAP_START.load(Relaxed)..whole_pages(sys::plain(numbers::brk, [0]).unwrap_or(0));
+    is_own(settings, range.start) && is_own(settings, last) && !spans_zone
+        || is_within(PROGRAM.get())
+        || range.start >= LOW && is_within(heap())
+}
+
+fn is_data(range: &Range<u64>) -> bool {
+    let space = SPACE.lock();
+    space.is_in_band(range.start) && space.is_in_band(range.end.saturating_sub(1).max(range.start))
+}
+
+fn is_common(settings: &Settings) -> bool {
+    settings.layout == Layout::SameData as u32 && !range(settings.all_bands).is_empty()
+}
+
 /// Whether memory at an address of the program's choosing may become executable.
-pub fn allow_code(thread: &Thread, address: u64) -> Result<(), Errno> {
+pub fn allow_code(thread: &Thread, range: &Range<u64>) -> Result<(), Errno> {
     let settings = &thread.process.settings;
-    let is_data = SPACE.lock().is_in_band(address);
-    if is_data && settings.layout == Layout::SameData as u32 && !range(settings.all_bands).is_empty() {
-        if thread.leads {
-            control::tell(Ask::SharedCode, thread.pages.id, [0; 3]);
+    match is_data(range) {
+        true if is_common(settings) => {
+            if thread.leads {
+                control::tell(Ask::SharedCode, thread.pages.id, [0; 3]);
+            }
+            if thread.process.policy == Policy::Strict { Err(Errno(EPERM)) } else { Ok(()) }
         }
-        return if thread.process.policy == Policy::Strict { Err(Errno(EPERM)) } else { Ok(()) };
+        is_data if is_data || is_all_own(settings, range) => Ok(()),
+        _ => Err(Errno(EPERM)),
     }
-    // The kernel's own heap, in the layout that uses it.
-    let is_heap =
-        || sys::plain(numbers::brk, [0]).is_ok_and(|end| address >= LOW && end.wrapping_sub(address) < 16 * LOW);
-    if is_data || is_own(settings, address) || PROGRAM.holds(address) || is_heap() { Ok(()) } else { Err(Errno(EPERM)) }
+}
+
+/// Whether the mapping at `from` may move to a place of the program's choosing.
+pub fn allow_move(thread: &Thread, from: u64, to: &Range<u64>) -> Result<(), Errno> {
+    let settings = &thread.process.settings;
+    let is_apart = if is_data(to) { !is_common(settings) } else { is_all_own(settings, to) };
+    if is_apart || maps::is_executable(from) == Ok(false) { Ok(()) } else { allow_code(thread, to) }
 }
 
 /// Makes the next exec put its libraries into this variant's band, until this is dropped.

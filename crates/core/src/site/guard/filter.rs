@@ -29,9 +29,16 @@ const HAS_DISPATCH: bool = matches!(Arch::NATIVE, Arch::X86_64);
 const AUDIT_ARCH: u32 = 0xc000_0000 | if HAS_DISPATCH { libc::EM_X86_64 } else { libc::EM_AARCH64 } as u32;
 const VSYSCALL_PAGE: u64 = 0xffff_ffff_ff60_0000;
 
-/// The loader's, and harmless from anywhere. With no condition on them, the kernel runs no filter for these.
-const PLAIN: &[Number] = &[read, pread64, close, mmap, mprotect, munmap, brk, futex];
+/// What the loader needs before the shim starts.
 const FOR_LOADER: &[Number] = &[
+    read,
+    pread64,
+    close,
+    mmap,
+    mprotect,
+    munmap,
+    brk,
+    futex,
     newfstatat,
     fstat,
     statx,
@@ -95,11 +102,13 @@ pub enum Duty {
 /// `page` is the shim's, and `pass` lets the core's own last calls before the first exec through.
 pub fn for_native(duty: Duty, page: u64, pass: u64) -> Rule {
     let lines = lines_by_number();
-    let from_page = Rule::by_number(END, |number| from_shim(duty, page, number, &lines[number as usize]));
+    let shims = |number: u32| from_shim(duty, page, number, &lines[number as usize]);
+    let from_page = Rule::by_number(END, shims);
     let elsewhere = Rule::wide(argument(5), (u64::MAX, pass), ALLOW, Rule::by_number(END, from_elsewhere));
     let by_caller = Rule::wide(CALLER, (!(CALL_PAGE_SIZE - 1), page), from_page, elsewhere);
-    let plain = |rest, call: &Number| Rule::equal(NUMBER, call.native(), ALLOW, rest);
-    let native = if HAS_DISPATCH { PLAIN.iter().fold(by_caller, plain) } else { by_caller };
+    // The kernel runs no filter at all for a number that is allowed without a condition.
+    let is_free = |number: &u32| from_elsewhere(*number) == ALLOW && shims(*number) == ALLOW;
+    let native = (0..END).filter(is_free).fold(by_caller, |rest, number| Rule::equal(NUMBER, number, ALLOW, rest));
     Rule::equal(ARCH, AUDIT_ARCH, native, fail(ENOSYS))
 }
 
@@ -125,7 +134,8 @@ fn from_elsewhere(number: u32) -> Rule {
     // With no dispatch, only the core can tell whether the loader is still at work.
     let (pass, stop) = if HAS_DISPATCH { (ALLOW, DENY) } else { (NOTIFY, TRAP) };
     match () {
-        () if is_any(number, PLAIN) || is_any(number, FOR_LOADER) => pass,
+        () if is_any(number, FOR_LOADER) => pass,
+        () if HAS_DISPATCH && is_any(number, &[sched_yield]) => ALLOW,
         () if is_any(number, &[openat]) => only_reading(2, pass, stop),
         () if is_any(number, &[prlimit64]) => Rule::wide(argument(2), (u64::MAX, 0), pass, stop),
         // The loader's message about a missing library.
