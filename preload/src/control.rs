@@ -2,28 +2,21 @@
 #![allow(unsafe_code)]
 
 use core::fmt::{self, Write};
-use core::mem::zeroed;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bytemuck::{bytes_of, bytes_of_mut};
 use linux_raw_sys::errno::{EINTR, EMFILE};
 use linux_raw_sys::general::*;
 use linux_raw_sys::net::*;
-use mvx_abi::arch::Number;
 use mvx_abi::control::{Ask, MAX_TEXT, MAX_VARIANTS, Reply, Request};
 use mvx_abi::generated::numbers;
 
-use crate::sys::{self, Errno, Fd, address_of, address_of_mut};
+use crate::sys::{self, Errno, Fd, address_of, address_of_mut, message};
 use crate::{start, thread};
 
 /// The variant's page, the log, and a cursor for each follower.
 const MAX_DESCRIPTORS: usize = MAX_VARIANTS + 2;
 const FAILED: u64 = 125;
-
-#[repr(C)]
-struct Rights {
-    header: cmsghdr,
-    descriptors: [i32; MAX_DESCRIPTORS],
-}
 
 pub struct Answer {
     pub reply: Reply,
@@ -48,34 +41,9 @@ fn socket() -> i32 {
     thread::current_process().map_or_else(|| start::FIRST_SOCKET.load(Relaxed), |process| process.control.load(Relaxed))
 }
 
-fn transfer(number: Number, socket: i32, parts: &[[u64; 2]; 2], rights: &mut Rights) -> Result<(u64, u32), Errno> {
-    let mut parts = parts.map(|part| part.map(|word| word as usize));
-    // SAFETY: all zeros are a valid header.
-    let mut message: msghdr = unsafe { zeroed() };
-    (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr().cast(), 2);
-    if rights.header.cmsg_len > size_of::<cmsghdr>() {
-        (message.msg_controllen, message.msg_control) = (rights.header.cmsg_len, core::ptr::from_mut(rights).cast());
-    }
-    let flags = if number == numbers::sendmsg { MSG_NOSIGNAL } else { MSG_CMSG_CLOEXEC };
-    loop {
-        // SAFETY: the header points to buffers of the lengths that it gives.
-        match unsafe { sys::call(number, [socket as u64, address_of_mut(&mut message), flags.into()]) } {
-            Err(Errno(EINTR)) => {}
-            result => return Ok((result?, message.msg_flags)),
-        }
-    }
-}
-
-fn rights(count: usize, descriptors: &[i32]) -> Rights {
-    let header =
-        cmsghdr { cmsg_len: size_of::<cmsghdr>() + 4 * count, cmsg_level: SOL_SOCKET as _, cmsg_type: SCM_RIGHTS as _ };
-    Rights { header, descriptors: core::array::from_fn(|index| descriptors.get(index).copied().unwrap_or(-1)) }
-}
-
 pub fn send(ask: Ask, log: u32, values: [u64; 3], text: &[u8], descriptors: &[i32]) -> Result<(), Errno> {
     let request = Request { ask: ask as u32, log, values };
-    let parts = [[address_of(&request), size_of::<Request>() as u64], [address_of(text), text.len() as u64]];
-    transfer(numbers::sendmsg, socket(), &parts, &mut rights(descriptors.len(), descriptors)).map(drop)
+    message::send::<MAX_DESCRIPTORS>(socket(), [bytes_of(&request), text], descriptors)
 }
 
 /// Says something that needs no answer.
@@ -105,12 +73,12 @@ pub fn ask_about(ask: Ask, log: u32, values: [u64; 3], text: &[u8], attached: Op
 }
 
 fn receive(line: Fd) -> Result<Answer, Errno> {
-    let (mut reply, mut text, mut rights) = (Reply::default(), [0; MAX_TEXT + 1], rights(MAX_DESCRIPTORS, &[]));
-    let parts = [[address_of_mut(&mut reply), size_of::<Reply>() as u64], [address_of_mut(&mut text), MAX_TEXT as u64]];
-    let (length, flags) = transfer(numbers::recvmsg, line.number(), &parts, &mut rights)?;
-    let descriptors = rights.descriptors.map(|number| (number >= 0).then(|| Fd(number)));
+    let (mut reply, mut text, mut numbers) = (Reply::default(), [0; MAX_TEXT + 1], [-1; MAX_DESCRIPTORS]);
+    let parts = [bytes_of_mut(&mut reply), &mut text[..MAX_TEXT]];
+    let (length, flags) = message::receive::<MAX_DESCRIPTORS>(line.number(), parts, &mut numbers, MSG_CMSG_CLOEXEC)?;
+    let descriptors = numbers.map(|number| (number >= 0).then(|| Fd(number)));
     // No answer: the core is ending the run.
-    let Some(text_length) = (length as usize).checked_sub(size_of::<Reply>()) else { sys::exit(FAILED) };
+    let Some(text_length) = length.checked_sub(size_of::<Reply>()) else { sys::exit(FAILED) };
     match reply.error {
         0 if flags & MSG_CTRUNC != 0 => Err(Errno(EMFILE)),
         0 => Ok(Answer { reply, text, text_length, descriptors, line }),

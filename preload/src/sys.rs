@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod mapping;
+pub mod message;
 
 use core::ffi::CStr;
 use core::sync::atomic::AtomicU32;
@@ -69,7 +70,7 @@ pub fn forward(call: &Call) -> i64 {
     raw(for_program(call.spec.number, call.arguments))
 }
 
-#[inline]
+#[inline(always)]
 pub fn attempt(call: &Call, arguments: &Arguments) -> Attempt {
     if call.spec.is_gated {
         // The wait at the gate is not the program's, so no signal may end it.
