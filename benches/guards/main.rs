@@ -21,22 +21,24 @@ fn mvx(options: &[&str]) -> Command {
     command
 }
 
-/// The leader alone, since a follower's pace would hide a difference this small.
+/// What the guards add to a call: each guarded run less the mean of the unguarded ones before and after it. The leader
+/// alone, since a follower's pace would hide a difference this small.
 fn input_calls(criterion: &mut Criterion, folder: &Path) {
     let program = build(folder, "calls.c", "calls", &[]);
     let hider = build(folder, "hide_seccomp.c", "hide.so", &["-shared", "-fPIC"]);
-    for call in ["read", "lseek", "fstat"] {
-        let mut group = criterion.benchmark_group(call);
-        for (name, preload) in [("guarded", Path::new("")), ("unguarded", &hider)] {
-            group.bench_function(name, |bencher| {
-                bencher.iter_custom(|count| {
-                    let mut command = mvx(&["-n", "1"]);
-                    let output =
-                        command.arg(&program).args([call, &count.to_string()]).env("LD_PRELOAD", preload).output();
-                    Duration::from_nanos(String::from_utf8(output.unwrap().stdout).unwrap().trim().parse().unwrap())
-                });
-            });
-        }
+    let mut group = criterion.benchmark_group("added");
+    group.sampling_mode(SamplingMode::Flat);
+    for call in ["read", "lseek", "fstat", "recv"] {
+        let nanoseconds = |preload: &Path| -> f64 {
+            let output = mvx(&["-n", "1"]).arg(&program).arg(call).env("LD_PRELOAD", preload).output();
+            String::from_utf8(output.unwrap().stdout).unwrap().trim().parse().unwrap()
+        };
+        let added = || {
+            let [before, guarded, after] = [&hider, Path::new(""), &hider].map(nanoseconds);
+            // Criterion takes no time of zero or less.
+            Duration::from_secs_f64((guarded - f64::midpoint(before, after)).max(1.0) / 1e9)
+        };
+        group.bench_function(call, |bencher| bencher.iter_custom(|count| (0..count).map(|_| added()).sum()));
     }
 }
 
