@@ -25,8 +25,8 @@ pub enum ToPeer {
         parent: LogId,
         is_thread: bool,
     },
-    /// More of a log as it is, for a peer that never gets `Records`.
-    Verbatim {
+    /// More of a log without its `Repeats`, for a peer that the supervisor has started and that never gets `Records`.
+    Frames {
         log: LogId,
         bytes: Bytes,
         calls: u64,

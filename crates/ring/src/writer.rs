@@ -85,9 +85,14 @@ impl<'a, S: Storage, H: Host> Writer<'a, S, H> {
     /// Waits until every reader has agreed to the first `calls` calls.
     #[inline]
     pub fn await_agreement_to(&mut self, calls: u64) {
-        if self.readers().any(|reader| reader.calls() < calls) {
+        if !self.has_agreement_to(calls) {
             self.wait_for((0, calls));
         }
+    }
+
+    #[inline]
+    pub fn has_agreement_to(&self, calls: u64) -> bool {
+        self.readers().all(|reader| reader.calls() >= calls)
     }
 
     /// Waits until every reader has acted on every frame so far.
@@ -109,12 +114,28 @@ impl<'a, S: Storage, H: Host> Writer<'a, S, H> {
 
     /// For a core: appends what another host's log held, or refuses if the readers have left no room.
     pub fn append(&mut self, bytes: &[u8], calls: u64) -> bool {
-        let fits = self.position + bytes.len() as u64 <= self.slowest() + self.storage.capacity() as u64;
+        let fits = self.has_room_for(bytes.len());
         if fits {
             self.storage.write(self.position, bytes.len(), |room| room.copy_from_slice(bytes));
             (self.position, self.calls) = (self.position + bytes.len() as u64, calls);
         }
         fits
+    }
+
+    /// For a core: as `push`, but refuses if the readers have left no room.
+    pub fn try_push(&mut self, frame: Frame<'_>) -> bool {
+        let fits = self.has_room_for(frame.head.size());
+        if fits {
+            self.push(frame);
+        }
+        fits
+    }
+
+    fn has_room_for(&mut self, size: usize) -> bool {
+        if self.position + size as u64 > self.limit {
+            self.limit = self.slowest() + self.storage.capacity() as u64;
+        }
+        self.position + size as u64 <= self.limit
     }
 
     /// For a core: asks the readers to ring its doorbell when they reach `wanted`. Look at them again afterwards.

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use mvx_abi::record::MAX_PAYLOAD;
-use mvx_compact::{Descriptors, DigestKey, Shrinker};
+use mvx_compact::{Descriptors, DigestKey, Repeats, Shrinker};
 use mvx_link::{Connection, Key, Transport};
 use mvx_ring::Rest;
 use mvx_ring::pages::Phase;
@@ -40,6 +40,7 @@ struct Remote {
     outbox: Outbox<ToPeer>,
     taps: HashMap<LogId, (Tap, Descriptors)>,
     shrinker: Shrinker,
+    repeats: Repeats,
     silent_ticks: u32,
     _reader: Task,
     /// Apart from its other messages, so that it can be awaited alone.
@@ -137,6 +138,7 @@ impl Remotes {
             outbox,
             taps: HashMap::new(),
             shrinker,
+            repeats: Repeats::default(),
             silent_ticks: 0,
             _reader: reader,
             backtraces,
@@ -212,13 +214,14 @@ impl Remotes {
                 let (bytes, calls) = reader.take_all().map_err(|_| corrupt())?;
                 if let Some(calls) = calls {
                     any = true;
-                    // A copy, since a hijacked leader could change the bytes while they are parsed.
-                    let bytes = bytes.to_vec();
                     if remote.own_peer.is_some() && self.static_paths.is_empty() {
                         // Within one host, hashing and packing cost more than the bytes that they save.
-                        remote.outbox.send(ToPeer::Verbatim { log: id, bytes: bytes.into(), calls });
+                        let bytes = remote.repeats.leave_out(bytes).map_err(|_| corrupt())?.into();
+                        remote.outbox.send(ToPeer::Frames { log: id, bytes, calls });
                         continue;
                     }
+                    // A copy, since a hijacked leader could change the bytes while they are parsed.
+                    let bytes = bytes.to_vec();
                     let pieces = remote.shrinker.shrink(&bytes, descriptors, log.pid).map_err(|_| corrupt())?;
                     for (number, path) in remote.shrinker.new_files() {
                         remote.outbox.send(ToPeer::File { number, path });
