@@ -11,7 +11,7 @@ use crate::memory::ProgramMemory;
 use crate::thread::Thread;
 use crate::{calls, signals};
 
-#[inline]
+#[inline(always)]
 pub fn handle(thread: &mut Thread) {
     let (number, arguments) = thread.context().call();
     let mut spare = Spare::at(thread.scratch.spare());

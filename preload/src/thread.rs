@@ -13,7 +13,7 @@ use mvx_ring::Side;
 use mvx_ring::pages::Status;
 
 use crate::arch::{self, Context, PAGE_SIZE};
-use crate::calls::{Birth, Loading};
+use crate::calls::{Birth, Loading, Yields};
 use crate::channel::{Channel, End, Pages};
 use crate::control::OrFail;
 use crate::guard::keys;
@@ -49,8 +49,6 @@ pub struct Block {
     pub tid: AtomicU32,
     /// Set when a follower's thread is next in the log.
     pub baton: AtomicU32,
-    /// Locks taken since the last checked call.
-    pub locks_taken: &'static AtomicU32,
     /// The lock function that a parallel thread of the leader is in, or 0.
     pub lock_operation: AtomicU32,
     /// The address of the state of its innermost `pthread_once`.
@@ -80,6 +78,9 @@ pub struct Thread {
     pub is_checked: bool,
     /// The number of that call in its log.
     pub call_number: u64,
+    /// The call in progress is a huge write, part of which is done.
+    pub has_written_pieces: bool,
+    pub yields: Yields,
     pub clear_tid: u64,
     pub robust_list: u64,
     pub loading: Loading,
@@ -146,7 +147,6 @@ impl Home {
                 alive: AtomicU32::new(1),
                 tid: AtomicU32::new(0),
                 baton: AtomicU32::new(0),
-                locks_taken: &crate::interpose::OPEN.locks_taken,
                 lock_operation: AtomicU32::new(0),
                 once: AtomicUsize::new(0),
                 inbox: Inbox::default(),
@@ -169,6 +169,8 @@ impl Home {
             signals: ThreadSignals::default(),
             is_checked: false,
             call_number: 0,
+            has_written_pieces: false,
+            yields: Yields::default(),
             clear_tid: 0,
             robust_list: 0,
             loading: Loading::default(),
@@ -240,6 +242,7 @@ pub unsafe fn thread_of(block: &Block) -> &mut Thread {
 }
 
 /// Where the entry code hands over.
+#[inline(always)]
 pub extern "C" fn enter(block: &'static Block) {
     // SAFETY: the shim is never entered from within itself.
     crate::dispatch::handle(unsafe { thread_of(block) });

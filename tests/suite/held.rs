@@ -29,7 +29,8 @@ pub fn register(suite: &mut Suite) -> Result<()> {
         &[
             ("exit_at_once", exit_at_once),
             ("bounded", bounded),
-            ("compute", compute),
+            ("compute", |sandbox, place| answers_and_never_waits(sandbox, place, "compute")),
+            ("always_ready", |sandbox, place| answers_and_never_waits(sandbox, place, "always_ready")),
             ("close_file", |sandbox, place| whole(sandbox, place.mode(), "close_file", 4000)),
             ("reset", reset),
             ("leak", leak),
@@ -41,7 +42,8 @@ pub fn register(suite: &mut Suite) -> Result<()> {
     suite.add_once("held::shm::three_variants", |sandbox| {
         whole(sandbox, Place::Shm.mode().with(&["--variants", "3"]), "edges_choked", STREAM)
     });
-    suite.add_once("held::shm::huge_write", huge_write);
+    suite.add_once("held::shm::huge_write", |sandbox| huge_write(sandbox, &[]));
+    suite.add_once("held::shm::huge_write_while_rotating", |sandbox| huge_write(sandbox, &["--rotate-leader", "5ms"]));
     Ok(())
 }
 
@@ -141,9 +143,8 @@ fn bounded(sandbox: &Sandbox, place: Place) -> Result<()> {
     expect_pattern(&mut stream, sent)
 }
 
-/// The sender never makes another call.
-fn compute(sandbox: &Sandbox, place: Place) -> Result<()> {
-    let sender = Sender::start(sandbox, place.mode(), "compute")?;
+fn answers_and_never_waits(sandbox: &Sandbox, place: Place, way: &str) -> Result<()> {
+    let sender = Sender::start(sandbox, place.mode(), way)?;
     expect_text(&mut sender.accept()?, "answer")
 }
 
@@ -192,8 +193,8 @@ fn waits(sandbox: &Sandbox, place: Place) -> Result<()> {
     sender.finish_having_held()
 }
 
-fn huge_write(sandbox: &Sandbox) -> Result<()> {
-    let mut sender = Sender::with_buffer(sandbox, Place::Shm.mode(), "huge", 200_000)?;
+fn huge_write(sandbox: &Sandbox, options: &[&str]) -> Result<()> {
+    let mut sender = Sender::with_buffer(sandbox, Place::Shm.mode().with(options), "huge", 200_000)?;
     expect_pattern(&mut sender.accept()?, 96 << 20)?;
     sender.finish().map(drop)
 }

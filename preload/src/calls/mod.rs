@@ -18,6 +18,7 @@ pub mod mixed;
 mod own_files;
 mod remap;
 mod values;
+mod yields;
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -39,9 +40,10 @@ pub use exec::{Carried, resume_after_exec, start_again};
 pub use file_copies::FileId;
 pub use own_files::{Loading, note_libc, note_loader};
 pub use values::{Key, Values};
+pub use yields::Yields;
 
 /// Carries the call out, and returns its result unless it has finished the call itself.
-#[inline]
+#[inline(always)]
 pub fn run(thread: &mut Thread, call: &mut Call) -> Option<i64> {
     if let Some(result) = own_files::run_locally(thread, call) {
         return Some(result);
@@ -60,14 +62,26 @@ pub fn run(thread: &mut Thread, call: &mut Call) -> Option<i64> {
     if call.spec.is_gated && !matches!(call.spec.handler, Handler::Exec | Handler::Clone) {
         guard::consent(thread, call);
     }
-    let result = by_handler(thread, call);
+    let is_plain = thread.leads && is_plain_input(thread, call);
+    let result = if is_plain { thread.lead_input(call) } else { by_handler(thread, call) };
     if call.spec.returns_descriptor && result >= 0 {
         descriptors::keep_clear_of(thread, result as i32);
     }
     Some(result)
 }
 
-#[inline]
+/// Whether `by_handler` would do no more than replicate an input call.
+#[inline(always)]
+fn is_plain_input(thread: &Thread, call: &Call) -> bool {
+    let is_regular = match call.spec.handler {
+        Handler::Regular => true,
+        Handler::Read => thread.process.descriptors.special(call.arguments[0] as i32).is_none(),
+        _ => false,
+    };
+    is_regular && call.spec.class == Class::Input && !mixed::is_on()
+}
+
+#[inline(always)]
 fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
     let [first, second, ..] = call.arguments;
     match call.spec.handler {
@@ -114,7 +128,7 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::Clock => thread.replicate_with(call, Class::Input, events::read_clock),
         Handler::Futex => futex::futex(thread, call),
         Handler::Yield if thread.process.shares_turn() => thread.replicate(call),
-        Handler::Yield => sys::forward(call),
+        Handler::Yield => thread.yields.next(),
 
         Handler::Map => mappings::map(thread, call),
         Handler::Protect => mappings::protect(thread, call),

@@ -131,10 +131,11 @@ impl Thread {
             self.diverge(call);
         }
         status.set(Phase::InCall);
-        follower.reader.agree();
-        if lock_step {
+        // A send that the leader has held comes with its result.
+        if lock_step && !follower.reader.is_ready() {
             follower.reader.host.eager = EAGERNESS;
         }
+        follower.reader.agree();
         self.call_number = number;
     }
 

@@ -70,8 +70,25 @@ impl Thread {
         if self.leads { canonical::stage(&ProgramMemory, &mut self.scratch, call) } else { *call }
     }
 
+    /// The commonest calls. Every frame that is open across the kernel's part ends in a mispredicted return, so
+    /// these have none.
+    #[inline(always)]
+    pub fn lead_input(&mut self, call: &Call) -> i64 {
+        self.lead_in_line(
+            call,
+            Class::Input,
+            #[inline(always)]
+            |thread, call| thread.execute_in_line(call),
+        )
+    }
+
     #[inline]
     pub(super) fn lead(&mut self, call: &Call, class: Class, run: impl FnOnce(&Self, &Call) -> i64) -> i64 {
+        self.lead_in_line(call, class, run)
+    }
+
+    #[inline(always)]
+    fn lead_in_line(&mut self, call: &Call, class: Class, run: impl FnOnce(&Self, &Call) -> i64) -> i64 {
         let (spec, checking) = (call.spec, self.checking(call, class));
         let must_yield = self.process.shares_turn() && self.is_slice_spent();
         if checking == Checking::Held
@@ -81,7 +98,10 @@ impl Thread {
             self.log_leave(call.line, result);
             return if spec.written == 0 { result } else { self.log_outputs(call, call, result) };
         }
-        let order = self.order_of(call, class);
+        let order = match self.order_of(call, class) {
+            Order::Glances if must_yield => Order::Follows,
+            order => order,
+        };
         let lets_others_run = must_yield || spec.blocks && order != Order::Overtakes && self.process.shares_turn();
         let is_staged = spec.pointers != 0
             && (lets_others_run
@@ -97,11 +117,19 @@ impl Thread {
         self.check_as(ran, checking, order);
         let is_output = class == Class::Output;
         let failure = is_output.then(|| self.prepare_output(ran)).flatten();
-        let run = |thread: &Self| {
+        let preempted = |thread: &Self| {
             let behind = || (is_output && thread.process.variant.drains.has_any()).then(|| thread.behind_drains(ran));
-            failure.or_else(|| behind().flatten()).unwrap_or_else(|| run(thread, ran))
+            failure.or_else(|| behind().flatten())
         };
-        let result = if lets_others_run { self.letting_others_run(spec, run) } else { run(self) };
+        let result = if let Some(events) = (order == Order::Glances).then(|| self.glance(ran)).flatten() {
+            events
+        } else if lets_others_run {
+            self.letting_others_run(spec, |thread| preempted(thread).unwrap_or_else(|| run(thread, ran)))
+        } else if let Some(result) = preempted(self) {
+            result
+        } else {
+            run(self, ran)
+        };
         let result = self.observe(ran, result);
         self.log_leave(call.line, result);
         if spec.written == 0 { result } else { self.log_outputs(call, ran, result) }
@@ -127,6 +155,11 @@ impl Thread {
     /// Makes the call for real.
     #[inline]
     pub fn execute(&self, call: &Call) -> i64 {
+        self.execute_in_line(call)
+    }
+
+    #[inline(always)]
+    fn execute_in_line(&self, call: &Call) -> i64 {
         match call.spec.number {
             numbers::getpid => self.process.pid.load(Relaxed).into(),
             numbers::gettid => self.tid().into(),
@@ -134,7 +167,7 @@ impl Thread {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn execute_as(&self, call: &Call, mut arguments: Arguments) -> i64 {
         for position in positions(call.spec.descriptors) {
             if arguments[position] as i32 == self.process.control.load(Relaxed) {
@@ -147,7 +180,7 @@ impl Thread {
         self.attempt(call, arguments)
     }
 
-    #[inline]
+    #[inline(always)]
     fn attempt(&self, call: &Call, arguments: Arguments) -> i64 {
         match sys::attempt(call, &arguments) {
             Attempt::Returned(result) if self.is_tick(result) => self.execute_after_tick(call, arguments),

@@ -58,8 +58,9 @@ impl Thread {
     #[inline]
     fn begin_check(&mut self) {
         self.is_checked = true;
+        self.yields = Default::default();
         self.show_context();
-        self.block.locks_taken.store(0, Relaxed);
+        crate::interpose::OPEN.locks_taken.store(0, Relaxed);
     }
 
     /// Logs or compares the call. In the leader, returns once the policy lets a call of `class` take effect.
@@ -86,8 +87,8 @@ impl Thread {
     /// All of a regular call: the leader runs it, and followers get its outputs.
     #[inline]
     pub fn replicate(&mut self, call: &Call) -> i64 {
-        if pieces::is_huge_write(call) {
-            return self.write_huge(call);
+        if let Some(length) = pieces::huge_length(call) {
+            return self.write_huge(call, length);
         }
         self.replicate_with(call, call.spec.class, Self::execute)
     }

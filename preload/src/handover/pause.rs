@@ -44,9 +44,7 @@ fn is_repeatable(thread: &mut Thread, call: &Call) -> bool {
     match call.spec.number {
         _ if [Call::START, Call::INTERRUPT, Call::PAUSE].contains(&call.line) || thread.loading.is_open() => false,
         numbers::futex => !changes_word(call.arguments[1] as u32 & FUTEX_CMD_MASK as u32),
-        // It may be one piece of a huge write.
-        numbers::write | numbers::sendto => call.arguments[2] == thread.context().call().1[2],
-        _ => true,
+        _ => !thread.has_written_pieces,
     }
 }
 

@@ -121,6 +121,12 @@ static void compute(void) {
     for (;;) __asm__ volatile("");
 }
 
+static void always_ready(void) {
+    int fd = dial(), epoll = watch(fd, EPOLLOUT);
+    put(fd, "answer");
+    for (;;) CHECK(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 1);
+}
+
 static void close_file(void) {
     int file = pattern_file(), other = create("other", "other"), fd = dial();
     close(other);
@@ -191,13 +197,14 @@ static void reset(void) {
 }
 
 static void leak(void) {
-    int fd = dial(), other = dial();
+    int fd = dial(), other = dial(), epoll = watch(other, EPOLLOUT);
     put(fd, "sent ");
     poll(NULL, 0, 0);
     put(fd, "agreed ");
     dprintf(fd, "%p", (void *)leak);
     put(fd, "after");
     put(other, "after");
+    for (int turn = 0; turn < 10; turn++) CHECK(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 1);
     poll(NULL, 0, -1);
 }
 
@@ -219,17 +226,24 @@ static void waits(void) {
     put(fd, "g"), READS(fd, "reply");
 }
 
+static long gather(int fd, const void *bytes, size_t length, int as_message) {
+    struct iovec parts[] = {{(char *)bytes, length / 3}, {NULL, 0}, {(char *)bytes + length / 3, length - length / 3}};
+    return as_message ? sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, 0) : writev(fd, parts, 3);
+}
+
+// By write, writev and sendmsg in turn.
 static void huge(void) {
     enum { SIZE = 96 << 20 };
     segment = 16000;
-    long fd = dial(), sent = 0;
+    long fd = dial(), sent = 0, tries = 0;
     unsigned char *bytes = map(SIZE, MAP_PRIVATE, -1);
     for (long at = 0; at < SIZE; at += STREAM) memcpy(bytes + at, pattern + at % PERIOD, STREAM);
     set(fd, SOL_SOCKET, SO_SNDBUF, 32768);
     OK(fcntl(fd, F_SETFL, O_NONBLOCK));
     for (int epoll = watch(fd, EPOLLOUT | EPOLLET); sent < SIZE;) {
         CHECK(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 1);
-        long taken = write(fd, bytes + sent, SIZE - sent);
+        int way = tries++ % 3;
+        long taken = way ? gather(fd, bytes + sent, SIZE - sent, way == 2) : write(fd, bytes + sent, SIZE - sent);
         CHECK(taken > 0 || errno == EAGAIN);
         if (taken > 0) sent += taken;
     }
@@ -242,7 +256,7 @@ int main(int count, char **words) {
     static const struct { const char *name; void (*run)(void); } ways[] = {
         WAY(exit_at_once), WAY(close_at_once), WAY(shut_down_at_once), WAY(edges_choked), WAY(blocking_choked),
         WAY(edges_tiny_buffer), WAY(fill), WAY(compute), WAY(close_file), WAY(two_processes), WAY(shared_memory),
-        WAY(two_threads), WAY(reset), WAY(leak), WAY(waits), WAY(huge),
+        WAY(two_threads), WAY(reset), WAY(leak), WAY(waits), WAY(huge), WAY(always_ready),
     };
     CHECK(count == 3);
     port = atoi(words[2]);

@@ -86,7 +86,8 @@ global_asm!(
         movaps %xmm\n, %gs:{xmm} + 16 * \n
         .endr
         mov %gs:{this}, %rdi
-        call {enter}
+        push $0
+        jmp {enter}
     symbol mvx_resume
     2:
         .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
@@ -153,7 +154,7 @@ global_asm!(
     porch = const PORCH_OFFSET,
     porch_size = const PORCH_SIZE,
     has_key = sym crate::guard::keys::HAS_KEY,
-    enter = sym crate::thread::enter,
+    enter = sym enter,
     born = sym crate::thread::born,
     options(att_syntax),
 );
@@ -168,6 +169,13 @@ unsafe extern "C" {
     fn mvx_enter_child();
     pub(super) fn mvx_entry_end();
     fn mvx_resume() -> !;
+}
+
+/// Entered and left by jumps, since a return after a call to the kernel is always mispredicted.
+extern "C" fn enter(block: &'static Block) -> ! {
+    crate::thread::enter(block);
+    // SAFETY: the call is over, and the exit code needs only the context.
+    unsafe { asm!("jmp {}", sym mvx_resume, options(noreturn, nostack)) }
 }
 
 /// A fault here comes back as `false`, through the shim's handler.

@@ -2,7 +2,7 @@
 //! page from which the variant's filter takes calls.
 #![allow(unsafe_code)]
 
-use core::arch::global_asm;
+use core::arch::{asm, global_asm};
 use core::mem::{offset_of, transmute};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -42,18 +42,18 @@ global_asm!(
         arguments
         syscall
         ret
+    # Takes the kernel's own registers, and goes back to r12: the kernel's mitigations spoil the prediction of a return.
     kernel_symbol mvx_interruptible
-        arguments
         xor %ecx, %ecx
     kernel_symbol mvx_window_start
         cmpb $0, %gs:{interrupt}
         jne 1f
         syscall
     kernel_symbol mvx_window_end
-        ret
+        jmp *%r12
     1:
         mov ${not_started}, %rax
-        ret
+        jmp *%r12
     kernel_symbol mvx_clone
         push %rbx; push %r12
         mov %rdx, %rbx; mov %rcx, %r12
@@ -145,13 +145,20 @@ pub unsafe fn syscall(number: u32, arguments: &Arguments) -> i64 {
 
 /// # Safety
 /// As for `syscall`.
-#[inline]
-pub unsafe fn interruptible(number: u32, arguments: &Arguments) -> Attempt {
-    // SAFETY: as in `syscall`.
-    match unsafe { transmute::<*const (), Function>(in_use(mvx_interruptible))(number.into(), arguments) } {
-        NOT_STARTED => Attempt::NotStarted,
-        result => Attempt::Returned(result),
+#[inline(always)]
+pub unsafe fn interruptible(number: u32, &[a, b, c, d, e, f]: &Arguments) -> Attempt {
+    let result;
+    // SAFETY: the code changes only the registers that the instruction does; the rest is the caller's promise.
+    unsafe {
+        asm!(
+            "lea r12, [rip + 2f]", "jmp r11", "2:",
+            inlateout("rax") i64::from(number) => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
+            inout("r11") in_use(mvx_interruptible) => _, out("rcx") _, out("r12") _,
+            options(nostack),
+        );
     }
+    if result == NOT_STARTED { Attempt::NotStarted } else { Attempt::Returned(result) }
 }
 
 /// The child jumps to `start`, with `argument` as its first.

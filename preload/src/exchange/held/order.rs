@@ -12,6 +12,7 @@ use mvx_abi::{Call, Class};
 
 use super::descriptors::{Descriptor, Kind};
 use super::{Held, kernel, send_flags};
+use crate::channel::{End, Leader};
 use crate::memory::ProgramMemory;
 use crate::sys;
 use crate::thread::Thread;
@@ -20,6 +21,8 @@ use crate::thread::Thread;
 pub enum Order {
     /// Cannot wait, and cannot tell what has been sent: it goes ahead of the queue.
     Overtakes,
+    /// A wait for events. It overtakes if there are some already, so that one round trip serves their answers too.
+    Glances,
     /// Comes after the queue. The ticker may run on, as a call that a tick ends can be made again.
     Follows,
     /// Comes after the queue, and no tick may cut it short.
@@ -76,6 +79,7 @@ impl Held {
         };
         match spec.number {
             numbers::epoll_ctl => Order::Overtakes,
+            numbers::epoll_pwait if arguments[4] == 0 && self.queue.may_grow_by_a_turn() => Order::Glances,
             numbers::epoll_pwait | numbers::epoll_pwait2 | numbers::ppoll | numbers::pselect6 => Order::Follows,
             numbers::openat if arguments[2] as u32 & O_NONBLOCK != 0 => Order::Overtakes,
             numbers::getrandom if arguments[1] > WHOLE_RANDOM => Order::StopsTicker,
@@ -132,7 +136,7 @@ impl Thread {
             return Order::StopsTicker;
         }
         match self.held().map_or(Order::StopsTicker, |held| held.order_of(call, class)) {
-            Order::Overtakes if ticker.is_overdue() => Order::Follows,
+            Order::Overtakes | Order::Glances if ticker.is_overdue() => Order::Follows,
             order => order,
         }
     }
@@ -142,7 +146,7 @@ impl Thread {
     pub(in crate::exchange) fn keep_order(&mut self, call: &Call, order: Order) {
         let ticker = &self.block.ticker;
         ticker.set_overtaken(order == Order::Overtakes);
-        if order != Order::Overtakes {
+        if !matches!(order, Order::Overtakes | Order::Glances) {
             self.release_held();
         }
         match order {
@@ -150,6 +154,21 @@ impl Thread {
             Order::StopsTicker => ticker.stop(),
             _ => {}
         }
+    }
+
+    /// For a logged call that `Glances`: its result, if the queue is not agreed yet and there are events meanwhile.
+    /// Otherwise the queue leaves, and the call is yet to be made.
+    pub(in crate::exchange) fn glance(&mut self, call: &Call) -> Option<i64> {
+        let End::Leader(Leader { writer, held }) = self.end() else { return None };
+        if !writer.has_agreement_to(held.queue.begin_turn()) {
+            let mut at_once = call.arguments;
+            at_once[3] = 0;
+            if let events @ 1.. = self.execute_as(call, at_once) {
+                return Some(events);
+            }
+        }
+        self.release_held();
+        None
     }
 
     /// For output that is not held: the error of an earlier send, with which it fails in the place of running.

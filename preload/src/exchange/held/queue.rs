@@ -6,6 +6,9 @@ use alloc::vec::Vec;
 pub const LARGEST_SEND: usize = 128 << 10;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_SENDS: usize = 256;
+/// So many are worth a round trip. Waiting for more would only leave their clients idle.
+const ENOUGH_SENDS: usize = 10;
+const MAX_TURNS: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Target {
@@ -28,6 +31,8 @@ pub struct Queue {
     /// As long as has ever been needed, so that only those pages are touched.
     bytes: Vec<u8>,
     length: usize,
+    /// How many waits for events have gone ahead of it.
+    turns: u32,
 }
 
 impl Queue {
@@ -37,6 +42,16 @@ impl Queue {
 
     pub fn is_full(&self) -> bool {
         self.sends.len() == MAX_SENDS || self.length + LARGEST_SEND > MAX_BYTES
+    }
+
+    pub fn may_grow_by_a_turn(&self) -> bool {
+        (1..ENOUGH_SENDS).contains(&self.sends.len()) && self.turns < MAX_TURNS
+    }
+
+    /// Returns how many calls the followers must have agreed to for all of it to leave.
+    pub fn begin_turn(&mut self) -> u64 {
+        self.turns += 1;
+        self.sends.last().map_or(0, |send| send.call)
     }
 
     /// Room for the next send, which `add` then makes part of the queue.
@@ -70,6 +85,6 @@ impl Queue {
 
     pub fn clear(&mut self) {
         self.sends.clear();
-        self.length = 0;
+        (self.length, self.turns) = (0, 0);
     }
 }
