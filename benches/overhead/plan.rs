@@ -3,7 +3,7 @@
 use crate::workload::Workload;
 use std::time::Duration;
 
-pub const SECTIONS: [&str; 5] = ["servers", "programs", "techniques", "distance", "scaling"];
+pub const SECTIONS: [&str; 6] = ["servers", "programs", "techniques", "distance", "rotation", "scaling"];
 
 /// How a workload is run.
 #[derive(Clone, Copy)]
@@ -77,6 +77,7 @@ pub fn of(section: &str) -> Vec<(Workload, Vec<Setup>)> {
             ];
             each(&[Workload::Redis], &setups)
         }
+        "rotation" => each(&[LIGHTTPD, Workload::Redis], &[SAFE, mvx("safe, rotating", &["--rotate-leader", "50ms"])]),
         _ => {
             let variants =
                 [mvx("safe, 3 variants", &["--variants", "3"]), mvx("safe, 4 variants", &["--variants", "4"])];
