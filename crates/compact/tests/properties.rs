@@ -150,7 +150,8 @@ fn repeats_are_left_out_and_restored() {
     let rng = &mut Rng::with_seed(1);
     let mut pages: Vec<_> = (0..12).map(|_| random_bytes(rng, 4097)).collect();
     // Some differ from another only in their last byte.
-    pages.extend(pages[..4].to_vec().into_iter().map(|page| [&page[..4096], &[!page[4096]]].concat()));
+    pages.extend_from_within(..4);
+    pages[..4].iter_mut().for_each(|page| page[4096] ^= 1);
     let (mut sender, mut receiver) = (Repeats::default(), Repeats::default());
     for _ in 0..200 {
         let (page, mut log, mut restored) = (rng.choice(&pages).unwrap(), Log::default(), Log::default());

@@ -35,7 +35,9 @@ fn is_own(settings: &Settings, address: u64) -> bool {
     let (own, all) = (range(settings.band), range(settings.all_bands));
     match () {
         () if all.is_empty() => true,
-        () if own.is_empty() => address >= DATA_REGION.start && !followers_zone(settings).contains(&address),
+        () if own.is_empty() => {
+            !(..DATA_REGION.start).contains(&address) && !followers_zone(settings).contains(&address)
+        }
         () => own.contains(&address),
     }
 }
