@@ -21,6 +21,7 @@ unsafe extern "C" {
     fn dladdr(address: *const c_void, path_and_more: *mut [*const c_char; 4]) -> c_int;
     fn execve(path: *const c_char, arguments: *const *const c_char, environment: *const *const c_char) -> c_int;
     fn readlink(path: *const c_char, buffer: *mut u8, size: usize) -> isize;
+    fn realpath(path: *const c_char, resolved: *mut [c_char; 4096]) -> *const c_char;
     fn write(descriptor: c_int, data: *const u8, length: usize) -> isize;
     safe fn getauxval(key: c_ulong) -> c_ulong;
     safe fn _exit(status: c_int) -> !;
@@ -33,7 +34,7 @@ fn strings(list: u64) -> impl Iterator<Item = *mut c_char> + Clone {
 }
 
 fn bytes(string: *const c_char) -> &'static [u8] {
-    // SAFETY: the strings of this file come from the kernel or the loader, and last as long as the process.
+    // SAFETY: the strings of this file come from the kernel, the loader or a frame that is never left.
     if string.is_null() { b"" } else { unsafe { CStr::from_ptr(string) }.to_bytes() }
 }
 
@@ -83,7 +84,11 @@ pub fn hand_over(arguments: u64, environment: u64) -> ! {
     let kept: Vec<_> = kept.chain([null()]).collect();
 
     // Beside the shim in a build; `PREFIX/bin` for `PREFIX/lib/mvx`. The working folder is not to be trusted.
-    let near = [[folder, b"mvx\0"], [folder, b"../../bin/mvx\0"]].into_iter().filter(|_| !folder.is_empty());
+    let mut resolved = [0; 4096];
+    // SAFETY: the path is a C string, since it has a name, and the buffer holds `PATH_MAX` bytes.
+    let (real_folder, _) = split_path(bytes(unsafe { realpath(found[0], &mut resolved) }));
+    let folders = [folder, real_folder].into_iter().filter(|_| !folder.is_empty());
+    let near = folders.flat_map(|it| [[it, b"mvx\0"], [it, b"../../bin/mvx\0"]]);
     let search = variable(b"PATH=").unwrap_or(b"/usr/local/bin:/usr/bin").split(|byte| *byte == b':');
     let far = search.filter(|folder| folder.starts_with(b"/")).map(|folder| [folder, b"/mvx\0"]);
     for candidate in near.chain(far).map(|parts| parts.concat()) {

@@ -83,6 +83,10 @@ fn finds_the_monitor(sandbox: &Sandbox) -> Result<()> {
         .expect(Status::Exited(123))?;
     fs::create_dir(sandbox.aside("bin"))?;
     symlink(MVX, sandbox.aside("bin/mvx"))?;
+    with(sandbox, &[&preload, "PATH="]).args([&leak, "heap"]).run()?.expect(Status::Exited(123))?;
+    let link = sandbox.work().join("link.so");
+    symlink(sandbox.aside("lib/mvx/libmvx_preload.so"), &link)?;
+    let preload = format!("LD_PRELOAD={}", link.display());
     with(sandbox, &[&preload, "PATH="]).args([&leak, "heap"]).run()?.expect(Status::Exited(123))
 }
 
