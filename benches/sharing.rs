@@ -25,6 +25,8 @@ const CLIENTS: u64 = 4;
 /// Requests that a client sends before it reads their answers.
 const PIPELINE: u64 = 16;
 const VALUE_SIZE: usize = 1000;
+/// memcached goes on reordering its items for seconds after the last request.
+const REST: Duration = Duration::from_secs(10);
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse(&["gibibyte", "redis", "memcached"], &[("--seconds", "5"), ("--keys", "100000")])?;
@@ -77,7 +79,7 @@ fn gibibyte() -> Result<()> {
 }
 
 fn store(name: &str, keys: u64, duration: Duration) -> Result<()> {
-    println!("{name:<10} writes  sharing  MiB  requests/s");
+    println!("{name:<10} writes  sharing  MiB at rest  after load  requests/s");
     for shares in [false, true] {
         let sandbox = Sandbox::new()?;
         let is_redis = name == "redis";
@@ -86,9 +88,14 @@ fn store(name: &str, keys: u64, duration: Duration) -> Result<()> {
         let all: Vec<_> = (0..keys).map(|key| (key, true)).collect();
         all.chunks(64).try_for_each(|batch| client.ask(batch))?;
         for writes in [1, 10, 50] {
-            shares.then(settle).transpose()?;
+            if shares {
+                std::thread::sleep(REST);
+                settle()?;
+            }
+            let at_rest = mebibytes(&service.job);
             let rate = load(&service, is_redis, (keys, writes), duration)?;
-            println!("{:<10} {writes:>5}%  {shares:<7} {:>4.0}  {rate:>10.0}", "", mebibytes(&service.job));
+            let loaded = mebibytes(&service.job);
+            println!("{:<10} {writes:>5}%  {shares:<7}  {at_rest:>11.0}  {loaded:>10.0}  {rate:>10.0}", "");
             std::io::stdout().flush()?;
         }
         drop(client);
