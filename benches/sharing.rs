@@ -7,9 +7,9 @@
 mod measure;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use measure::Arguments;
 use measure::harness::{Job, Mode, Place, Sandbox, wait_until};
 use measure::service::{REDIS, Server, Service, exchange};
+use measure::{Arguments, proportional_megabytes};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::net::TcpStream;
@@ -60,11 +60,7 @@ fn settle() -> Result<()> {
 
 /// The proportional set size of all of a job's processes, mvx's own included.
 fn mebibytes(job: &Job) -> f64 {
-    let size = |pid| {
-        let text = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-        text.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<f64>().ok())
-    };
-    job.processes().iter().filter_map(|process| size(process.pid)).sum::<f64>() / 1024.0
+    job.processes().iter().filter_map(proportional_megabytes).sum()
 }
 
 fn gibibyte() -> Result<()> {

@@ -87,3 +87,10 @@ pub fn megabytes(process: &Process) -> f64 {
     let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
     resident.unwrap_or(0.0) / 1024.0
 }
+
+/// A shared page counts in equal parts for the processes that map it.
+#[allow(dead_code, reason = "the soak counts resident memory")]
+pub fn proportional_megabytes(process: &Process) -> Option<f64> {
+    let text = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid)).ok()?;
+    Some(text.split_once("\nPss:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+}

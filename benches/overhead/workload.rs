@@ -3,6 +3,7 @@
 use crate::harness::procfs::Process;
 use crate::harness::{Mode, Sandbox};
 use crate::hosts::Daemon;
+use crate::measure::proportional_megabytes;
 use crate::plan::{Monitor, Setup};
 use crate::relay::Relay;
 use crate::service::{Server, Service, page};
@@ -185,9 +186,4 @@ fn cpu_seconds(process: &Process) -> Option<f64> {
         fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
     };
     Some(fs::read_dir(format!("/proc/{}/task", process.pid)).ok()?.flatten().filter_map(nanoseconds).sum::<f64>() / 1e9)
-}
-
-fn proportional_megabytes(process: &Process) -> Option<f64> {
-    let text = fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid)).ok()?;
-    Some(text.split_once("\nPss:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }
