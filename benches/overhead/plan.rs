@@ -20,8 +20,11 @@ pub enum Monitor {
     /// Stops the program at each call and checks nothing: the least that a ptrace monitor costs.
     Strace,
     Mvx,
-    /// With the follower under `mvx follow`, a round trip of this much away.
-    Daemon(Duration),
+    /// With the follower under `mvx follow` on loopback, behind a relay that adds this round trip unless it is zero.
+    Daemon {
+        transport: &'static str,
+        round_trip: Duration,
+    },
 }
 
 impl Setup {
@@ -32,14 +35,18 @@ const fn mvx(name: &'static str, options: &'static [&'static str]) -> Setup {
     Setup { name, monitor: Monitor::Mvx, options }
 }
 
-const fn daemon(name: &'static str, milliseconds: u64, options: &'static [&'static str]) -> Setup {
-    Setup { name, monitor: Monitor::Daemon(Duration::from_millis(milliseconds)), options }
+const fn daemon(name: &'static str, transport: &'static str, options: &'static [&'static str]) -> Setup {
+    Setup { name, monitor: Monitor::Daemon { transport, round_trip: Duration::ZERO }, options }
+}
+
+const fn distant(name: &'static str, options: &'static [&'static str]) -> Setup {
+    Setup { name, monitor: Monitor::Daemon { transport: "tcp", round_trip: Duration::from_millis(1) }, options }
 }
 
 const STRACE: Setup = Setup { name: "strace -f", monitor: Monitor::Strace, options: &[] };
 const FAST: Setup = mvx("fast", &["--policy", "fast"]);
 const SAFE: Setup = mvx("safe", &[]);
-const SAFE_TCP: Setup = mvx("safe, tcp", &["--transport", "tcp"]);
+const SAFE_TCP: Setup = daemon("safe, tcp", "tcp", &[]);
 
 const fn lighttpd(connections: u32, kilobytes: usize) -> Workload {
     Workload::Web { server: "lighttpd", connections, kilobytes }
@@ -55,25 +62,25 @@ pub fn of(section: &str) -> Vec<(Workload, Vec<Setup>)> {
     match section {
         "servers" => each(&[LIGHTTPD, NGINX, Workload::Redis], &[FAST, SAFE, SAFE_TCP, STRACE]),
         "programs" => [
-            each(&["read", "getcwd", "sched_yield", "getpid"].map(Workload::Loop), &[FAST, SAFE, STRACE]),
+            each(&["read", "getcwd", "getpid"].map(Workload::Loop), &[FAST, SAFE, STRACE]),
             each(&[Workload::Gzip, Workload::Loop("exec")], &[SAFE]),
         ]
         .concat(),
         "techniques" => {
             let setups = [
                 mvx("strict", &["--policy", "strict"]),
-                mvx("strict, tcp", &["--policy", "strict", "--transport", "tcp"]),
-                mvx("fast, tcp", &["--policy", "fast", "--transport", "tcp"]),
-                mvx("safe, quic", &["--transport", "quic"]),
+                daemon("strict, tcp", "tcp", &["--policy", "strict"]),
+                daemon("fast, tcp", "tcp", &["--policy", "fast"]),
+                daemon("safe, quic", "quic", &[]),
             ];
-            let files = [daemon("safe, daemon", 0, &[]), daemon("safe, daemon, static", 0, &["--static", "site"])];
+            let files = [SAFE_TCP, daemon("safe, tcp, static", "tcp", &["--static", "site"])];
             vec![(LIGHTTPD, [&setups[..], &files].concat()), (Workload::Redis, setups.to_vec())]
         }
         "distance" => {
             let setups = [
-                daemon("fast, 1 ms", 1, &["--policy", "fast"]),
-                daemon("safe, 1 ms", 1, &[]),
-                daemon("strict, 1 ms", 1, &["--policy", "strict"]),
+                distant("fast, 1 ms", &["--policy", "fast"]),
+                distant("safe, 1 ms", &[]),
+                distant("strict, 1 ms", &["--policy", "strict"]),
             ];
             each(&[Workload::Redis], &setups)
         }

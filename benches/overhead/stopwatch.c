@@ -11,7 +11,6 @@ static void step_read(void) {
 }
 
 static void step_getcwd(void) { CHECK(getcwd(buffer, sizeof buffer)); }
-static void step_sched_yield(void) { OK(sched_yield()); }
 static void step_getpid(void) { OK(getpid()); }
 
 static void step_exec(void) {
@@ -45,7 +44,6 @@ int main(int count, char **words) {
 #define LOOP(name, batch) if (!strcmp(words[1], #name)) return measure(step_##name, batch, 0.25), 0
     LOOP(read, 1000);
     LOOP(getcwd, 1000);
-    LOOP(sched_yield, 1000);
     LOOP(getpid, 1000);
     LOOP(exec, 1);
     return 2;

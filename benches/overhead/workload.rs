@@ -144,7 +144,7 @@ fn prefix(setup: &Setup) -> Vec<&'static str> {
     match setup.monitor {
         Monitor::None => Vec::new(),
         Monitor::Strace => STRACE.to_vec(),
-        Monitor::Mvx | Monitor::Daemon(_) => [&[crate::harness::MVX, "exec"], setup.options, &["--"]].concat(),
+        Monitor::Mvx | Monitor::Daemon { .. } => [&[crate::harness::MVX, "exec"], setup.options, &["--"]].concat(),
     }
 }
 
@@ -162,9 +162,11 @@ fn serve(
             Mode::Bare
         }
         Monitor::Mvx => crate::harness::Place::Shm.mode(),
-        Monitor::Daemon(Duration::ZERO) => daemon.insert(Daemon::start(sandbox, "tcp")?).mode(),
-        Monitor::Daemon(round_trip) => {
-            let daemon = daemon.insert(Daemon::start(sandbox, "tcp")?);
+        Monitor::Daemon { transport, round_trip: Duration::ZERO } => {
+            daemon.insert(Daemon::start(sandbox, transport)?).mode()
+        }
+        Monitor::Daemon { transport, round_trip } => {
+            let daemon = daemon.insert(Daemon::start(sandbox, transport)?);
             daemon.mode_through(&Relay::start(&daemon.address, round_trip / 2)?.address)
         }
     };
