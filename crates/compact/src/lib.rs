@@ -5,7 +5,6 @@
 mod descriptors;
 mod expand;
 mod packing;
-mod repeats;
 mod shrink;
 
 use bytes::Bytes;
@@ -13,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 pub use descriptors::Descriptors;
 pub use expand::{Backlog, Copies, Malformed};
-pub use repeats::Repeats;
 pub use shrink::Shrinker;
 
 /// A shorter payload goes as it is. A static file is also compared in blocks of this size.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use mvx_abi::record::{self, DIGEST_START, Frame, Head, MAX_PAYLOAD, Sink, Tag};
 use mvx_abi::table::TABLE;
-use mvx_compact::{Backlog, Copies, Descriptors, Malformed, Piece, Repeats, Shrinker};
+use mvx_compact::{Backlog, Copies, Descriptors, Malformed, Piece, Shrinker};
 use mvx_ring::pages::LOG_CAPACITY;
 
 const KEY: [u8; 32] = [7; 32];
@@ -142,28 +142,5 @@ fn a_leader_cannot_log_a_digest_or_half_a_frame() {
     for bytes in [log.0.clone(), log.0[..100].to_vec()] {
         let outcome = Shrinker::new(KEY, Vec::new()).shrink(&bytes, &mut Descriptors::default(), 0);
         assert_eq!(outcome.err(), Some(Malformed));
-    }
-}
-
-#[test]
-fn repeats_are_left_out_and_restored() {
-    let rng = &mut Rng::with_seed(1);
-    let mut pages: Vec<_> = (0..12).map(|_| random_bytes(rng, 4097)).collect();
-    // Some differ from another only in their last byte.
-    pages.extend_from_within(..4);
-    pages[..4].iter_mut().for_each(|page| page[4096] ^= 1);
-    let (mut sender, mut receiver) = (Repeats::default(), Repeats::default());
-    for _ in 0..200 {
-        let (page, mut log, mut restored) = (rng.choice(&pages).unwrap(), Log::default(), Log::default());
-        log.call("read", &[3, 1, 8192], &[], page.len(), page);
-        log.call("write", &[4, 1, page.len() as u64], page, page.len(), &[]);
-        let short = sender.leave_out(&log.0).unwrap();
-        assert!(short.len() < log.0.len() - 4000);
-        let mut rest = &short[..];
-        while !rest.is_empty() {
-            restored.frame(receiver.restore(&mut rest).unwrap());
-        }
-        assert!(restored.0 == log.0);
-        assert!(Repeats::default().leave_out(&log.0[..log.0.len() - 1]).is_err());
     }
 }

@@ -25,12 +25,6 @@ pub enum ToPeer {
         parent: LogId,
         is_thread: bool,
     },
-    /// More of a log without its `Repeats`, for a peer that the supervisor has started and that never gets `Records`.
-    Frames {
-        log: LogId,
-        bytes: Bytes,
-        calls: u64,
-    },
     /// More of a log, and how many calls it now holds.
     Records {
         log: LogId,

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Release;
 
 use bytes::Bytes;
 use mvx_abi::control::Trail;
-use mvx_compact::{Backlog, Copies, Malformed, Repeats};
+use mvx_compact::{Backlog, Copies, Malformed};
 use mvx_link::Receiver;
 use mvx_ring::Urgency;
 use mvx_ring::pages::{CursorPage, LOG_CAPACITY};
@@ -17,8 +17,6 @@ use crate::os::shared::Feed;
 use crate::site::{FIRST_LOG, Happening, Life, LogId, Site};
 use crate::supervisor::clock::{Clock, Tick};
 use crate::wire::{FromPeer, GuardNews, Launch, Outbox, ToPeer};
-
-const OVERFLOW: &str = "the leader sent more than the window holds";
 
 /// A log as this host has it.
 struct Relayed {
@@ -37,23 +35,12 @@ fn progress(cursor: &CursorPage) -> (u64, u64, u32) {
     (cursor.side.position(), cursor.side.calls(), cursor.status.phase() as u32)
 }
 
-impl Relayed {
-    fn append(&mut self, bytes: &[u8], calls: u64) -> Result<(), String> {
-        if !self.feed.get().append(bytes, calls) {
-            return Err(OVERFLOW.into());
-        }
-        self.feed.get().publish(Urgency::Waiting);
-        Ok(())
-    }
-}
-
 pub(super) struct Relay<'a> {
     site: &'a mut Site,
     outbox: &'a Outbox<FromPeer>,
     logs: HashMap<LogId, Relayed>,
     offer: Offer,
     copies: Copies,
-    repeats: Repeats,
     /// A backtrace is costly, so a run gets only one.
     has_unwound: bool,
 }
@@ -66,8 +53,7 @@ impl<'a> Relay<'a> {
     /// Takes on a site whose follower has been started.
     pub(super) fn new(site: &'a mut Site, outbox: &'a Outbox<FromPeer>, offer: Offer, launch: &Launch) -> Self {
         let copies = Copies::new(launch.digest_key);
-        let mut relay =
-            Self { site, outbox, logs: HashMap::new(), offer, copies, repeats: Repeats::default(), has_unwound: false };
+        let mut relay = Self { site, outbox, logs: HashMap::new(), offer, copies, has_unwound: false };
         relay.relay(FIRST_LOG);
         relay
     }
@@ -115,18 +101,6 @@ impl<'a> Relay<'a> {
                     self.feed(log)?;
                 }
             }
-            ToPeer::Frames { log, bytes, calls } => {
-                let (mut rest, mut relayed) = (&bytes[..], self.logs.get_mut(&log));
-                // Even for a log that is gone, since later frames may repeat these.
-                while !rest.is_empty() {
-                    let frame = self.repeats.restore(&mut rest).ok_or(Malformed).map_err(malformed)?;
-                    if relayed.as_mut().is_some_and(|relayed| !relayed.feed.get().try_push(frame)) {
-                        return Err(OVERFLOW.into());
-                    }
-                }
-                relayed.map_or(Ok(()), |relayed| relayed.append(&[], calls))?;
-                self.acknowledge(log);
-            }
             ToPeer::File { number, path } => self.copies.name(number, path).map_err(malformed)?,
             ToPeer::Payload { log, bytes } => {
                 if let Some(relayed) = self.logs.get_mut(&log) {
@@ -166,7 +140,10 @@ impl<'a> Relay<'a> {
     fn feed(&mut self, id: LogId) -> Result<(), String> {
         let Some(relayed) = self.logs.get_mut(&id) else { return Ok(()) };
         while let Some((bytes, calls)) = relayed.backlog.take() {
-            relayed.append(&bytes, calls)?;
+            if !relayed.feed.get().append(&bytes, calls) {
+                return Err("the leader sent more than the window holds".into());
+            }
+            relayed.feed.get().publish(Urgency::Waiting);
         }
         self.acknowledge(id);
         self.close_if_fed(id);

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use mvx_abi::record::MAX_PAYLOAD;
-use mvx_compact::{Descriptors, DigestKey, Repeats, Shrinker};
+use mvx_compact::{Descriptors, DigestKey, Shrinker};
 use mvx_link::{Connection, Key, Transport};
 use mvx_ring::Rest;
 use mvx_ring::pages::Phase;
@@ -40,7 +40,6 @@ struct Remote {
     outbox: Outbox<ToPeer>,
     taps: HashMap<LogId, (Tap, Descriptors)>,
     shrinker: Shrinker,
-    repeats: Repeats,
     silent_ticks: u32,
     _reader: Task,
     /// Apart from its other messages, so that it can be awaited alone.
@@ -138,7 +137,6 @@ impl Remotes {
             outbox,
             taps: HashMap::new(),
             shrinker,
-            repeats: Repeats::default(),
             silent_ticks: 0,
             _reader: reader,
             backtraces,
@@ -214,12 +212,6 @@ impl Remotes {
                 let (bytes, calls) = reader.take_all().map_err(|_| corrupt())?;
                 if let Some(calls) = calls {
                     any = true;
-                    if remote.own_peer.is_some() && self.static_paths.is_empty() {
-                        // Within one host, hashing and packing cost more than the bytes that they save.
-                        let bytes = remote.repeats.leave_out(bytes).map_err(|_| corrupt())?.into();
-                        remote.outbox.send(ToPeer::Frames { log: id, bytes, calls });
-                        continue;
-                    }
                     // A copy, since a hijacked leader could change the bytes while they are parsed.
                     let bytes = bytes.to_vec();
                     let pieces = remote.shrinker.shrink(&bytes, descriptors, log.pid).map_err(|_| corrupt())?;
