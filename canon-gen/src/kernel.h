@@ -21,6 +21,10 @@ struct wide_sysinfo {
 #define F_SETLKW64 F_SETLKW
 #endif
 
+// Enumerators in the headers, and missing from older ones.
+#define LANDLOCK_RULE_PATH_BENEATH 1
+#define LANDLOCK_RULE_NET_PORT 2
+
 // A 32-bit kernel ignores the upper half of the nanoseconds, and libc leaves it unset.
 struct wide_timespec {
     long long tv_sec __attribute__((aligned(8)));

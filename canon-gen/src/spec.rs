@@ -82,7 +82,7 @@ pub const KERNEL: Headers = Headers {
         asm/statfs.h asm/termios.h linux/time.h linux/times.h linux/timex.h linux/utime.h linux/resource.h \
         linux/sysinfo.h linux/poll.h linux/eventpoll.h linux/uio.h linux/futex.h linux/prctl.h linux/fs.h \
         linux/sockios.h linux/filter.h linux/ipc.h linux/shm.h linux/sem.h linux/msg.h linux/mqueue.h \
-        linux/random.h linux/openat2.h linux/capability.h linux/wait.h linux/stat.h linux/net.h",
+        linux/random.h linux/openat2.h linux/capability.h linux/wait.h linux/stat.h linux/net.h linux/seccomp.h",
     additions: include_str!("kernel.h"),
     constants: &[
         ("ERRORS", "E* !EPOLL* !EP_* !ECHO* !EXTA !EXTB !EXTPROC !EXEC_* !EMT_* !EWOULDBLOCK !EDEADLOCK"),
@@ -112,6 +112,7 @@ pub const KERNEL: Headers = Headers {
         ("", "BLKGETSIZE BLKIOMIN BLKIOOPT BLKALIGNOFF BLKDISCARDZEROES FIBMAP SIOCGPGRP SIOCSPGRP"),
         ("", "IPC_RMID IPC_SET IPC_STAT SHM_LOCK SHM_UNLOCK GETPID GETVAL GETNCNT GETZCNT SETVAL GETALL SETALL"),
         ("", "MADV_REMOVE MADV_FREE STATX_BASIC_STATS ITIMER_REAL SYS_* !SYS_SECCOMP !SYS_USER_DISPATCH"),
+        ("", "SECCOMP_SET_MODE_* SECCOMP_GET_* SECCOMP_MODE_FILTER SECCOMP_MODE_STRICT LANDLOCK_RULE_*"),
         ("", "IPC_64 SEMOP SEMGET SEMCTL SEMTIMEDOP MSGSND MSGRCV MSGGET MSGCTL SHMAT SHMDT SHMGET SHMCTL"),
     ],
     structs: &[
@@ -174,6 +175,7 @@ pub const KERNEL: Headers = Headers {
         ("SIGINFO_CHILD", "siginfo_t", "si_signo si_errno si_code si_pid si_uid si_status si_utime si_stime"),
         ("SIGINFO_FAULT", "siginfo_t", "si_signo si_errno si_code *si_addr"),
         ("SIGINFO_POLL", "siginfo_t", "si_signo si_errno si_code si_band si_fd"),
+        ("SIGINFO_SYS", "siginfo_t", "si_signo si_errno si_code *si_call_addr si_syscall si_arch"),
         ("SIGEVENT", "struct sigevent", "sigev_notify sigev_signo _sigev_un._tid"),
         ("WINDOW_SIZE", "struct winsize", "ws_row ws_col ws_xpixel ws_ypixel"),
         ("TERMIOS", "struct termios", "c_iflag c_oflag c_cflag c_lflag c_line #c_cc"),
@@ -210,12 +212,14 @@ pub const KERNEL: Headers = Headers {
 
 /// The kernel leaves the socket interface to libc's headers.
 pub const LIBC: Headers = Headers {
-    includes: "sys/socket.h net/if.h",
+    includes: "sys/socket.h net/if.h netinet/in.h netinet/tcp.h",
     additions: "",
     constants: &[
         ("FAMILIES", "AF_UNSPEC AF_UNIX AF_INET AF_INET6 AF_NETLINK AF_PACKET"),
         ("MESSAGE_FLAGS", "MSG_* !MSG_TRYHARD"),
         ("", "SOL_SOCKET SO_ATTACH_FILTER SO_ATTACH_REUSEPORT_CBPF SO_DETACH_FILTER SO_RCVTIMEO SO_SNDTIMEO"),
+        ("", "SO_KEEPALIVE SO_LINGER SO_SNDBUF SO_RCVBUF SOL_IP IP_TOS SOL_TCP TCP_NODELAY TCP_CORK TCP_QUICKACK"),
+        ("", "TCP_KEEPIDLE TCP_KEEPINTVL TCP_KEEPCNT TCP_USER_TIMEOUT TCP_NOTSENT_LOWAT"),
     ],
     structs: &[
         ("MSGHDR", "struct msghdr", "*msg_name msg_namelen *msg_iov msg_iovlen *msg_control msg_controllen msg_flags"),

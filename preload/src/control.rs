@@ -5,7 +5,7 @@ use core::fmt::{self, Write};
 use core::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{bytes_of, bytes_of_mut};
-use linux_raw_sys::errno::{EINTR, EMFILE};
+use linux_raw_sys::errno::{EINTR, EMFILE, EPROTO};
 use linux_raw_sys::general::*;
 use linux_raw_sys::net::*;
 use mvx_abi::control::{Ask, MAX_TEXT, MAX_VARIANTS, Reply, Request};
@@ -58,13 +58,14 @@ pub fn ask(ask: Ask, log: u32, values: [u64; 3], attached: Option<&Fd>) -> Resul
     ask_about(ask, log, values, &[], attached.map(Fd::number))
 }
 
+/// For a request that is answered with one descriptor.
+pub fn ask_for_file(request: Ask, log: u32, value: u64) -> Result<Fd, Errno> {
+    ask(request, log, [value, 0, 0], None)?.descriptors().next().ok_or(Errno(EPROTO))
+}
+
 pub fn ask_about(ask: Ask, log: u32, values: [u64; 3], text: &[u8], attached: Option<i32>) -> Result<Answer, Errno> {
     with_spare_descriptors(|| {
-        let mut pair = [0i32; 2];
-        let kind = SOCK_SEQPACKET | O_CLOEXEC;
-        // SAFETY: the kernel fills the pair.
-        unsafe { sys::call(numbers::socketpair, [AF_UNIX.into(), kind.into(), 0, address_of_mut(&mut pair)]) }?;
-        let [line, far_end] = pair.map(Fd);
+        let [line, far_end] = message::socket_pair()?;
         let descriptors = [far_end.number(), attached.unwrap_or(-1)];
         send(ask, log, values, text, &descriptors[..1 + usize::from(attached.is_some())])?;
         drop(far_end);

@@ -19,6 +19,11 @@ pub fn handle(thread: &mut Thread) {
         Entry::Call if number == lock_order::NUMBER && !thread.process.is_serial() => {
             return lock_order::exchange(thread, arguments);
         }
+        entry @ (Entry::Call | Entry::ForeignCall)
+            if thread.block.filters.is_on() && !calls::filters::pass(thread, entry, number, arguments) =>
+        {
+            return;
+        }
         Entry::Call => Call::classify(&arena::OutsideShim, number, arguments, &mut spare),
         Entry::ForeignCall => Call::event(Call::UNKNOWN, number.into()),
         Entry::Interrupt if thread.block.ticker.has_diverted() => return thread.serve_tick(),
@@ -42,5 +47,6 @@ pub fn handle(thread: &mut Thread) {
             }
         }
     }
+    thread.old_call = None;
     thread.scratch.reset();
 }

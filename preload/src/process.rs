@@ -12,6 +12,7 @@ use crate::exchange::ShortWrites;
 use crate::handover::{Seat, Standing};
 use crate::lock::Lock;
 use crate::signals::Dispositions;
+use crate::signals::fatal::FatalSignals;
 use crate::thread::{Home, OwnedChannel};
 
 pub struct Process {
@@ -31,10 +32,11 @@ pub struct Process {
     pub dispositions: Lock<Dispositions>,
     /// The signals that have a handler.
     pub handled: AtomicU64,
+    pub fatal: FatalSignals,
     pub descriptors: Descriptors,
     pub values: Lock<Values>,
     pub short_writes: ShortWrites,
-    /// A follower's descriptor for the leader's root folder after a `chroot`, or -1.
+    /// A follower's descriptor for the leader's root directory after a `chroot` that it could not repeat, or -1.
     pub root: AtomicI32,
     /// Has writable memory that a fork would share.
     pub has_shared_memory: AtomicBool,
@@ -59,6 +61,7 @@ impl Process {
             standing: Standing::new(&settings),
             dispositions: Lock::default(),
             handled: 0.into(),
+            fatal: FatalSignals::default(),
             descriptors: Descriptors::default(),
             values: Lock::default(),
             short_writes: ShortWrites::default(),
@@ -78,7 +81,8 @@ impl Process {
         Self {
             dispositions: self.dispositions.clone(),
             handled: self.handled.load(Relaxed).into(),
-            descriptors: self.descriptors.clone(),
+            fatal: self.fatal.inherited(),
+            descriptors: self.descriptors.inherited(),
             values: self.values.clone(),
             root: self.root.load(Relaxed).into(),
             has_shared_memory: shares.into(),

@@ -3,12 +3,14 @@
 use alloc::vec::Vec;
 
 use bytemuck::Pod;
+use linux_raw_sys::general::PROT_NONE;
 use mvx_abi::canonical::{Arena, Fault, Memory};
+use mvx_abi::generated::numbers;
 use mvx_abi::table::SPARE_SIZE;
 
 use crate::arch::PAGE_SIZE;
 use crate::memory::ProgramMemory;
-use crate::sys::Mapping;
+use crate::sys::{self, Mapping};
 
 pub const SCRATCH_SIZE: usize = (1 << 20) + (64 << 10);
 
@@ -34,6 +36,12 @@ impl Scratch {
     pub fn reset(&mut self) {
         (self.next, self.end) = (self.own + SPARE_SIZE as u64, self.own + SCRATCH_SIZE as u64);
         self.overflow.clear();
+    }
+
+    /// Takes the rest of this call's memory from pages that are unmapped afterwards, and never written again. The
+    /// kernel may go on reading those after the call.
+    pub fn use_new_pages(&mut self) {
+        self.next = self.end;
     }
 
     /// The room that is kept for rewriting a legacy call.
@@ -80,5 +88,14 @@ impl Arena for Scratch {
         }
         self.next = address + length as u64;
         Some(address)
+    }
+
+    fn allocate_before_fault(&mut self, length: usize) -> Option<u64> {
+        let room = (length as u64).next_multiple_of(sys::page_size());
+        let mapping = Mapping::anonymous((room + sys::page_size()) as usize).ok()?;
+        let end = mapping.address + room;
+        sys::for_program(numbers::mprotect, [end, sys::page_size(), PROT_NONE.into()]).ok()?;
+        self.overflow.push(mapping);
+        Some(end - length as u64)
     }
 }

@@ -76,8 +76,13 @@ pub fn attempt(call: &Call, arguments: &Arguments) -> Attempt {
         // The wait at the gate is not the program's, so no signal may end it.
         return Attempt::Returned(raw(for_program(call.spec.number, *arguments)));
     }
+    attempt_number(call.spec.number.native(), arguments)
+}
+
+#[inline(always)]
+pub fn attempt_number(number: u32, arguments: &Arguments) -> Attempt {
     // SAFETY: as in `for_program`.
-    unsafe { arch::interruptible(call.spec.number.native(), arguments) }
+    unsafe { arch::interruptible(number, arguments) }
 }
 
 pub fn address_of<T: ?Sized>(value: &T) -> u64 {
@@ -145,12 +150,6 @@ pub fn read(file: &Fd, buffer: &mut [u8]) -> Result<usize, Errno> {
     unsafe { call(numbers::read, [file.word(), address_of_mut(buffer), buffer.len() as u64]) }.map(|n| n as usize)
 }
 
-pub fn write(file: &Fd, data: &[u8]) -> Result<(), Errno> {
-    // SAFETY: the kernel only reads the data.
-    let written = unsafe { call(numbers::write, [file.word(), address_of(data), data.len() as u64]) }?;
-    if written == data.len() as u64 { Ok(()) } else { Err(Errno(EIO)) }
-}
-
 pub fn read_at(file: i32, buffer: &mut [u8], offset: u64) -> Result<usize, Errno> {
     // SAFETY: the buffer is as long as is said.
     unsafe { call(numbers::pread64, [file as u64, address_of_mut(buffer), buffer.len() as u64, offset]) }
@@ -164,22 +163,27 @@ pub fn write_at(file: i32, data: &[u8], offset: u64) -> Result<(), Errno> {
 }
 
 pub fn status(file: i32) -> Result<statx, Errno> {
+    status_at(file, address_of(c""), AT_EMPTY_PATH)
+}
+
+/// `path` may be any address.
+pub fn status_at(directory: i32, path: u64, flags: u32) -> Result<statx, Errno> {
     // SAFETY: all zeros are a valid `statx`, which the kernel then fills.
     unsafe {
         let mut status: statx = core::mem::zeroed();
-        let flags = AT_EMPTY_PATH.into();
-        call(
-            numbers::statx,
-            [
-                file as u64,
-                address_of(c""),
-                flags,
-                (STATX_BASIC_STATS | STATX_BTIME).into(),
-                address_of_mut(&mut status),
-            ],
-        )?;
+        let mask = (STATX_BASIC_STATS | STATX_BTIME).into();
+        call(numbers::statx, [directory as u64, path, flags.into(), mask, address_of_mut(&mut status)])?;
         Ok(status)
     }
+}
+
+/// True also if the kernel does not say.
+pub fn is_in_proc(file: i32) -> bool {
+    let (mut system, number) = ([0usize; 32], numbers::fstatfs_narrow.on(Arch::NATIVE));
+    // SAFETY: the array is larger than any `statfs`, whose first word is the type.
+    let outcome =
+        unsafe { call(number.unwrap_or(numbers::fstatfs.native()), [file as u64, address_of_mut(&mut system)]) };
+    outcome.is_err() || system[0] == PROC_SUPER_MAGIC as usize
 }
 
 pub fn limit(resource: u32) -> [u64; 2] {

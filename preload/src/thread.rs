@@ -13,7 +13,7 @@ use mvx_ring::Side;
 use mvx_ring::pages::Status;
 
 use crate::arch::{self, Context, PAGE_SIZE};
-use crate::calls::{Birth, Loading, Yields};
+use crate::calls::{Birth, Filters, Loading, OldCall};
 use crate::channel::{Channel, End, Pages};
 use crate::control::OrFail;
 use crate::guard::keys;
@@ -53,6 +53,7 @@ pub struct Block {
     pub lock_operation: AtomicU32,
     /// The address of the state of its innermost `pthread_once`.
     pub once: AtomicUsize,
+    pub filters: Filters,
     pub inbox: Inbox,
     pub ticker: crate::exchange::Ticker,
     pub standing: ThreadStanding,
@@ -80,7 +81,10 @@ pub struct Thread {
     pub call_number: u64,
     /// The call in progress is a huge write, part of which is done.
     pub has_written_pieces: bool,
-    pub yields: Yields,
+    /// Set while the call in progress is an old one that the program's seccomp filters have let through.
+    pub old_call: Option<OldCall>,
+    /// In a follower, how many `SchedulingChanges` there were at its last look.
+    pub scheduling_seen: u32,
     pub clear_tid: u64,
     pub robust_list: u64,
     pub loading: Loading,
@@ -149,6 +153,7 @@ impl Home {
                 baton: AtomicU32::new(0),
                 lock_operation: AtomicU32::new(0),
                 once: AtomicUsize::new(0),
+                filters: Filters::default(),
                 inbox: Inbox::default(),
                 ticker: Default::default(),
                 standing: ThreadStanding::default(),
@@ -170,7 +175,8 @@ impl Home {
             is_checked: false,
             call_number: 0,
             has_written_pieces: false,
-            yields: Yields::default(),
+            old_call: None,
+            scheduling_seen: 0,
             clear_tid: 0,
             robust_list: 0,
             loading: Loading::default(),

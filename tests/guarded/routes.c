@@ -84,7 +84,8 @@ static void tamper(void) {
     struct sock_filter allow = BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
     CHECK(prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0) == -1);
     CHECK(prctl(PR_SET_TSC, PR_TSC_ENABLE) == -1);
-    CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){1, &allow}) == -1);
+    OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    OK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){1, &allow}));
     CHECK(signal(SIGSYS, SIG_IGN) != SIG_ERR);
     mask(SIG_BLOCK, SIGSYS);
 }

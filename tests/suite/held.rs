@@ -170,7 +170,7 @@ fn reset(sandbox: &Sandbox, place: Place) -> Result<()> {
         drop(stream);
         kill(follower, Signal::SIGCONT)?;
     }
-    ensure!(sender.finish()? == 3, "not each of the three sends was held");
+    ensure!(sender.finish()? == 6, "not each round's `TCP_NODELAY` and send were held");
     Ok(())
 }
 

@@ -55,6 +55,10 @@ pub const PID_VARIABLES: [&str; 3] = ["LISTEN_PID=", "WATCHDOG_PID=", "SYSTEMD_E
 /// Stands in them for the leader's pid until the shim knows it. No pid is longer.
 pub const PID_MARK: &str = "mvx-leader";
 
+/// `SIGFPE`. mvx sends a variant's threads no other signal for its own purposes. The kernel drops a signal while one
+/// of the same number is pending. A fault then happens again, but the `SIGSYS` of a trapped call would not.
+pub const OWN_SIGNAL: u32 = 8;
+
 /// Stands for the first letter of an `LD_*` variable until the loader has done its work.
 pub const HIDDEN_MARK: u8 = 1;
 
@@ -88,11 +92,19 @@ pub enum Ask {
     SharedCopy,
     /// The leader has mapped the attached file, or else a System V segment, shared and writable.
     SharedFile,
-    /// The leader wants the folder `/proc`, which it cannot reach from its root.
-    ProcFolder,
-    /// A follower wants the file that the text names below the attached root, opened with the flags `values[0]`.
-    OpenInRoot,
-    /// A follower wants its own `/proc/self/mem`, to redirect a sealed vDSO.
+    /// A variant that is about to exec wants its own `/proc/PID/fd`, which it cannot reach from its root.
+    DescriptorDirectory,
+    /// Does the attached file lead to a variant's memory or addresses? `values[0]` is the leader's pid as it sees it.
+    /// With no file, the text is a `ProcFile` to read anew. Answered with 1 if so: the text is its `ProcFile`, and
+    /// a masked copy comes with it. Refused if no copy can stand for it.
+    ExamineFile,
+    /// A variant wants its own `AddressFile` `values[0]`, which it cannot open.
+    OwnProcFile,
+    /// The leader wants the path of the attached file, from its own root.
+    PathOf,
+    /// A follower can read more than its leader: it could not follow a `chroot`, or repeat a Landlock ruleset.
+    Unconfined,
+    /// A variant wants its own `/proc/self/mem`, to redirect a sealed vDSO.
     OwnMemory,
     /// A follower makes the gated call `values[0..2]`; or, if `values[2]` is `WITHDRAWN`, no longer does.
     Consent,

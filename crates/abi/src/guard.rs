@@ -34,6 +34,7 @@ pub struct GatedCall {
 
 impl GatedCall {
     pub const EXEC: Self = Self { line: u32::MAX, integers: [0; 3] };
+    const SECCOMP: Self = Self { line: u32::MAX - 1, integers: [0; 3] };
 
     pub fn of(call: &Call) -> Self {
         let integer =
@@ -44,6 +45,7 @@ impl GatedCall {
             }
             // The shim makes these in a form of its own.
             Handler::Exec => Self::EXEC,
+            Handler::Seccomp => Self::SECCOMP,
             _ => Self { line: call.line as u32, integers: [0; 3] },
         }
     }

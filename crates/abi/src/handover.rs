@@ -54,6 +54,7 @@ pub enum Obstacle {
     OwnedDescriptor,
     Semaphore,
     ProcessSetting,
+    Sandbox,
 }
 
 impl Obstacle {
@@ -70,6 +71,7 @@ impl Obstacle {
             Self::OwnedDescriptor => "the program has tied the signals of a descriptor to its process",
             Self::Semaphore => "the program has used a System V semaphore, which its process may have to undo",
             Self::ProcessSetting => "the program has changed a setting of its process with prctl",
+            Self::Sandbox => "the program has confined itself with seccomp or Landlock",
         }
     }
 

@@ -2,13 +2,17 @@
 
 #![no_std]
 
+extern crate alloc;
+
 pub mod arch;
 pub mod canonical;
 pub mod control;
 pub mod generated;
 pub mod guard;
 pub mod handover;
+pub mod procfs;
 pub mod record;
+pub mod seccomp;
 pub mod table;
 
 pub use arch::Arch;

@@ -14,6 +14,8 @@ mod mirror;
 #[cfg(not(loom))]
 pub mod pages;
 mod reader;
+#[cfg(not(loom))]
+pub mod scheduling;
 mod side;
 #[cfg(not(loom))]
 pub mod succession;

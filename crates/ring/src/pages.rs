@@ -13,6 +13,7 @@ use mvx_abi::control::Trail;
 use crate::Side;
 use crate::drains::{Drains, PARCEL_SIZE};
 use crate::memo::Memo;
+use crate::scheduling::SchedulingChanges;
 use crate::succession::Succession;
 use crate::turn::{Tickets, Turn};
 
@@ -131,6 +132,11 @@ pub struct VariantPage {
     pub maps_files: AtomicU32,
     /// Marks by a hash of each such file, never cleared. A false match costs only time.
     pub mapped_files: [AtomicU32; 1024],
+    /// Nonzero once the program has taken any lock or lease on a file.
+    pub locks_files: AtomicU32,
+    /// A bit by a hash of each such file's inode, never cleared. A false match costs only time.
+    pub locked_files: [AtomicU32; 128],
+    pub scheduling: SchedulingChanges,
     /// This variant's values of queued signals, each after the token that the kernel holds for it.
     pub signal_values: [[AtomicU64; 2]; 4096],
 }

@@ -23,6 +23,11 @@ pub fn read_counter() -> [u64; 2] {
 }
 
 impl Context {
+    /// Here `caller` is never in a wrapper.
+    pub fn original_caller(&self) -> u64 {
+        self.caller()
+    }
+
     pub fn is_counter_read(&self, _: &SignalInfo) -> bool {
         false
     }

@@ -121,6 +121,7 @@ fn new_home(
     let stack = if keeps_stack { parent.signals.stack } else { Default::default() };
     let signals = ThreadSignals { stack, is_mask_stale: true, ..parent.signals };
     Home::new(process, channel, |child| {
+        child.block.filters.inherit(&parent.block.filters);
         *child.context() = context;
         (child.signals, child.birth) = (signals, Some(birth));
         child.clear_tid = if birth.flags & CLONE_CHILD_CLEARTID == 0 { 0 } else { birth.child_tid };

@@ -2,15 +2,15 @@
 
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 
-use linux_raw_sys::errno::EMFILE;
+use linux_raw_sys::errno::{EBADF, EMFILE};
 use linux_raw_sys::general::*;
 use mvx_abi::generated::constants::OPEN_FLAGS;
 use mvx_abi::generated::numbers;
 use mvx_abi::{Arch, Call, Class};
 
-use super::{file_copies, mixed, own_files};
+use super::proc_files::View;
 use crate::lock::Lock;
 use crate::memory::ProgramMemory;
 use crate::quirks::libuv;
@@ -20,50 +20,81 @@ use crate::thread::Thread;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Special {
-    /// Each variant reads its own file, through this real descriptor.
+    /// Each variant has its own file, through this real descriptor.
     Own(i32),
+    /// A file of `/proc` that holds addresses, by the id of its `View`.
+    Addresses(u32),
     Signals,
     /// A pipe that carries tokens for pointers.
     Messages,
 }
 
+/// A bit for each of the lowest descriptors. The others never have it.
+pub struct DescriptorSet([AtomicU64; 256]);
+
+impl DescriptorSet {
+    const LENGTH: usize = 64 * 256;
+
+    #[inline]
+    pub fn has(&self, fd: i32) -> bool {
+        self.0.get(fd as u32 as usize / 64).is_some_and(|word| word.load(Relaxed) >> (fd % 64) & 1 != 0)
+    }
+
+    #[inline]
+    pub fn set(&self, fd: i32, has: bool) {
+        if let Some(word) = self.0.get(fd as u32 as usize / 64).filter(|_| self.has(fd) != has) {
+            word.fetch_xor(1 << (fd % 64), Relaxed);
+        }
+    }
+}
+
+impl Default for DescriptorSet {
+    fn default() -> Self {
+        Self([const { AtomicU64::new(0) }; _])
+    }
+}
+
+#[derive(Default)]
 pub struct Descriptors {
-    /// A bit for each of the lowest descriptors that is known to be no socket.
-    files: [AtomicU64; 64],
+    /// Regular files and directories that were opened only to read.
+    pub read_only: DescriptorSet,
+    /// Open files that no other process can have: made here, since the last fork, and not passed on.
+    pub private: DescriptorSet,
     has_special: AtomicBool,
     special: Lock<Vec<(i32, Special)>>,
-}
-
-impl Default for Descriptors {
-    fn default() -> Self {
-        Self { files: [const { AtomicU64::new(0) }; 64], has_special: false.into(), special: Lock::default() }
-    }
-}
-
-impl Clone for Descriptors {
-    fn clone(&self) -> Self {
-        let files = core::array::from_fn(|index| self.files[index].load(Relaxed).into());
-        Self { files, has_special: self.has_special.load(Relaxed).into(), special: self.special.clone() }
-    }
+    views: Lock<Vec<View>>,
 }
 
 impl Descriptors {
-    fn is_file(&self, fd: i32) -> bool {
-        self.files.get(fd as usize / 64).is_some_and(|word| word.load(Relaxed) >> (fd % 64) & 1 != 0)
+    /// For a child, which shares every open file with this process from now on. It has no view: the addresses in
+    /// those files are not its own.
+    pub fn inherited(&self) -> Self {
+        self.private.0.iter().for_each(|word| word.store(0, Relaxed));
+        let mut special = self.special.lock().clone();
+        special.retain(|(_, special)| !matches!(special, Special::Addresses(_)));
+        Self {
+            read_only: DescriptorSet(self.read_only.0.each_ref().map(|word| word.load(Relaxed).into())),
+            has_special: (!special.is_empty()).into(),
+            special: Lock::new(special),
+            ..Self::default()
+        }
     }
 
-    fn set_file(&self, fd: i32, is_file: bool) {
-        match self.files.get(fd as usize / 64) {
-            Some(word) if is_file => word.fetch_or(1 << (fd % 64), Relaxed),
-            Some(word) => word.fetch_and(!(1 << (fd % 64)), Relaxed),
-            None => 0,
-        };
+    /// Which numbers lead to one open file is not known, so none is private any more.
+    pub fn note_passed(&self, fd: i32) {
+        self.read_only.set(fd, false);
+        self.private.0.iter().for_each(|word| word.store(0, Relaxed));
+    }
+
+    #[inline]
+    pub fn has_special(&self) -> bool {
+        self.has_special.load(Relaxed)
     }
 
     #[inline]
     pub fn special(&self, fd: i32) -> Option<Special> {
         let find = || self.special.lock().iter().find(|(number, _)| *number == fd).map(|(_, special)| *special);
-        self.has_special.load(Relaxed).then(find).flatten()
+        self.has_special().then(find).flatten()
     }
 
     pub fn has_own_file(&self) -> bool {
@@ -75,49 +106,81 @@ impl Descriptors {
         self.has_special.store(true, Relaxed);
     }
 
+    pub fn add_view(&self, fd: i32, view: impl FnOnce(u32) -> View) {
+        let (mut special, mut views) = (self.special.lock(), self.views.lock());
+        let id = views.last().map_or(0, |last| last.id.wrapping_add(1));
+        views.push(view(id));
+        special.push((fd, Special::Addresses(id)));
+        self.has_special.store(true, Relaxed);
+    }
+
+    /// Fails if a parallel thread has closed it.
+    pub fn with_view<T>(&self, id: u32, work: impl FnOnce(&mut View) -> T) -> Result<T, Errno> {
+        self.views.lock().iter_mut().find(|view| view.id == id).map(work).ok_or(Errno(EBADF))
+    }
+
     fn forget(&self, range: RangeInclusive<u32>, leads: bool) {
-        range
-            .clone()
-            .take_while(|fd| (*fd as usize) < 64 * self.files.len())
-            .for_each(|fd| self.set_file(fd as i32, false));
-        if self.has_special.load(Relaxed) {
+        for fd in range.clone().take_while(|fd| (*fd as usize) < DescriptorSet::LENGTH) {
+            self.read_only.set(fd as i32, false);
+            self.private.set(fd as i32, false);
+        }
+        if self.has_special() {
             let mut special = self.special.lock();
             for (_, special) in special.extract_if(.., |(fd, _)| range.contains(&(*fd as u32))) {
                 if let (Special::Own(hidden), false) = (special, leads) {
                     drop(Fd(hidden));
                 }
             }
+            self.views.lock().retain(|view| special.iter().any(|(_, other)| *other == Special::Addresses(view.id)));
             self.has_special.store(!special.is_empty(), Relaxed);
         }
     }
 
     fn copy(&self, from: i32, to: i32) {
-        self.set_file(to, self.is_file(from));
-        if self.special(from) == Some(Special::Signals) {
-            self.set_special(to, Special::Signals);
+        self.read_only.set(to, self.read_only.has(from));
+        self.private.set(to, self.private.has(from));
+        if let Some(special @ (Special::Signals | Special::Addresses(_))) = self.special(from) {
+            self.set_special(to, special);
         }
     }
 }
 
-pub fn open(thread: &mut Thread, call: &Call) -> i64 {
-    let result = match call.spec.class {
-        Class::Input => mixed::replicate(thread, call),
-        class => thread.replicate_with(call, class, crate::guard::files::open),
-    };
-    if result >= 0 {
-        thread.process.descriptors.set_file(result as i32, true);
-        if call.spec.class == Class::Input {
-            own_files::adopt_if_own(thread, call, result as i32);
-        } else if call.arguments[2] as u32 & O_TRUNC != 0 {
-            file_copies::update(thread, result as i32, || (0, 0));
-        }
-    }
-    result
+/// The word and the bit that mark the file of `fd` as locked.
+fn lock_mark(thread: &Thread, fd: i32) -> Option<(&'static AtomicU32, u32)> {
+    let (marks, inode) = (&thread.process.variant.locked_files, sys::status(fd).ok()?.stx_ino);
+    Some((&marks[inode as usize / 32 % marks.len()], 1 << (inode % 32)))
 }
 
-/// Closing a socket tells its peer, and so is output. Closing a file is housekeeping.
+/// A call that may take a lock or a lease, which a later `close` gives up.
+pub fn lock(thread: &mut Thread, call: &Call) -> i64 {
+    let variant = thread.process.variant;
+    if thread.leads {
+        lock_mark(thread, call.arguments[0] as i32).map(|(word, bit)| word.fetch_or(bit, SeqCst));
+    } else if thread.process.settings.may_lead != 0 {
+        // It cannot tell which file this is, and may have to close it as the leader.
+        variant.locked_files.iter().for_each(|word| word.store(u32::MAX, SeqCst));
+    }
+    variant.locks_files.store(1, SeqCst);
+    thread.replicate(call)
+}
+
+/// Another process can see a socket, a pipe, a device or a written file being closed, and any lock being released.
 fn class_of_closing(thread: &Thread, fd: u64) -> Class {
-    if thread.process.descriptors.is_file(fd as i32) { Class::Input } else { Class::Output }
+    let is_locked = || lock_mark(thread, fd as i32).is_none_or(|(word, bit)| word.load(SeqCst) & bit != 0);
+    let may_be_locked = thread.leads && thread.process.variant.locks_files.load(Relaxed) != 0;
+    let is_unseen = thread.process.descriptors.read_only.has(fd as i32) && !(may_be_locked && is_locked());
+    if is_unseen { Class::Input } else { Class::Output }
+}
+
+/// A call that changes the state of an open file, which every process that has the file can see.
+pub fn change_open_file(thread: &mut Thread, call: &Call) -> i64 {
+    let ([fd, offset, whence, ..], descriptors) = (call.arguments, &thread.process.descriptors);
+    // To move through a file that cannot be written is no more than to consume it.
+    let only_reads = || (offset, whence as u32) == (0, SEEK_CUR) || descriptors.read_only.has(fd as i32);
+    if !(descriptors.private.has(fd as i32) || call.spec.number == numbers::lseek && only_reads()) {
+        return thread.replicate(call);
+    }
+    if thread.leads { thread.lead_input(call) } else { thread.replicate_with(call, Class::Input, Thread::execute) }
 }
 
 pub fn close(thread: &mut Thread, call: &Call) -> i64 {
@@ -184,6 +247,7 @@ pub fn make_pair(thread: &mut Thread, call: &Call) -> i64 {
     if let (0, Ok(pair)) =
         (result, ProgramMemory.get::<[i32; 2]>(call.arguments[call.spec.written.trailing_zeros() as usize]))
     {
+        pair.into_iter().for_each(|fd| thread.process.descriptors.private.set(fd, true));
         keep_clear_of(thread, pair[1]);
         libuv::note_pipe(thread, call, pair);
     }
@@ -191,7 +255,8 @@ pub fn make_pair(thread: &mut Thread, call: &Call) -> i64 {
 }
 
 pub fn signal_descriptor(thread: &mut Thread, call: &Call) -> i64 {
-    let result = thread.replicate(call);
+    let result =
+        thread.replicate_with(call, call.spec.class, |thread, call| values::without_own_signal(thread, call, 1));
     if result >= 0 && call.arguments[0] as i32 == -1 {
         thread.process.descriptors.set_special(result as i32, Special::Signals);
     }
@@ -246,8 +311,9 @@ pub fn set_limit(thread: &mut Thread, call: &Call) -> i64 {
         let _ = move_control(thread, limit[0]);
     }
     let result = thread.replicate(call);
-    if result == 0 && !thread.leads && matches!(resource as u32, RLIMIT_STACK | RLIMIT_DATA | RLIMIT_AS) {
-        // These decide what a variant's local calls give.
+    // These decide what a variant's local and repeated calls give.
+    let limits = [RLIMIT_STACK, RLIMIT_DATA, RLIMIT_AS, RLIMIT_MEMLOCK, RLIMIT_NICE, RLIMIT_RTPRIO];
+    if result == 0 && !thread.leads && limits.contains(&(resource as u32)) {
         // The hard limit of the stack stays, for the next exec to place its libraries by.
         let hard = if resource as u32 == RLIMIT_STACK { sys::limit(RLIMIT_STACK)[1] } else { limit[1] };
         let _ = sys::set_limit(resource as u32, [limit[0].min(hard), hard]);

@@ -5,26 +5,27 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{Fault, Memory};
 use mvx_abi::generated::numbers;
-use mvx_abi::{Arch, Call, Class};
+use mvx_abi::{Arch, Call, Class, procfs};
 
 use crate::control::Line;
+use crate::guard;
 use crate::memory::ProgramMemory;
 use crate::sys::{self, Fd};
 use crate::thread::Thread;
 
-/// Leaves the shim's descriptor out of `/proc/self/fd`.
+/// Leaves the shim's descriptor out of `/proc/self/fd`, and a variant's addresses out of its `map_files`.
 pub fn list(thread: &mut Thread, call: &Call) -> i64 {
     let length = thread.replicate_with(call, Class::Input, |thread, call| {
         loop {
             let length = thread.execute(call);
-            match hide_control(thread, call, length.max(0) as usize) {
+            match hide(thread, call, length.max(0) as usize) {
                 Ok(Some(0)) => {}
                 Ok(Some(shorter)) => return shorter as i64,
                 _ => return length,
             }
         }
     });
-    if Arch::NATIVE.word() == 4 {
+    if Arch::NATIVE.word() == 4 && call.spec.number == numbers::getdents64 {
         let _ = narrow_positions(call.arguments[1], length.max(0) as u64);
     }
     length
@@ -45,7 +46,16 @@ fn narrow_positions(buffer: u64, length: u64) -> Result<(), Fault> {
     Ok(())
 }
 
-fn hide_control(thread: &Thread, call: &Call, length: usize) -> Result<Option<usize>, Fault> {
+/// Whether the entries of `directory` may be a variant's addresses.
+fn is_map_files(thread: &Thread, directory: i32) -> bool {
+    let examined = sys::status(directory).and_then(|status| guard::files::mask(thread.pages.id, directory, &status));
+    !matches!(examined, Ok(None))
+}
+
+/// Returns the new length, if an entry was taken out.
+fn hide(thread: &Thread, call: &Call, length: usize) -> Result<Option<usize>, Fault> {
+    // The older call has an entry's type after its name.
+    let (name_at, mut has_addresses) = (NAME - usize::from(call.spec.number == numbers::getdents), None);
     let ([folder, buffer, ..], control) = (call.arguments, thread.process.control.load(Relaxed));
     let name = Line::new(format_args!("{control}\0"));
     let is_control = || {
@@ -60,7 +70,14 @@ fn hide_control(thread: &Thread, call: &Call, length: usize) -> Result<Option<us
     while offset < length {
         let record = buffer + offset as u64;
         let size = usize::from(ProgramMemory.get::<u16>(record + RECORD_LENGTH as u64)?).max(NAME);
-        if ProgramMemory.read(record, size)?[NAME..].starts_with(name.as_bytes()) && is_control() {
+        let entry = &ProgramMemory.read(record, size)?[name_at..];
+        let range = procfs::range_length(entry).map(|length| &entry[..length]).filter(|name| name.contains(&b'-'));
+        if let Some(range) = range.filter(|_| *has_addresses.get_or_insert_with(|| is_map_files(thread, folder as i32)))
+        {
+            let mut masked = range.to_vec();
+            procfs::mask_range(&mut masked);
+            ProgramMemory.write(record + name_at as u64, &masked)?;
+        } else if entry.starts_with(name.as_bytes()) && is_control() {
             ProgramMemory
                 .write(record, ProgramMemory.read(record + size as u64, length.saturating_sub(offset + size))?)?;
             return Ok(Some(length - size));

@@ -2,15 +2,16 @@
 //!
 //! The `Leave` record of an exec that succeeds is written by the leader's new program.
 
+use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
-use linux_raw_sys::errno::*;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{Memory, RESTART};
 use mvx_abi::control::{Ask, HIDDEN_MARK, SHIM_FOLDER};
 use mvx_abi::generated::numbers;
 use mvx_abi::record::MAX_PAYLOAD;
+use mvx_abi::seccomp::Instruction;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
 
@@ -19,10 +20,11 @@ use super::exec_words::{self, list};
 use crate::control::{self, Line, OrFail};
 use crate::exchange::Note;
 use crate::guard::{self, territory::Placement, territory::Search};
+use crate::lock::Lock;
 use crate::memory::ProgramMemory;
 use crate::signals::state;
 use crate::start::environment::{pointers, text};
-use crate::sys::{self, Errno, Fd, address_of, raw};
+use crate::sys::{self, Errno, Fd, address_of, message, raw};
 use crate::thread::Thread;
 
 /// The kernel follows this many `#!` lines.
@@ -41,7 +43,8 @@ pub struct Carried {
     tid: u32,
     argument_count: u32,
     root: i32,
-    unused: u32,
+    /// How many instructions of seccomp filters follow.
+    filter_length: u32,
 }
 
 impl Carried {
@@ -56,22 +59,33 @@ impl Carried {
             tid: thread.tid(),
             argument_count: pointers(target.arguments).count() as u32,
             root: thread.process.root.load(Relaxed),
-            unused: 0,
+            filter_length: 0,
         }
     }
 
     pub fn read(file: &Fd) -> Result<Self, Errno> {
         let mut carried = Self::zeroed();
-        sys::read(file, bytemuck::bytes_of_mut(&mut carried))?;
+        message::receive::<0>(file.number(), [bytemuck::bytes_of_mut(&mut carried), &mut []], &mut [], 0)?;
+        if carried.filter_length > 0 {
+            let mut chain = alloc::vec![Zeroable::zeroed(); carried.filter_length as usize];
+            message::receive::<0>(file.number(), [bytemuck::cast_slice_mut(&mut chain), &mut []], &mut [], 0)?;
+            *CARRIED_FILTERS.lock() = Some(chain.into());
+        }
         Ok(carried)
     }
 
-    /// Into a pipe, because the program's `RLIMIT_FSIZE` applies to any file.
-    fn write(&self) -> Result<Fd, Errno> {
-        let [reading, writing] = control::with_spare_descriptors(sys::pipe)?;
-        sys::write(&writing, bytemuck::bytes_of(self)).map(|()| reading)
+    /// Into a socket: the program's `RLIMIT_FSIZE` applies to any file, and its seccomp filters to `write`.
+    fn write(mut self, filters: &[Instruction]) -> Result<Fd, Errno> {
+        let [reading, writing] = control::with_spare_descriptors(message::socket_pair)?;
+        self.filter_length = filters.len() as u32;
+        let messages = [bytemuck::bytes_of(&self), bytemuck::cast_slice(filters)].into_iter();
+        messages.filter(|it| !it.is_empty()).try_for_each(|it| message::send::<0>(writing.number(), [it, &[]], &[]))?;
+        Ok(reading)
     }
 }
+
+/// From `Carried::read` until there is a thread to keep them.
+static CARRIED_FILTERS: Lock<Option<Arc<[Instruction]>>> = Lock::new(None);
 
 #[derive(Clone, Copy)]
 pub(super) struct Target {
@@ -122,20 +136,23 @@ fn lead(thread: &mut Thread, call: &Call, mut target: Target) -> Result<u64, Err
         let own = pointers(target.arguments).skip(1);
         target.arguments = list(thread, interpreters.iter().copied().chain([target.path]).chain(own))?;
     }
+    start_program(thread, carried, target, &prepared)
+}
+
+fn start_program(thread: &mut Thread, carried: Carried, mut target: Target, prepared: &Prepared) -> Result<u64, Errno> {
     let path = Line::new(format_args!("{SHIM_FOLDER}{}\0", prepared.shim.number()));
     if sys::for_program(numbers::faccessat, [AT_FDCWD as u64, address_of(path.as_bytes()), 0]).is_ok() {
-        return replace_program(thread, carried, target, &prepared, None);
+        return replace_program(thread, carried, target, prepared, None);
     }
-    // This root has no /proc, so the loader finds the shim from a working folder outside it, and the shim goes back.
+    // This root has no /proc, so the loader finds the shim from a working directory outside it, and the shim goes back.
     let here = sys::open(AT_FDCWD, c".", O_PATH)?;
-    let proc =
-        control::ask(Ask::ProcFolder, thread.pages.id, [0; 3], None)?.descriptors().next().ok_or(Errno(EACCES))?;
+    let descriptors = control::ask_for_file(Ask::DescriptorDirectory, thread.pages.id, 0)?;
     if target.folder as i32 == AT_FDCWD {
         target.folder = here.word();
     }
-    sys::plain(numbers::fchdir, [proc.word()])?;
-    let outcome = replace_program(thread, carried, target, &prepared, Some(&here));
-    sys::plain(numbers::fchdir, [here.word()]).or_fail("return to the working folder");
+    sys::plain(numbers::fchdir, [descriptors.word()])?;
+    let outcome = replace_program(thread, carried, target, prepared, Some(&here));
+    sys::plain(numbers::fchdir, [here.word()]).or_fail("return to the working directory");
     outcome
 }
 
@@ -183,7 +200,7 @@ fn run_own_program(
     let prepared = Prepared::from(thread, answer)?;
     let (folder, flags) = (prepared.program.word(), AT_EMPTY_PATH.into());
     let target = Target { folder, path: address_of(c""), arguments, environment, flags };
-    replace_program(thread, Carried { search, ..Carried::new(thread, call, target) }, target, &prepared, None)
+    start_program(thread, Carried { search, ..Carried::new(thread, call, target) }, target, &prepared)
 }
 
 fn replace_program(
@@ -193,14 +210,16 @@ fn replace_program(
     prepared: &Prepared,
     folder: Option<&Fd>,
 ) -> Result<u64, Errno> {
-    let (file, shim, settings) = (carried.write()?, &prepared.shim, &thread.process.settings);
+    let file = carried.write(thread.block.filters.chain().as_deref().unwrap_or_default())?;
+    let (shim, settings) = (&prepared.shim, &thread.process.settings);
+    let shim_folder = if folder.is_some() { "./" } else { SHIM_FOLDER };
     [shim, &file].into_iter().chain(folder).try_for_each(Fd::pass_through_exec)?;
     if target.environment != 0 {
         ProgramMemory.read(target.environment, size_of::<usize>())?;
     }
-    let launched = exec_words::arguments(thread, prepared.launcher, &prepared.program, target.arguments)?;
+    let launched =
+        exec_words::arguments(thread, prepared.launcher, (&prepared.program, shim_folder), target.arguments)?;
     let kept = launched.and_then(|(_, kept)| kept).unwrap_or(-1);
-    let shim_folder = if folder.is_some() { &SHIM_FOLDER["/proc/".len()..] } else { SHIM_FOLDER };
     let (control, folder) = (thread.process.control.load(Relaxed), folder.map_or(-1, Fd::number));
     let environment = exec_words::environment(
         thread,
@@ -229,6 +248,7 @@ fn replace_program(
 /// Runs in the new program.
 pub fn resume_after_exec(thread: &mut Thread, carried: &Carried, arguments: u64) {
     thread.process.root.store(carried.root, Relaxed);
+    thread.block.filters.set(CARRIED_FILTERS.lock().take());
     if !thread.leads {
         return;
     }

@@ -28,10 +28,11 @@ fn entry(thread: &mut Thread, start: fmt::Arguments<'_>, rest: &[u8]) -> Result<
 }
 
 /// The launcher's `argv`, if there is a launcher, and the program's descriptor if that must stay open for it.
+/// `descriptors` is the directory of `/proc` that lists them.
 pub fn arguments(
     thread: &mut Thread,
     launcher: &[u8],
-    program: &Fd,
+    (program, descriptors): (&Fd, &str),
     own: u64,
 ) -> Result<Option<(u64, Option<i32>)>, Errno> {
     let Some(launcher) = launcher.strip_suffix(&[0]) else { return Ok(None) };
@@ -39,7 +40,7 @@ pub fn arguments(
     let (path, kept) = match words.next_back().ok_or(Errno(EPROTO))? {
         path if path == OWN_DESCRIPTOR.as_bytes() => {
             program.pass_through_exec()?;
-            (entry(thread, format_args!("{SHIM_FOLDER}{}", program.number()), &[])?, Some(program.number()))
+            (entry(thread, format_args!("{descriptors}{}", program.number()), &[])?, Some(program.number()))
         }
         path => (address_of(path), None),
     };

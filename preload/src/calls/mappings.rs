@@ -159,6 +159,14 @@ fn announce(thread: &Thread, mapped: Mapped, file: &[i32]) -> Mapped {
     Mapped { is_written: is_written.into(), ..mapped }
 }
 
+/// A mapping keeps its open file, and so that file's lock, after the descriptor is closed.
+pub fn unmap(thread: &mut Thread, address: u64, length: u64) -> i64 {
+    if thread.process.variant.locks_files.load(Relaxed) != 0 && SPACE.lock().file_at(address).is_some() {
+        thread.release_held();
+    }
+    raw(SPACE.lock().unmap(address, length))
+}
+
 pub fn protect(thread: &mut Thread, call: &Call) -> i64 {
     let [address, length, protection, ..] = call.arguments;
     // The loader makes the main stack executable for a library that asks for it, and only the kernel places that.

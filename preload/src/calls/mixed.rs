@@ -80,14 +80,22 @@ pub fn around_triplet(path: &[u8]) -> Option<[&[u8]; 2]> {
 /// As `Thread::replicate`, but an input call may look into each architecture's own folder of libraries.
 #[inline]
 pub fn replicate(thread: &mut Thread, call: &Call) -> i64 {
-    match (is_on() && call.spec.class == Class::Input).then(|| without_triplet(thread, call)).flatten() {
-        None => thread.replicate(call),
-        Some((comparable, position)) => thread.replicate_with(&comparable, Class::Input, |thread, ran| {
-            let mut arguments = ran.arguments;
-            arguments[position] = call.arguments[position];
-            thread.execute_as(ran, arguments)
-        }),
+    if is_on() && call.spec.class == Class::Input {
+        return replicate_then(thread, call, Class::Input, |_, result| result);
     }
+    thread.replicate(call)
+}
+
+/// As `replicate`, for a call of `class`. In the leader, `then` may change the result before it is logged.
+#[inline]
+pub fn replicate_then(thread: &mut Thread, call: &Call, class: Class, then: impl FnOnce(&Thread, i64) -> i64) -> i64 {
+    let neutral = (is_on() && call.spec.class == Class::Input).then(|| without_triplet(thread, call)).flatten();
+    thread.replicate_with(neutral.as_ref().map_or(call, |(comparable, _)| comparable), class, |thread, ran| {
+        let Some((_, position)) = neutral else { return then(thread, thread.execute(ran)) };
+        let mut arguments = ran.arguments;
+        arguments[position] = call.arguments[position];
+        then(thread, thread.execute_as(ran, arguments))
+    })
 }
 
 #[inline(never)]

@@ -10,15 +10,21 @@ mod exec_inspection;
 mod exec_words;
 mod exit;
 mod file_copies;
+pub mod filters;
 mod futex;
 mod irregular;
+mod landlock;
 pub mod lock_order;
 mod mappings;
 pub mod mixed;
+mod open;
 mod own_files;
+mod passing;
+mod proc_files;
 mod remap;
+mod repeated;
+mod root;
 mod values;
-mod yields;
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -38,9 +44,10 @@ pub use clone::{Birth, become_process, begin_child};
 pub use descriptors::{Descriptors, Special};
 pub use exec::{Carried, resume_after_exec, start_again};
 pub use file_copies::FileId;
+pub use filters::{Filters, OldCall};
 pub use own_files::{Loading, note_libc, note_loader};
+pub use proc_files::open_own;
 pub use values::{Key, Values};
-pub use yields::Yields;
 
 /// Carries the call out, and returns its result unless it has finished the call itself.
 #[inline(always)]
@@ -64,7 +71,16 @@ pub fn run(thread: &mut Thread, call: &mut Call) -> Option<i64> {
     }
     let is_plain = thread.leads && is_plain_input(thread, call);
     let result = if is_plain { thread.lead_input(call) } else { by_handler(thread, call) };
+    if !thread.leads {
+        repeated::take_changes(thread);
+        if call.spec.is_repeated && result >= 0 {
+            repeated::repeat(thread, call);
+        }
+    }
     if call.spec.returns_descriptor && result >= 0 {
+        if !matches!(call.spec.handler, Handler::Duplicate | Handler::DuplicateOnto | Handler::SignalDescriptor) {
+            thread.process.descriptors.private.set(result as i32, true);
+        }
         descriptors::keep_clear_of(thread, result as i32);
     }
     Some(result)
@@ -88,11 +104,6 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::Regular | Handler::SignalReturn => match call.spec.class {
             Class::Local => sys::forward(call),
             Class::Refused => refuse(thread, call),
-            Class::Critical if thread.process.settings.may_lead != 0 => {
-                let result = thread.replicate(call);
-                crate::handover::repeat_in_follower(thread, call, result);
-                result
-            }
             _ => mixed::replicate(thread, call),
         },
         Handler::OnRange => {
@@ -101,12 +112,15 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
             };
             if call.spec.class == Class::Local { on_range(thread, call) } else { agreed(thread, call, on_range) }
         }
-        // The variant's filter is not the program's.
-        Handler::NoFilter => 0,
-        Handler::OpenAsDescribed => thread.replicate_with(call, call.spec.class, guard::files::open),
+        Handler::Seccomp => filters::install(thread, call),
+        Handler::SeccompMode => thread.block.filters.mode().into(),
+        Handler::Landlock => landlock::run(thread, call),
         Handler::Absent => sys::error(ENOSYS),
 
-        Handler::Open => descriptors::open(thread, call),
+        Handler::Open | Handler::OpenAsDescribed => open::open(thread, call),
+        Handler::OpenFileState => descriptors::change_open_file(thread, call),
+        Handler::FileLock => descriptors::lock(thread, call),
+        Handler::PassDescriptors => passing::run(thread, call),
         Handler::Close => descriptors::close(thread, call),
         Handler::CloseRange => descriptors::close_range(thread, call),
         Handler::Duplicate => descriptors::duplicate(thread, call),
@@ -119,8 +133,8 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::Limit => descriptors::set_limit(thread, call),
         Handler::WriteFile => file_copies::write(thread, call),
         Handler::Truncate => file_copies::truncate(thread, call),
-        Handler::ChangeDirectory => own_files::change_directory(thread, call),
-        Handler::ChangeRoot => own_files::change_root(thread, call),
+        Handler::ChangeDirectory => root::change_directory(thread, call),
+        Handler::ChangeRoot => root::change_root(thread, call),
 
         Handler::EpollControl => events::register(thread, call),
         Handler::EpollWait => events::wait(thread, call),
@@ -128,11 +142,11 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::Clock => thread.replicate_with(call, Class::Input, events::read_clock),
         Handler::Futex => futex::futex(thread, call),
         Handler::Yield if thread.process.shares_turn() => thread.replicate(call),
-        Handler::Yield => thread.yields.next(),
+        Handler::Yield => sys::forward(call),
 
         Handler::Map => mappings::map(thread, call),
         Handler::Protect => mappings::protect(thread, call),
-        Handler::Unmap => raw(SPACE.lock().unmap(first, second)),
+        Handler::Unmap => mappings::unmap(thread, first, second),
         Handler::Remap => remap::remap(thread, call),
         Handler::Break => SPACE.lock().set_break(first) as i64,
         Handler::AttachSegment => mappings::attach_segment(thread, call),
@@ -162,6 +176,7 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::SignalMask => agreed(thread, call, |thread, call| raw(state::mask(thread, call))),
         Handler::SignalStack => raw(state::stack(thread, call)),
         Handler::SignalWait => signal_values::wait(thread, call),
+        Handler::SignalsPending => thread.replicate_with(call, call.spec.class, signal_values::pending),
         Handler::ChildInfo => signal_values::wait_for_child(thread, call),
         Handler::SignalQueue => signal_values::queue(thread, call),
         Handler::SignalEvent => signal_values::register_event(thread, call),

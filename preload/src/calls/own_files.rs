@@ -1,27 +1,23 @@
-//! Files that each variant reads for itself, unchecked: its libraries, its locale data and its own memory map.
-//!
-//! For these a follower tracks the leader's working folder and root.
+//! Files that each variant reads for itself, unchecked: its libraries, its locale data and its own `map_files`.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::Memory;
-use mvx_abi::control::Ask;
-use mvx_abi::generated::constants::OPEN_FLAGS;
 use mvx_abi::generated::numbers;
 use mvx_abi::table::kinds::PATH_MAX;
-use mvx_abi::{Arch, Call, Class};
+use mvx_abi::table::positions;
+use mvx_abi::{Arch, Call, Class, procfs};
 
 use super::descriptors::Special;
-use super::mixed;
+use super::root::open;
+use super::{mixed, proc_files};
 use crate::control::{self, OrFail};
-use crate::exchange::Note;
 use crate::extent::Extent;
 use crate::guard::arena;
 use crate::memory::ProgramMemory;
 use crate::space::{SPACE, pages};
-use crate::sys::{self, Errno, Fd, address_of, raw};
+use crate::sys::{self, Fd, address_of, raw};
 use crate::thread::Thread;
 use crate::{intercept, libraries, quirks};
 
@@ -69,14 +65,34 @@ pub fn run_locally(thread: &mut Thread, call: &Call) -> Option<i64> {
     if is_in_loader(thread.context().caller()) {
         return for_loader(thread, call);
     }
-    let position = call.spec.descriptors.trailing_zeros() as usize;
-    let Special::Own(real) = thread.process.descriptors.special(*call.arguments.get(position)? as i32)? else {
-        return None;
+    let is_own_link = || path_at(call.arguments[1]).strip_prefix(b"/proc/self/map_files/").is_some_and(is_range);
+    if call.spec.number == numbers::readlinkat && is_own_link() {
+        return Some(sys::forward(call));
+    }
+    if thread.process.descriptors.has_special() { on_special_file(thread, call) } else { None }
+}
+
+fn is_range(name: &[u8]) -> bool {
+    name.contains(&b'-') && procfs::range_length(name) == Some(name.len())
+}
+
+#[inline(never)]
+fn on_special_file(thread: &mut Thread, call: &Call) -> Option<i64> {
+    let special = |position: usize| match thread.process.descriptors.special(call.arguments[position] as i32)? {
+        special @ (Special::Own(_) | Special::Addresses(_)) => Some((position, special)),
+        _ => None,
+    };
+    let (position, real) = match positions(call.spec.descriptors).find_map(special)? {
+        (position, Special::Own(real)) => (position, real),
+        (position, Special::Addresses(id)) => return proc_files::run(thread, call, position, id),
+        _ => return None,
     };
     let mut own = *call;
     own.arguments[position] = real as u64;
     match call.spec.number {
         numbers::mmap if call.arguments[2] == PROT_READ.into() => Some(raw(SPACE.lock().map(own.arguments))),
+        numbers::getdents64 => Some(sys::forward(&own)),
+        numbers::readlinkat | numbers::statx if is_range(path_at(call.arguments[1])) => Some(sys::forward(&own)),
         _ => only_reads(call).then(|| sys::forward(&own)),
     }
 }
@@ -134,39 +150,9 @@ fn for_loader(thread: &mut Thread, call: &Call) -> Option<i64> {
     }
 }
 
-/// Opens the path at `address` as the leader would find it.
-fn open(thread: &Thread, path: u64, flags: u32) -> Result<Fd, Errno> {
-    let (root, flags) = (
-        thread.process.root.load(Relaxed),
-        u64::from(flags | O_CLOEXEC | if flags & O_PATH == 0 { O_LARGEFILE } else { 0 }),
-    );
-    if root >= 0 && path_at(path).starts_with(b"/") {
-        let flags = OPEN_FLAGS.translate_flags(flags as i64, Arch::NATIVE, Arch::CANONICAL) as u64;
-        let mut answer =
-            control::ask_about(Ask::OpenInRoot, thread.pages.id, [flags, 0, 0], path_at(path), Some(root))?;
-        return answer.descriptors().next().ok_or(Errno(linux_raw_sys::errno::EPROTO));
-    }
-    Fd::from_result(sys::for_program(numbers::openat, [AT_FDCWD as u64, path, flags]))
-}
-
-/// The `PROCESS` of `PROCESS` or `PROCESS/task/THREAD`.
-fn without_thread(folder: &[u8]) -> Option<&[u8]> {
-    let mut parts = folder.split(|byte| *byte == b'/');
-    match [(); 4].map(|()| parts.next()) {
-        [process, None, ..] => process,
-        [process, Some(b"task"), Some(thread), None] if thread.iter().all(u8::is_ascii_digit) => process,
-        _ => None,
-    }
-}
-
 /// Makes `fd`, which `call` has just opened to read, each variant's own if it is that kind of file.
 pub fn adopt_if_own(thread: &mut Thread, call: &Call, fd: i32) {
     let (path, flags) = (path_at(call.arguments[1]), call.arguments[2] as u32);
-    let process = path.strip_prefix(b"/proc/").and_then(|rest| rest.strip_suffix(b"/maps"));
-    // All threads of a process have the same map.
-    let process = process.and_then(without_thread);
-    let is_own_pid = |text| str::from_utf8(text).is_ok_and(|text| text.parse() == Ok(thread.process.pid.load(Relaxed)));
-    let is_map = process.is_some_and(|process| process == b"self" || process == b"thread-self" || is_own_pid(process));
     // libc opens its data with just these flags; tools that copy or archive it use others.
     let is_locale = flags & !(O_CLOEXEC | O_LARGEFILE) == 0
         && path.starts_with(b"/usr/lib/")
@@ -174,39 +160,11 @@ pub fn adopt_if_own(thread: &mut Thread, call: &Call, fd: i32) {
         && !path.windows(2).any(|pair| pair == b"..");
     let is_architectures =
         mixed::is_on() && flags & (O_DIRECTORY | O_PATH) == 0 && mixed::around_triplet(path).is_some();
-    let real = match (is_map, is_locale || is_architectures) {
-        (false, false) => return,
-        _ if thread.leads => Ok(fd),
-        (true, _) => sys::open(AT_FDCWD, c"/proc/self/maps", O_RDONLY).map(Fd::keep),
-        (_, true) => open(thread, call.arguments[1], O_RDONLY).map(Fd::keep),
-    };
+    if !is_locale && !is_architectures {
+        return;
+    }
+    let real = if thread.leads { Ok(fd) } else { open(thread, call.arguments[1], O_RDONLY).map(Fd::keep) };
     let real =
         real.unwrap_or_else(|_| control::fail(format_args!("a follower cannot open its own {}", path.escape_ascii())));
     thread.process.descriptors.set_special(fd, Special::Own(real));
-}
-
-pub fn change_directory(thread: &mut Thread, call: &Call) -> i64 {
-    let result = thread.replicate(call);
-    let mut path = [0u8; PATH_MAX + 1];
-    if result == 0 && thread.leads {
-        let length = sys::for_program(numbers::getcwd, [sys::address_of_mut(&mut path), PATH_MAX as u64]).unwrap_or(0);
-        thread.tell(Note::Folder, &path[..length as usize]);
-    } else if let Some(told) = thread.hear(Note::Folder) {
-        path[..PATH_MAX].iter_mut().zip(told).for_each(|(place, byte)| *place = *byte);
-        // On another host the folder may not exist, and only a library by a relative path would need it.
-        let folder = open(thread, address_of(&path), O_PATH).or_else(|_| sys::open(AT_FDCWD, c"/", O_PATH));
-        let _ = folder.and_then(|folder| sys::plain(numbers::fchdir, [folder.word()]));
-    }
-    result
-}
-
-pub fn change_root(thread: &mut Thread, call: &Call) -> i64 {
-    let result = thread.replicate(call);
-    if result == 0 && !thread.leads {
-        // Where the folder is missing, so is everything in it.
-        let root = open(thread, call.arguments[0], O_PATH).or_else(|_| sys::open(AT_FDCWD, c"/dev/null", O_PATH));
-        let root = root.and_then(|root| root.pass_through_exec().map(|()| root.keep())).or_fail("follow a chroot");
-        drop(Fd(thread.process.root.swap(root, Relaxed)));
-    }
-    result
 }

@@ -25,6 +25,17 @@ fn returns_at_once(spec: &Spec) -> bool {
     spec.handler == Handler::Clock || spec.handler == Handler::Regular && !spec.blocks && spec.descriptors == 0
 }
 
+/// Whether the kernel may keep the pages of the buffers, and read them after the call has returned.
+#[inline]
+fn is_zero_copy(call: &Call) -> bool {
+    const MSG_ZEROCOPY: u64 = 0x400_0000;
+    match call.spec.number {
+        numbers::sendto | numbers::sendmmsg => call.arguments[3] & MSG_ZEROCOPY != 0,
+        numbers::sendmsg => call.arguments[2] & MSG_ZEROCOPY != 0,
+        _ => false,
+    }
+}
+
 impl Thread {
     /// Adds the `Enter` record, which is yet to be published.
     #[inline]
@@ -70,6 +81,20 @@ impl Thread {
         if self.leads { canonical::stage(&ProgramMemory, &mut self.scratch, call) } else { *call }
     }
 
+    /// Stages output whose buffers could change between the comparison and the kernel's reading them.
+    #[inline]
+    fn staged_if_changeable(&mut self, call: &Call) -> Option<Call> {
+        let process = self.process;
+        if is_zero_copy(call) {
+            self.scratch.use_new_pages();
+            return Some(self.staged(call));
+        }
+        let has_other_writers = process.orders_locks.load(Relaxed)
+            || process.has_shared_memory.load(Relaxed)
+            || process.variant.maps_files.load(Relaxed) != 0;
+        (has_other_writers && call.spec.pointers != 0).then(|| self.staged(call))
+    }
+
     /// The commonest calls. Every frame that is open across the kernel's part ends in a mispredicted return, so
     /// these have none.
     #[inline(always)]
@@ -91,12 +116,14 @@ impl Thread {
     fn lead_in_line(&mut self, call: &Call, class: Class, run: impl FnOnce(&Self, &Call) -> i64) -> i64 {
         let (spec, checking) = (call.spec, self.checking(call, class));
         let must_yield = self.process.shares_turn() && self.is_slice_spent();
+        let mut staged = (class == Class::Output).then(|| self.staged_if_changeable(call)).flatten();
         if checking == Checking::Held
             && !must_yield
-            && let Some(result) = self.hold(call)
+            && let Some(result) = self.hold(staged.as_ref().unwrap_or(call))
         {
             self.log_leave(call.line, result);
-            return if spec.written == 0 { result } else { self.log_outputs(call, call, result) };
+            let ran = staged.as_ref().unwrap_or(call);
+            return if spec.written == 0 { result } else { self.log_outputs(call, ran, result) };
         }
         let order = match self.order_of(call, class) {
             Order::Glances if must_yield => Order::Follows,
@@ -107,13 +134,10 @@ impl Thread {
             && (lets_others_run
                 || class == Class::Critical
                 || positions(spec.overwriting).any(|at| call.arguments[at] != 0));
-        let staged;
-        let ran = if is_staged {
-            staged = self.staged(call);
-            &staged
-        } else {
-            call
-        };
+        if is_staged && staged.is_none() {
+            staged = Some(self.staged(call));
+        }
+        let ran = staged.as_ref().unwrap_or(call);
         self.check_as(ran, checking, order);
         let is_output = class == Class::Output;
         let failure = is_output.then(|| self.prepare_output(ran)).flatten();
@@ -182,26 +206,33 @@ impl Thread {
 
     #[inline(always)]
     fn attempt(&self, call: &Call, arguments: Arguments) -> i64 {
-        match sys::attempt(call, &arguments) {
-            Attempt::Returned(result) if self.is_tick(result) => self.execute_after_tick(call, arguments),
+        match self.try_in_kernel(call, &arguments) {
+            Attempt::Returned(result) if self.is_own_interruption(result) => self.execute_again(call, arguments),
             Attempt::Returned(result) => result,
             Attempt::NotStarted => self.execute_with_signal_waiting(call, &arguments),
         }
     }
 
-    /// Whether it was held output's ticker that ended a call, of which the program must not hear.
+    #[inline(always)]
+    fn try_in_kernel(&self, call: &Call, arguments: &Arguments) -> Attempt {
+        match self.old_call.as_ref().and_then(|old| old.instead_of(call, arguments)) {
+            None => sys::attempt(call, arguments),
+            Some((number, arguments)) => sys::attempt_number(number, &arguments),
+        }
+    }
+
+    /// Whether it was a tick or the core that ended a call, of which the program must not hear.
     #[inline]
-    fn is_tick(&self, result: i64) -> bool {
-        let ticker = &self.block.ticker;
+    fn is_own_interruption(&self, result: i64) -> bool {
         [sys::error(EINTR), RESTART_IF_ASKED].contains(&result)
-            && ticker.is_running()
-            && ticker.is_overdue()
             && !self.block.inbox.is_full()
+            && (self.block.ticker.is_running() && self.block.ticker.is_overdue()
+                || self.block.inbox.was_stopped_in_shim.swap(false, Relaxed))
     }
 
     #[cold]
-    fn execute_after_tick(&self, call: &Call, arguments: Arguments) -> i64 {
-        if self.block.ticker.is_overtaken() {
+    fn execute_again(&self, call: &Call, arguments: Arguments) -> i64 {
+        if self.block.ticker.is_running() && self.block.ticker.is_overtaken() {
             // Another process has made the descriptor blocking. The call starts again, this time after the queue.
             return RESTART;
         }
@@ -222,7 +253,7 @@ impl Thread {
         }
         loop {
             self.block.interrupt.store(false, Relaxed);
-            if let Attempt::Returned(result) = sys::attempt(call, arguments) {
+            if let Attempt::Returned(result) = self.try_in_kernel(call, arguments) {
                 return result;
             }
         }

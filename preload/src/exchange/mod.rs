@@ -39,6 +39,8 @@ pub enum Note {
     Extent,
     Contents,
     Word,
+    ProcFile,
+    Path,
 }
 
 impl Thread {
@@ -58,7 +60,6 @@ impl Thread {
     #[inline]
     fn begin_check(&mut self) {
         self.is_checked = true;
-        self.yields = Default::default();
         self.show_context();
         crate::interpose::OPEN.locks_taken.store(0, Relaxed);
     }
@@ -160,6 +161,9 @@ impl Thread {
     pub fn finish(&mut self, result: Option<i64>) {
         signals::deliver_all(self, result);
         self.end_record();
+        if self.block.ticker.is_overdue() && self.process.fatal.is_waiting() {
+            self.release_held();
+        }
     }
 
     #[inline]

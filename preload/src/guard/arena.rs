@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::errno::{EEXIST, ENOMEM, EPERM};
 use linux_raw_sys::general::*;
-use mvx_abi::canonical::{Fault, Memory, written_through};
+use mvx_abi::canonical::{BAD_POINTER, Fault, Memory, written_through};
 use mvx_abi::generated::numbers;
 use mvx_abi::guard::arena_size;
 use mvx_abi::table::{SPARE_SIZE, positions};
@@ -24,8 +24,6 @@ static USED: AtomicU64 = AtomicU64::new(0);
 
 /// Between two mappings, so that neither runs into the other; and before the first, for the page of calls.
 const GAP: u64 = 64 << 10;
-/// An address in the first page, which is never mapped.
-const BAD_POINTER: u64 = 8;
 
 pub fn begin(start: u64) {
     ARENA.set(start..start + arena_size(start));

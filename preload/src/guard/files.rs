@@ -1,56 +1,58 @@
-//! Files that lead into the shim's memory, whatever its key and protection.
+//! Files that lead into a variant's memory, whatever its key and protection, or that tell its addresses. The core
+//! decides on the file that was opened, however it was named.
 
-use linux_raw_sys::errno::EACCES;
+use linux_raw_sys::errno::{EACCES, EPROTO};
 use linux_raw_sys::general::*;
-use mvx_abi::Call;
+use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
+use mvx_abi::procfs::ProcFile;
 
-use crate::control::{self, Line};
-use crate::sys::{self, Fd, address_of, address_of_mut};
-use crate::thread::Thread;
+use crate::control::{self, Answer};
+use crate::sys::{self, Errno, Fd};
 
-/// Makes a call that may open a file to write, and takes the descriptor back if it is such a file.
-pub fn open(thread: &Thread, call: &Call) -> i64 {
-    let result = thread.execute(call);
-    if result < 0 || !leads_into_memory(result as i32) {
-        return result;
-    }
-    drop(Fd(result as i32));
-    control::warn(format_args!("opening a process's memory to write fails with EACCES: it could blind the monitor"));
-    sys::error(EACCES)
+/// The permissions of `map_files`.
+const PRIVATE_DIRECTORY: u32 = S_IFDIR | 0o500;
+
+/// Spares nearly every other file the question to the core. mvx's own files are memfds, which have no link.
+fn may_concern(fd: i32, status: &statx) -> bool {
+    let is_regular = u32::from(status.stx_mode) & S_IFMT == S_IFREG;
+    let looks_like_proc = status.stx_blocks == 0 && (is_regular || u32::from(status.stx_mode) == PRIVATE_DIRECTORY);
+    status.stx_dev_major == 0 && (is_regular && status.stx_nlink == 0 || looks_like_proc && sys::is_in_proc(fd))
 }
 
-/// Decided on the file that was opened, however it was named.
-fn leads_into_memory(fd: i32) -> bool {
-    let Ok(status) = sys::status(fd) else { return true };
-    let is_writable =
-        || sys::plain(numbers::fcntl, [fd as u64, F_GETFL.into()]).is_ok_and(|it| it as u32 & O_ACCMODE != O_RDONLY);
-    // Such files are on no device.
-    if status.stx_dev_major != 0 || u32::from(status.stx_mode) & S_IFMT != S_IFREG || !is_writable() {
-        return false;
+/// In the leader, for a descriptor that the program has just got. If its file holds addresses, a masked copy takes its
+/// place, so that no call can move the addresses, and no process that gets the descriptor can read them.
+pub fn mask(log: u32, fd: i32, status: &statx) -> Result<Option<ProcFile>, Errno> {
+    if !may_concern(fd, status) {
+        return Ok(None);
     }
-    let (link, mut name, mut system) = (Line::new(format_args!("/proc/self/fd/{fd}\0")), [0u8; 256], [0usize; 32]);
-    let arguments = [AT_FDCWD as u64, address_of(link.as_bytes()), address_of_mut(&mut name), name.len() as u64];
-    let name = sys::for_program(numbers::readlinkat, arguments).ok().map(|length| &name[..length as usize]);
-    let is_in_proc = sys::for_program(numbers::fstatfs, [fd as u64, address_of_mut(&mut system)]).is_ok()
-        && system[0] == PROC_SUPER_MAGIC as usize;
-    match name {
-        // Through /proc/self/map_files, for root.
-        Some(name) if !is_in_proc => name.starts_with(b"/memfd:mvx-"),
-        // A name can be changed by a mount, but only `mem` has no end to seek from and takes a negative position.
-        _ => is_in_proc && status.stx_mode & 0o777 == 0o600 && is_memory(fd),
+    let answer = control::ask_about(Ask::ExamineFile, log, [sys::real_pid().into(), 0, 0], &[], Some(fd));
+    if answer.as_ref().is_err_and(|error| *error == Errno(EACCES)) {
+        control::warn(format_args!("opening a process's memory fails with EACCES: it could blind the monitor"));
     }
+    replace(fd, answer?)
 }
 
-fn is_memory(fd: i32) -> bool {
-    sys::plain(numbers::lseek, [fd as u64, i64::MIN as u64, SEEK_SET.into()]).is_ok()
+/// Puts a new copy in the place of the old one. With any error the old one stays.
+pub fn mask_anew(log: u32, fd: i32, file: ProcFile) -> Result<(), Errno> {
+    let answer = control::ask_about(Ask::ExamineFile, log, [0; 3], bytemuck::bytes_of(&file), None)?;
+    replace(fd, answer).map(drop)
 }
 
-/// For start-up. A follower can open nothing to write, so the core does it.
+fn replace(fd: i32, mut answer: Answer) -> Result<Option<ProcFile>, Errno> {
+    if let Some(copy) = answer.descriptors().next() {
+        let closes_on_exec = sys::plain(numbers::fcntl, [fd as u64, F_GETFD.into()])? as u32 & FD_CLOEXEC != 0;
+        sys::plain(numbers::dup3, [copy.word(), fd as u64, if closes_on_exec { O_CLOEXEC.into() } else { 0 }])?;
+    }
+    (answer.reply.value != 0)
+        .then(|| bytemuck::try_pod_read_unaligned(answer.text()).or(Err(Errno(EPROTO))))
+        .transpose()
+}
+
+/// For start-up. A follower can open nothing to write, and a program may have forbidden it, so the core does it.
 #[allow(dead_code, reason = "only for architectures with a vDSO")]
-pub fn own_memory() -> Result<Fd, sys::Errno> {
-    sys::open(AT_FDCWD, c"/proc/self/mem", O_RDWR).or_else(|error| {
-        let log = crate::arch::current_block().process.channel.pages.id;
-        control::ask(mvx_abi::control::Ask::OwnMemory, log, [0; 3], None)?.descriptors().next().ok_or(error)
-    })
+pub fn own_memory() -> Result<Fd, Errno> {
+    let block = crate::arch::current_block();
+    let own = (!block.filters.is_on()).then(|| sys::open(AT_FDCWD, c"/proc/self/mem", O_RDWR).ok()).flatten();
+    own.map_or_else(|| control::ask_for_file(Ask::OwnMemory, block.process.channel.pages.id, 0), Ok)
 }

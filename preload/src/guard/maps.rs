@@ -1,8 +1,6 @@
 //! What the kernel says of this process's mappings.
 
-use linux_raw_sys::general::{AT_FDCWD, O_RDONLY};
-
-use crate::sys::{self, Errno};
+use crate::sys::{self, Errno, Fd};
 
 /// Room for the addresses and the rights with which a line starts.
 const HEAD: usize = 40;
@@ -16,11 +14,11 @@ fn parse(head: &[u8]) -> Option<(u64, bool)> {
 }
 
 /// Of the first mapping that ends after `address`.
-pub fn is_executable(address: u64) -> Result<bool, Errno> {
-    let file = sys::open(AT_FDCWD, c"/proc/self/maps", O_RDONLY)?;
-    let (mut buffer, mut head, mut column) = ([0; 1024], [0; HEAD], 0);
+pub fn is_executable(maps: &Fd, address: u64) -> Result<bool, Errno> {
+    let (mut buffer, mut head, mut column, mut offset) = ([0; 1024], [0; HEAD], 0, 0);
     loop {
-        let length = sys::read(&file, &mut buffer)?;
+        let length = sys::read_at(maps.number(), &mut buffer, offset)?;
+        offset += length as u64;
         if length == 0 {
             return Ok(false);
         }

@@ -9,6 +9,7 @@ use linux_raw_sys::general::*;
 use mvx_abi::control::{Ask, Layout, Policy, Settings};
 use mvx_abi::generated::numbers;
 use mvx_abi::guard::stack_limit_for;
+use mvx_abi::procfs::AddressFile;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
 
@@ -157,7 +158,8 @@ pub fn allow_code(thread: &Thread, range: &Range<u64>) -> Result<(), Errno> {
 pub fn allow_move(thread: &Thread, from: u64, to: &Range<u64>) -> Result<(), Errno> {
     let settings = &thread.process.settings;
     let is_apart = if is_data(to) { !is_common(settings) } else { is_all_own(settings, to) };
-    if is_apart || maps::is_executable(from) == Ok(false) { Ok(()) } else { allow_code(thread, to) }
+    let is_code = || crate::calls::open_own(thread, AddressFile::Maps).and_then(|own| maps::is_executable(&own, from));
+    if is_apart || is_code() == Ok(false) { Ok(()) } else { allow_code(thread, to) }
 }
 
 /// Makes the next exec put its libraries into this variant's band, until this is dropped.

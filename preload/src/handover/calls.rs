@@ -4,7 +4,6 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::net::{SO_RCVTIMEO_NEW, SO_RCVTIMEO_OLD, SOL_SOCKET};
-use linux_raw_sys::prctl::PR_SET_KEEPCAPS;
 use mvx_abi::generated::{constants, numbers};
 use mvx_abi::handover::Obstacle;
 use mvx_abi::table::Arguments;
@@ -12,7 +11,6 @@ use mvx_abi::{Arch, Call, Class};
 
 use super::{ids, timers, waits};
 use crate::calls::Special;
-use crate::sys;
 use crate::thread::Thread;
 
 /// `run` makes the call.
@@ -46,7 +44,7 @@ pub fn execute(thread: &Thread, call: &Call, arguments: Arguments, run: &dyn Fn(
 fn anchor(thread: &Thread, call: &Call) -> Option<Obstacle> {
     const FIOASYNC: u32 = constants::FIOASYNC.on(Arch::NATIVE) as u32;
     const SIOCSPGRP: u32 = constants::SIOCSPGRP.on(Arch::NATIVE) as u32;
-    let [first, second, third, ..] = call.arguments.map(|argument| argument as u32);
+    let [_, second, third, ..] = call.arguments.map(|argument| argument as u32);
     match (call.spec.number, second) {
         (numbers::fcntl, F_SETLK | F_SETLKW) => Some(Obstacle::RecordLock),
         (numbers::fcntl, F_SETOWN | F_SETOWN_EX | F_SETLEASE | F_NOTIFY)
@@ -59,26 +57,9 @@ fn anchor(thread: &Thread, call: &Call) -> Option<Obstacle> {
             Some(Obstacle::OwnedDescriptor)
         }
         (numbers::semop | numbers::semtimedop, _) => Some(Obstacle::Semaphore),
-        (numbers::prctl, _) if call.spec.class == Class::Critical && first != PR_SET_KEEPCAPS => {
+        (numbers::prctl, _) if call.spec.class == Class::Critical && !call.spec.is_repeated => {
             Some(Obstacle::ProcessSetting)
         }
         _ => None,
-    }
-}
-
-/// A follower that may lead gives up the privileges that the leader has given up. The core compares the outcome.
-pub fn repeat_in_follower(thread: &Thread, call: &Call, result: i64) {
-    match call.spec.number {
-        _ if result != 0 || thread.leads => {}
-        numbers::prctl if call.arguments[0] as u32 != PR_SET_KEEPCAPS => {}
-        numbers::prctl
-        | numbers::setuid
-        | numbers::setgid
-        | numbers::setreuid
-        | numbers::setregid
-        | numbers::setresuid
-        | numbers::setresgid
-        | numbers::setgroups => drop(sys::forward(call)),
-        _ => {}
     }
 }

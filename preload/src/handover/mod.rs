@@ -22,7 +22,7 @@ use mvx_abi::handover::PidAlias;
 
 use crate::lock::Lock;
 use crate::signals::transfer::Pending;
-pub use calls::{execute, repeat_in_follower};
+pub use calls::execute;
 pub use ids::{known_pid, own_pid};
 pub use pause::{after_agreement, await_verdict, before_call, join, on_interrupt};
 pub use roles::{begin, forward};

@@ -2,17 +2,15 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use bytemuck::Zeroable;
 use linux_raw_sys::errno::EINTR;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED};
 use mvx_abi::control::Ask;
-use mvx_abi::generated::numbers;
 use mvx_abi::record::{Frame, Head, Tag};
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
 
-use super::{Action, DEFAULT, IGNORE, RESERVED, SignalInfo, Stack, UNBLOCKABLE, bit, handler, state, values};
+use super::{Action, DEFAULT, IGNORE, RESERVED, SignalInfo, Stack, UNBLOCKABLE, bit, fatal, handler, state, values};
 use crate::exchange::corrupt;
 use crate::guard::arena;
 use crate::thread::Thread;
@@ -61,7 +59,8 @@ fn find_due(thread: &mut Thread, mask: u64) -> Option<SignalInfo> {
     let block = thread.block;
     loop {
         block.interrupt.store(false, Relaxed);
-        let Some(info) = block.inbox.take().or_else(|| undefer(thread, mask)) else {
+        let Some(info) = block.inbox.take().or_else(|| block.inbox.undefer(!mask, thread.process.pid.load(Relaxed)))
+        else {
             if !core::mem::take(&mut thread.signals.is_mask_stale) {
                 return None;
             }
@@ -84,13 +83,6 @@ fn find_due(thread: &mut Thread, mask: u64) -> Option<SignalInfo> {
             }
         }
     }
-}
-
-fn undefer(thread: &Thread, mask: u64) -> Option<SignalInfo> {
-    let deferred = &thread.block.inbox.deferred;
-    let signal = (1..=64).find(|signal| deferred.load(Relaxed) & !mask & bit(*signal) != 0)?;
-    deferred.fetch_and(!bit(signal), Relaxed);
-    Some(SignalInfo { signal, sender: thread.process.pid.load(Relaxed), ..Zeroable::zeroed() })
 }
 
 #[inline]
@@ -189,13 +181,23 @@ fn read_counter(thread: &mut Thread) {
     thread.finish(None);
 }
 
+/// Ends the checked call in progress with a signal that the program can neither block nor ignore.
+pub fn force(thread: &mut Thread, info: &SignalInfo) {
+    let (action, mask) = (*thread.process.dispositions.lock().of(info.signal), thread.signals.mask);
+    if !action.is_handler() || mask & bit(info.signal) != 0 {
+        die_of(thread, info.signal);
+    }
+    enter_handler(thread, &action, info, mask);
+    thread.finish(None);
+}
+
 /// Ends the process as the default action of a reserved signal would.
 pub fn die_of(thread: &mut Thread, signal: u32) -> ! {
     thread.publish();
+    thread.release_held();
     thread.process.channel.pages.status.set(Phase::Ended);
     if thread.leads {
-        let _ = handler::set_real(signal, Some(&Action::default()));
-        let _ = sys::plain(numbers::tgkill, [sys::real_pid().into(), sys::real_tid().into(), signal.into()]);
+        fatal::die(signal);
     }
     sys::exit(128 + u64::from(signal))
 }

@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use bytemuck::Zeroable;
 use linux_raw_sys::errno::ENOSYS;
 use linux_raw_sys::general::*;
+use mvx_abi::control::OWN_SIGNAL;
 use mvx_abi::generated::numbers;
 use mvx_abi::guard::TRAPPED_CODE;
 
@@ -26,13 +27,21 @@ pub struct Inbox {
     is_full: AtomicBool,
     /// Reserved signals that were sent while blocked, which the kernel cannot keep for us.
     pub deferred: AtomicU64,
+    /// The core's signal has come too late to stop the program's code, and may have ended a call.
+    pub was_stopped_in_shim: AtomicBool,
     fault: UnsafeCell<SignalInfo>,
 }
 
 impl Default for Inbox {
     fn default() -> Self {
         let empty = || UnsafeCell::new(SignalInfo::zeroed());
-        Self { signal: empty(), is_full: false.into(), deferred: 0.into(), fault: empty() }
+        Self {
+            signal: empty(),
+            is_full: false.into(),
+            deferred: 0.into(),
+            was_stopped_in_shim: false.into(),
+            fault: empty(),
+        }
     }
 }
 
@@ -49,6 +58,22 @@ impl Inbox {
         Some(info)
     }
 
+    /// Takes a reserved signal of `set`, which the kernel cannot keep pending for a thread that waits for it.
+    pub(super) fn take_reserved(&self, set: u64, sender: u32) -> Option<SignalInfo> {
+        // SAFETY: the handler leaves a full inbox alone.
+        let waiting = self.is_full().then(|| unsafe { (*self.signal.get()).signal });
+        if waiting.is_some_and(|signal| set & RESERVED & bit(signal) != 0) {
+            return self.take();
+        }
+        self.undefer(set, sender)
+    }
+
+    pub(super) fn undefer(&self, set: u64, sender: u32) -> Option<SignalInfo> {
+        let signal = (1..=64).find(|signal| self.deferred.load(Relaxed) & set & bit(*signal) != 0)?;
+        self.deferred.fetch_and(!bit(signal), Relaxed);
+        Some(SignalInfo { signal, sender, ..Zeroable::zeroed() })
+    }
+
     pub(super) fn fault(&self) -> SignalInfo {
         // SAFETY: written only when the program faults, and the thread is in the shim now.
         unsafe { *self.fault.get() }
@@ -63,22 +88,18 @@ pub extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Inter
     let (block, info) = (arch::current_block(), &SignalInfo::from_native(*info));
     if RESERVED & bit(signal) != 0 && info.code > 0 || signal == SIGSYS && info.code == TRAPPED_CODE {
         raised_by_instruction(block, info, interrupted);
-    } else if signal == SIGSYS && info.code == SI_TIMER && info.value == NUDGE {
+    } else if signal == OWN_SIGNAL && info.code == SI_TIMER && info.value == NUDGE {
         interrupted.abandon_call(false);
-    } else if signal == Ticker::SIGNAL && info.code == SI_TIMER && info.value == Ticker::VALUE {
-        let is_in_program = !block.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code();
-        block.ticker.note(is_in_program);
-        if is_in_program {
-            // SAFETY: the thread is outside the shim, which is the only other user of its context.
-            interrupted.divert(unsafe { &mut *block.context.get() }, Entry::Interrupt);
-        } else {
-            interrupted.abandon_call(false);
+    } else if signal == OWN_SIGNAL && info.code == SI_TIMER && info.value == Ticker::VALUE {
+        tick(block, interrupted);
+    } else if signal == OWN_SIGNAL && info.code == SI_TKILL && info.sender == block.process.settings.core_pid {
+        if !enter_shim(block, interrupted) {
+            block.inbox.was_stopped_in_shim.store(true, Relaxed);
         }
-    } else if signal == SIGSYS && info.code == SI_TKILL && info.sender == block.process.settings.core_pid {
-        if !block.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code() {
-            // SAFETY: the thread is outside the shim, which is the only other user of its context.
-            interrupted.divert(unsafe { &mut *block.context.get() }, Entry::Interrupt);
-        }
+    } else if block.process.leads() && block.process.fatal.is_caught(signal) {
+        block.process.fatal.arrive(signal);
+        // Any other thread than the one with the queue needs the turn, and will not get it.
+        tick(block, interrupted);
     } else if block.process.leads() {
         // The rest stay with the kernel until this one is delivered.
         interrupted.block((block.process.handled.load(Relaxed) | bit(signal)) & !RESERVED);
@@ -93,6 +114,25 @@ pub extern "C" fn handle(signal: u32, info: &NativeInfo, interrupted: &mut Inter
         interrupted.abandon_call(true);
     } else {
         crate::handover::forward(block, info);
+    }
+}
+
+/// Sends a thread that runs the program's code into the shim. Returns false for one that is there already.
+fn enter_shim(block: &Block, interrupted: &mut Interrupted) -> bool {
+    let is_in_program = !block.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code();
+    if is_in_program {
+        // SAFETY: the thread is outside the shim, which is the only other user of its context.
+        interrupted.divert(unsafe { &mut *block.context.get() }, Entry::Interrupt);
+    }
+    is_in_program
+}
+
+/// It is time for the thread's held output to leave.
+fn tick(block: &Block, interrupted: &mut Interrupted) {
+    let was_in_program = enter_shim(block, interrupted);
+    block.ticker.note(was_in_program);
+    if !was_in_program {
+        interrupted.abandon_call(false);
     }
 }
 
@@ -178,7 +218,7 @@ pub struct Nudge(#[expect(dead_code, reason = "runs until it is dropped")] sys::
 
 impl Nudge {
     pub fn start() -> Result<Self, Errno> {
-        let timer = sys::Timer::new(SIGSYS, NUDGE)?;
+        let timer = sys::Timer::new(OWN_SIGNAL, NUDGE)?;
         timer.repeat(core::time::Duration::from_micros(100)).map(|()| Self(timer))
     }
 }

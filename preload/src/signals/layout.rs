@@ -2,10 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::*;
-use mvx_abi::Arch;
 use mvx_abi::arch::Struct;
 use mvx_abi::canonical::convert;
-use mvx_abi::generated::structs::{SIGINFO_CHILD, SIGINFO_FAULT, SIGINFO_POLL, SIGINFO_SENT};
+use mvx_abi::generated::structs::{SIGINFO_CHILD, SIGINFO_FAULT, SIGINFO_POLL, SIGINFO_SENT, SIGINFO_SYS};
+use mvx_abi::{Arch, seccomp};
 
 use super::{IGNORE, RESERVED, bit};
 
@@ -28,6 +28,9 @@ pub struct NativeAction {
 }
 
 impl Action {
+    /// Stands for any handler.
+    pub const CAUGHT: Self = Self { handler: IGNORE + 1, flags: 0, restorer: 0, mask: 0 };
+
     pub fn has(&self, flag: u32) -> bool {
         self.flags & u64::from(flag) != 0
     }
@@ -84,6 +87,13 @@ pub struct SignalInfo {
 }
 
 impl SignalInfo {
+    /// The `SIGSYS` of a call that a seccomp filter has trapped, with the data of its `verdict`.
+    pub fn of_trap(call: &seccomp::Data, verdict: u32) -> Self {
+        let ([sender, user], value) = (bytemuck::cast(call.caller), bytemuck::cast([call.number, call.arch]));
+        let (error, code) = ((verdict as u16).into(), SYS_SECCOMP as i32);
+        Self { signal: SIGSYS, error, code, sender, user, value, ..Zeroable::zeroed() }
+    }
+
     pub fn native(&self) -> NativeInfo {
         translate(bytemuck::cast(*self), Arch::CANONICAL, Arch::NATIVE)
     }
@@ -102,6 +112,7 @@ fn translate(info: NativeInfo, from: Arch, to: Arch) -> NativeInfo {
     let layout: &Struct = match signal {
         _ if code <= 0 || code == SI_KERNEL as i32 => SIGINFO_SENT,
         SIGCHLD => SIGINFO_CHILD,
+        SIGSYS => SIGINFO_SYS,
         _ if RESERVED & bit(signal) != 0 => SIGINFO_FAULT,
         _ => SIGINFO_POLL,
     };

@@ -4,6 +4,7 @@
 //! logged, and every variant builds the frame for the program's handler.
 
 mod delivery;
+pub mod fatal;
 mod handler;
 mod layout;
 pub mod state;
@@ -12,7 +13,7 @@ pub mod values;
 
 use linux_raw_sys::general::*;
 
-pub use delivery::{deliver_all, die_of, fault, interrupt, interrupt_call};
+pub use delivery::{deliver_all, die_of, fault, force, interrupt, interrupt_call};
 pub use handler::{Inbox, Nudge, handle, take_over};
 pub use layout::{Action, SignalInfo, Stack};
 

@@ -8,7 +8,7 @@ use mvx_abi::Call;
 use mvx_abi::table::positions;
 
 use super::layout::NativeAction;
-use super::{Action, RESERVED, Stack, UNBLOCKABLE, bit, die_of, handler};
+use super::{Action, RESERVED, Stack, UNBLOCKABLE, bit, die_of, fatal, handler};
 use crate::arch;
 use crate::memory::ProgramMemory;
 use crate::sys::{self, Errno};
@@ -34,7 +34,7 @@ pub fn set_action(thread: &Thread, signal: u32, action: Action) {
         process.handled.fetch_and(!bit(signal), Relaxed);
     }
     if thread.leads {
-        let _ = handler::install(signal, &action);
+        fatal::install(process, signal, &action);
     }
 }
 

@@ -5,10 +5,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::*;
+use mvx_abi::control::OWN_SIGNAL;
 use mvx_abi::generated::numbers;
 
 use super::handler::{self, NUDGE};
-use super::{Action, IGNORE, RESERVED, SignalInfo, UNBLOCKABLE, bit};
+use super::{Action, RESERVED, SignalInfo, UNBLOCKABLE, bit, fatal};
 use crate::handover;
 use crate::sys::{self, address_of, address_of_mut};
 use crate::thread::Thread;
@@ -89,20 +90,19 @@ pub fn take_up(thread: &mut Thread, pending: &mut Vec<Pending>) {
 pub fn obey_program(thread: &Thread, is_known: bool) {
     while !is_known && take_from_kernel().is_some() {}
     let mut dispositions = thread.process.dispositions.lock();
-    ordinary_signals().for_each(|signal| _ = handler::install(signal, dispositions.of(signal)));
+    ordinary_signals().for_each(|signal| fatal::install(thread.process, signal, dispositions.of(signal)));
 }
 
 /// In a follower that passes signals on to its leader.
 pub fn catch_all() {
-    ordinary_signals()
-        .for_each(|signal| _ = handler::install(signal, &Action { handler: IGNORE + 1, ..Action::default() }));
+    ordinary_signals().for_each(|signal| _ = handler::install(signal, &Action::CAUGHT));
 }
 
 /// Ends the call in which the thread with the real id `tid` is blocked.
 pub fn nudge(tid: u32) {
-    let info = SignalInfo { signal: SIGSYS, code: SI_TIMER, value: NUDGE, ..Zeroable::zeroed() }.native();
+    let info = SignalInfo { signal: OWN_SIGNAL, code: SI_TIMER, value: NUDGE, ..Zeroable::zeroed() }.native();
     let _ = sys::for_program(
         numbers::rt_tgsigqueueinfo,
-        [sys::real_pid().into(), tid.into(), SIGSYS.into(), address_of(&info)],
+        [sys::real_pid().into(), tid.into(), OWN_SIGNAL.into(), address_of(&info)],
     );
 }

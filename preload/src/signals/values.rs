@@ -7,10 +7,10 @@ use linux_raw_sys::errno::{EFAULT, ENOSYS};
 use linux_raw_sys::general::*;
 use mvx_abi::Call;
 use mvx_abi::canonical::Fault;
-use mvx_abi::control::RELAYED_CODE;
+use mvx_abi::control::{OWN_SIGNAL, RELAYED_CODE};
 use mvx_abi::table::kinds::Kind;
 
-use super::SignalInfo;
+use super::{RESERVED, SignalInfo, bit};
 use crate::calls::Key;
 use crate::memory::ProgramMemory;
 use crate::sys;
@@ -42,9 +42,41 @@ fn slot(thread: &Thread, token: u64) -> &'static [core::sync::atomic::AtomicU64;
     &slots[token as usize % slots.len()]
 }
 
+/// Makes `call` with mvx's own signal taken out of the set at `position`, so that the program cannot wait for that.
+pub fn without_own_signal(thread: &Thread, call: &Call, position: usize) -> i64 {
+    let mut arguments = call.arguments;
+    let set = ProgramMemory.get::<u64>(arguments[position]).map(|set| set & !bit(OWN_SIGNAL));
+    arguments[position] = set.as_ref().map_or(arguments[position], sys::address_of);
+    thread.execute_as(call, arguments)
+}
+
+/// `rt_sigpending`.
+pub fn pending(thread: &Thread, call: &Call) -> i64 {
+    let result = thread.execute(call);
+    if let (0, 8, Ok(set)) = (result, call.arguments[1], ProgramMemory.get::<u64>(call.arguments[0])) {
+        let _ = ProgramMemory.put(call.arguments[0], &(set | thread.block.inbox.deferred.load(Relaxed)));
+    }
+    result
+}
+
+fn wait_in_leader(thread: &Thread, call: &Call) -> i64 {
+    let (set, pid) = (ProgramMemory.get(call.arguments[0]).unwrap_or(0), thread.process.pid.load(Relaxed));
+    let reserved = || {
+        let info = thread.block.inbox.take_reserved(set, pid)?;
+        thread.block.interrupt.store(thread.block.inbox.is_full(), Relaxed);
+        Some(ProgramMemory.put_optional(call.arguments[1], &info).map_or(sys::error(EFAULT), |()| info.signal.into()))
+    };
+    reserved().unwrap_or_else(|| match without_own_signal(thread, call, 0) {
+        error @ ..0 => reserved().unwrap_or(error),
+        signal => signal,
+    })
+}
+
 /// `rt_sigtimedwait`.
 pub fn wait(thread: &mut Thread, call: &Call) -> i64 {
-    let result = thread.replicate(call);
+    let result = thread.replicate_with(call, call.spec.class, wait_in_leader);
+    // The handler has blocked the others, if it took this one.
+    thread.signals.is_mask_stale |= result > 0 && RESERVED & bit(result as u32) != 0;
     if let (1.., Ok(Some(info))) = (result, ProgramMemory.get_optional(call.arguments[1])) {
         let _ = ProgramMemory.put(call.arguments[1], &own(thread, info).native());
     }

@@ -6,7 +6,7 @@ use linux_raw_sys::net::*;
 use mvx_abi::arch::Number;
 use mvx_abi::generated::numbers;
 
-use super::{Errno, address_of, address_of_mut};
+use super::{Errno, Fd, address_of, address_of_mut};
 
 #[repr(C)]
 struct Rights<const N: usize> {
@@ -62,4 +62,11 @@ pub fn receive<const N: usize>(
     let received = rights.transfer((numbers::recvmsg, flags), socket, parts)?;
     descriptors.iter_mut().zip(rights.descriptors).for_each(|(place, number)| *place = number);
     Ok(received)
+}
+
+pub fn socket_pair() -> Result<[Fd; 2], Errno> {
+    let (mut pair, kind) = ([0i32; 2], SOCK_SEQPACKET | linux_raw_sys::general::O_CLOEXEC);
+    // SAFETY: the kernel fills the pair.
+    unsafe { super::call(numbers::socketpair, [AF_UNIX.into(), kind.into(), 0, address_of_mut(&mut pair)]) }?;
+    Ok(pair.map(Fd))
 }

@@ -11,7 +11,7 @@ pub use fields::{convert, read_field, try_write_field, write_field};
 pub use inputs::{enter, scalar};
 pub use outputs::{outputs, written_through};
 pub use replay::{Replay, ReplayError};
-pub use stage::{Arena, stage};
+pub use stage::{Arena, BAD_POINTER, stage};
 
 use crate::arch::{Arch, Field};
 use crate::generated::constants::{EINTR, ERRORS};

@@ -12,16 +12,24 @@ use crate::table::{Call, positions};
 /// Memory that lives as long as the call, reachable through the same `Memory`.
 pub trait Arena {
     fn allocate(&mut self, length: usize) -> Option<u64>;
+    /// As `allocate`, and the first byte after it cannot be read.
+    fn allocate_before_fault(&mut self, length: usize) -> Option<u64>;
 }
 
-/// The same call on copies. A bad pointer stays as it is, for the kernel to answer.
+/// An address in the first page, which is never mapped.
+pub const BAD_POINTER: u64 = 8;
+
+/// The same call on copies. The kernel answers for a bad pointer, and another thread cannot make one good meanwhile.
 #[inline]
 pub fn stage<M: Memory>(memory: &M, arena: &mut impl Arena, call: &Call) -> Call {
     let mut staged = *call;
     let mut stage = Stage { memory, arena };
     for position in positions(call.spec.pointers) {
         if call.arguments[position] != 0 {
-            staged.arguments[position] = stage.argument(call, position).unwrap_or(call.arguments[position]);
+            let is_sent =
+                matches!(call.spec.arguments[position].kind, Kind::In(_) | Kind::Gather(_) | Kind::Send(None));
+            let uncopied = if is_sent { BAD_POINTER } else { call.arguments[position] };
+            staged.arguments[position] = stage.argument(call, position).unwrap_or(uncopied);
         }
     }
     staged
@@ -44,12 +52,13 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
             Kind::Out(shape @ Shape { count: Count::Returned(_), .. }) => self.room(address, size(shape)),
             // Some calls succeed without writing, and then the old contents must come back.
             Kind::Out(shape) | Kind::Remainder(shape) if memory.is_writable(address) => self.copy(address, size(shape)),
-            Kind::In(shape) | Kind::Update(shape, _) => self.copy(address, size(shape)),
+            Kind::In(shape) => self.input(address, size(shape)),
+            Kind::Update(shape, _) => self.copy(address, size(shape)),
             Kind::Mask => self.copy(address, 8),
             Kind::Address(length) => self.copy(address, given(length).min(MAX_ADDRESS)),
-            Kind::Gather(count) => self.segments((address, given(count)), Self::copy),
+            Kind::Gather(count) => self.segments((address, given(count)), Self::input),
             Kind::Scatter(count) => self.segments((address, given(count)), Self::room),
-            Kind::Send(count) => self.messages(call, position, count, Self::copy),
+            Kind::Send(count) => self.messages(call, position, count, Self::input),
             Kind::Receive(count) => self.messages(call, position, count, Self::room),
             Kind::InThrough(layout, size) => {
                 let holder = self.copy(address, layout.size(M::ARCH))?;
@@ -68,6 +77,20 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
         let copy = self.arena.allocate(bytes.len()).ok_or(Fault)?;
         self.memory.write(copy, bytes)?;
         Ok(copy)
+    }
+
+    /// The kernel may use the part before a fault, so the copy of such a buffer ends in a fault too.
+    #[inline]
+    fn input(&mut self, address: u64, length: usize) -> Result<u64, Fault> {
+        let bytes = self.memory.view(address, length.min(MAX_TRANSFER));
+        let copy = match bytes.len() {
+            whole if whole == length.min(MAX_TRANSFER) => self.arena.allocate(whole),
+            // One of the kernel's addresses fails the whole call, even after good segments.
+            0 => return Ok(if (address as i64) < 0 { address } else { BAD_POINTER }),
+            part => self.arena.allocate_before_fault(part),
+        };
+        self.memory.write(copy.ok_or(Fault)?, bytes)?;
+        copy.ok_or(Fault)
     }
 
     #[inline]
@@ -120,14 +143,15 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
         count: Option<usize>,
         each: Buffer<Self>,
     ) -> Result<u64, Fault> {
-        let memory = self.memory;
+        let (memory, is_sent) = (self.memory, matches!(call.spec.arguments[position].kind, Kind::Send(_)));
         let size = if count.is_some() { MMSGHDR.size(M::ARCH) } else { MSGHDR.size(M::ARCH) };
         let mut staged = *call;
         let length = message::each(memory, call, position, count).len() * size;
         staged.arguments[position] = self.copy(call.arguments[position], length)?;
         for place in message::each(memory, &staged, position, count) {
             let message = Message::read(memory, place)?;
-            store(memory, message.header, SEGMENTS, self.segments(message.segments, each)?)?;
+            let segments = self.segments(message.segments, each);
+            store(memory, message.header, SEGMENTS, if is_sent { segments.unwrap_or(BAD_POINTER) } else { segments? })?;
             for (field, (address, length)) in [(NAME, message.name), (CONTROL, message.control)] {
                 if address != 0 {
                     store(memory, message.header, field, each(self, address, length)?)?;

@@ -412,6 +412,18 @@ pub const SIGINFO_POLL: &Struct = &Struct {
     ],
 };
 
+pub const SIGINFO_SYS: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "si_call_addr", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)] },
+        Field { name: "si_syscall", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "si_arch", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(20, 4), Place(20, 4)] },
+    ],
+};
+
 pub const SIGEVENT: &Struct = &Struct {
     sizes: [64, 64, 64, 64],
     fields: &[

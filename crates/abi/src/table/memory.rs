@@ -13,13 +13,13 @@ super::calls! {
     brk(address: Any) => Local, by(Break);
     madvise(address: Any, length: Size, advice: Is(&[MADV_REMOVE])) => Critical, by(OnRange);
     madvise(address: Any, length: Size, advice: Int) => Local, by(OnRange);
-    msync(address: Any, length: Size, flags: Bits) => Input, blocks;
+    msync(address: Any, length: Size, flags: Bits) => Output, blocks;
     mincore(address: Any, length: Size, vec: Out(bytes(PagesOf(length)))) => Input;
-    mlock(address: Any, length: Size) => Input;
-    mlock2(address: Any, length: Size, flags: Bits) => Input;
-    munlock(address: Any, length: Size) => Input;
-    mlockall(flags: Bits) => Input;
-    munlockall() => Input;
+    mlock(address: Any, length: Size) => Input, repeated;
+    mlock2(address: Any, length: Size, flags: Bits) => Input, repeated;
+    munlock(address: Any, length: Size) => Input, repeated;
+    mlockall(flags: Bits) => Input, repeated;
+    munlockall() => Input, repeated;
     mbind(address: Any, length: Size, mode: Int, nodes: Any, maxnode: Size, flags: Bits) => Local;
     set_mempolicy(mode: Int, nodes: Any, maxnode: Size) => Local;
     set_mempolicy_home_node(address: Any, length: Size, node: Size, flags: Size) => Local;
@@ -30,7 +30,7 @@ super::calls! {
 
     shmget(key: Int, size: Size, flags: Mode) => Critical;
     shmat(id: Int, address: Any, flags: Mode) => Critical, by(AttachSegment);
-    shmdt(address: Any) => Input, by(DetachSegment);
+    shmdt(address: Any) => Output, by(DetachSegment);
     shmctl(id: Int, cmd: Is(&[IPC_STAT]), buf: Out(one(SHMID_DS))) => Input;
     shmctl(id: Int, cmd: Is(&[IPC_SET]), buf: In(one(IPC_OWNER))) => Critical;
     shmctl(id: Int, cmd: Is(&[IPC_RMID, SHM_LOCK, SHM_UNLOCK])) => Critical;

@@ -11,6 +11,7 @@ mod narrow;
 mod processes;
 mod refused;
 mod rewriter;
+mod sandbox;
 mod signals;
 mod sockets;
 mod spec;
@@ -27,6 +28,9 @@ pub use rewriter::{SPARE_SIZE, Spare};
 use spec::calls;
 pub use spec::{Argument, Class, Handler, Spec, positions};
 
+const VERDICT: &[Argument] =
+    &[Argument { name: "call", kind: Kind::Int }, Argument { name: "verdict", kind: Kind::Bits }];
+
 /// Events that are no system calls, but are compared as if they were.
 const EVENTS: &[Spec] = &[
     Spec::new("unknown", Number::NONE, &[Argument { name: "number", kind: Kind::Int }], Class::Refused)
@@ -37,6 +41,7 @@ const EVENTS: &[Spec] = &[
     Spec::new("interrupt", Number::NONE, &[], Class::Input),
     Spec::new("rdtsc", Number::NONE, &[], Class::Input),
     Spec::new("pause", Number::NONE, &[], Class::Input),
+    Spec::new("filtered", Number::NONE, VERDICT, Class::Input),
 ];
 
 const FAMILIES: &[&[Spec]] = &[
@@ -47,6 +52,7 @@ const FAMILIES: &[&[Spec]] = &[
     events::CALLS,
     memory::CALLS,
     processes::CALLS,
+    sandbox::CALLS,
     signals::CALLS,
     system::CALLS,
     refused::CALLS,
@@ -129,6 +135,8 @@ impl Call {
     pub const COUNTER: usize = 5;
     /// A thread rests before its next call, so that the leader can hand its role over.
     pub const PAUSE: usize = 6;
+    /// The program's own seccomp filter has stopped a call.
+    pub const FILTERED: usize = 7;
 
     /// `line` is one of the constants above.
     pub fn event(line: usize, argument: u64) -> Self {

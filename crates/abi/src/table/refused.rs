@@ -33,10 +33,6 @@ super::calls! {
     migrate_pages() => Refused, because(FOREIGN);
     move_pages() => Refused, because(FOREIGN);
 
-    seccomp() => Refused, because(BLINDING);
-    landlock_create_ruleset() => Refused, because(BLINDING);
-    landlock_add_rule() => Refused, because(BLINDING);
-    landlock_restrict_self() => Refused, because(BLINDING);
     lsm_set_self_attr() => Refused, because(BLINDING);
     modify_ldt() => Refused, because(BLINDING);
     set_thread_area() => Refused, because(BLINDING);

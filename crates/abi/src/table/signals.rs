@@ -6,7 +6,7 @@ super::calls! {
     rt_sigprocmask(how: Int, new: In(SIGNAL_SET), old: Any, size: Size) => Input, by(SignalMask);
     rt_sigreturn() => Input, by(SignalReturn);
     sigaltstack(new: Any, old: Any) => Local, by(SignalStack);
-    rt_sigpending(set: Out(bytes(Given(size))), size: Size) => Input;
+    rt_sigpending(set: Out(bytes(Given(size))), size: Size) => Input, by(SignalsPending);
     rt_sigsuspend(mask: Mask, size: Size) => Input, blocks;
     rt_sigtimedwait(set: In(SIGNAL_SET), info: Out(SIGINFO), timeout: In(one(TIMESPEC)), size: Size) => Input, blocks, by(SignalWait);
     signalfd4(fd: Fd, mask: In(SIGNAL_SET), size: Size, flags: Bits) => Input, opens, by(SignalDescriptor);

@@ -12,23 +12,29 @@ super::calls! {
     getpeername(fd: Fd, addr: Out(bytes(Pointed(addrlen))), addrlen: InOut(INT)) => Input;
     getsockopt(fd: Fd, level: Int, optname: Int, optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     setsockopt(fd: Fd, level: Is(&[SOL_SOCKET]), optname: Is(&[SO_ATTACH_FILTER, SO_ATTACH_REUSEPORT_CBPF]), optval: InThrough(FILTER_PROGRAM, 8), optlen: Int) => Critical;
-    setsockopt(fd: Fd, level: Int, optname: Int, optval: In(bytes(Given(optlen))), optlen: Int) => Input;
+    setsockopt(fd: Fd, level: Is(&[SOL_SOCKET]), optname: Is(&[SO_RCVTIMEO, SO_SNDTIMEO]), optval: In(bytes(Given(optlen))), optlen: Int) => Output, by(OpenFileState);
+    // What servers set for each connection. As output, these can join the held queue.
+    setsockopt(fd: Fd, level: Is(&[SOL_SOCKET]), optname: Is(&[SO_KEEPALIVE, SO_LINGER, SO_SNDBUF, SO_RCVBUF]), optval: In(bytes(Given(optlen))), optlen: Int) => Output;
+    setsockopt(fd: Fd, level: Is(&[SOL_TCP]), optname: Is(&[TCP_NODELAY, TCP_CORK, TCP_QUICKACK, TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT, TCP_USER_TIMEOUT, TCP_NOTSENT_LOWAT]), optval: In(bytes(Given(optlen))), optlen: Int) => Output;
+    setsockopt(fd: Fd, level: Is(&[SOL_IP]), optname: Is(&[IP_TOS]), optval: In(bytes(Given(optlen))), optlen: Int) => Output;
+    setsockopt(fd: Fd, level: Int, optname: Int, optval: In(bytes(Given(optlen))), optlen: Int) => Critical;
     sendto(fd: Fd, buf: In(bytes(Given(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Null) => Output, blocks;
     sendto(fd: Fd, buf: In(bytes(Given(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Address(addrlen), addrlen: Int) => Output, blocks;
-    sendmsg(fd: Fd, msg: Send(None), flags: Flags(MESSAGE_FLAGS)) => Output, blocks;
-    sendmmsg(fd: Fd, msgs: Send(Some(count)), count: Uint, flags: Flags(MESSAGE_FLAGS)) => Output, blocks;
+    sendmsg(fd: Fd, msg: Send(None), flags: Flags(MESSAGE_FLAGS)) => Output, blocks, by(PassDescriptors);
+    sendmmsg(fd: Fd, msgs: Send(Some(count)), count: Uint, flags: Flags(MESSAGE_FLAGS)) => Output, blocks, by(PassDescriptors);
     recvfrom(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Null) => Input, blocks;
     recvfrom(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Out(bytes(Pointed(addrlen))), addrlen: InOut(INT)) => Input, blocks;
-    recvmsg(fd: Fd, msg: Receive(None), flags: Flags(MESSAGE_FLAGS)) => Input, blocks;
-    recvmmsg(fd: Fd, msgs: Receive(Some(count)), count: Uint, flags: Flags(MESSAGE_FLAGS), timeout: InOut(one(TIMESPEC))) => Input, blocks;
+    recvmsg(fd: Fd, msg: Receive(None), flags: Flags(MESSAGE_FLAGS)) => Input, blocks, by(PassDescriptors);
+    recvmmsg(fd: Fd, msgs: Receive(Some(count)), count: Uint, flags: Flags(MESSAGE_FLAGS), timeout: InOut(one(TIMESPEC))) => Input, blocks, by(PassDescriptors);
 
     mq_open(name: Path, flags: Has(OPEN_FLAGS, &[O_CREAT]), mode: Mode, attr: In(one(MQ_SIZES))) => Critical, opens;
     mq_open(name: Path, flags: Flags(OPEN_FLAGS)) => Critical, opens;
     mq_unlink(name: Path) => Critical;
     mq_timedsend(fd: Fd, buf: In(bytes(Given(count))), count: Size, priority: Uint, deadline: In(one(TIMESPEC))) => Output, blocks;
     mq_timedreceive(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, priority: Out(INT), deadline: In(one(TIMESPEC))) => Input, blocks;
-    mq_getsetattr(fd: Fd, new: In(one(MQ_FLAGS)), old: Out(one(MQ_ATTR))) => Input;
-    mq_notify(fd: Fd, event: In(one(SIGEVENT))) => Input, by(SignalEvent);
+    mq_getsetattr(fd: Fd, new: Null, old: Out(one(MQ_ATTR))) => Input;
+    mq_getsetattr(fd: Fd, new: In(one(MQ_FLAGS)), old: Out(one(MQ_ATTR))) => Output;
+    mq_notify(fd: Fd, event: In(one(SIGEVENT))) => Critical, by(SignalEvent);
 
     msgget(key: Int, flags: Mode) => Critical;
     msgsnd(id: Int, buf: In(bytes(AfterWord(count))), count: Size, flags: Bits) => Output, blocks;

@@ -7,9 +7,9 @@ use crate::arch::Number;
 pub enum Class {
     /// Changes the world or the process's powers: waits for agreement under every policy.
     Critical,
-    /// Lets bytes out.
+    /// Lets bytes out, or does anything else that another process can see.
     Output,
-    /// Lets data in, or keeps house.
+    /// Known to have no outward effect, beyond consuming input.
     Input,
     /// Touches only the variant itself, which runs it unchecked.
     Local,
@@ -39,7 +39,13 @@ pub enum Handler {
     OpenAsDescribed,
     /// Acts on a range of the variant's memory, which must not be the shim's.
     OnRange,
-    NoFilter,
+    Seccomp,
+    SeccompMode,
+    Landlock,
+    /// Changes an open file's flags, position or time-outs. That is input while no other process can have the file.
+    OpenFileState,
+    FileLock,
+    PassDescriptors,
     Close,
     CloseRange,
     Duplicate,
@@ -82,6 +88,7 @@ pub enum Handler {
     SignalReturn,
     SignalStack,
     SignalWait,
+    SignalsPending,
     ChildInfo,
     OpenFlags,
     SignalQueue,
@@ -107,6 +114,7 @@ pub struct Spec {
     pub blocks: bool,
     pub returns_descriptor: bool,
     pub is_gated: bool,
+    pub is_repeated: bool,
     /// For a refused call: why, and its canonical error.
     pub refusal: Option<(&'static str, i64)>,
     /// Bit sets of the arguments, so that the call path skips those that it has no work for.
@@ -133,6 +141,7 @@ impl Spec {
             blocks: false,
             returns_descriptor: false,
             is_gated: false,
+            is_repeated: false,
             refusal: None,
             pointers: 0,
             written: 0,
@@ -174,6 +183,11 @@ impl Spec {
     /// The kernel itself holds the call until the core has every follower's consent.
     pub const fn gated(self) -> Self {
         Self { is_gated: true, ..self }
+    }
+
+    /// The call confines the process, guards its secrets or sets its priority. Followers make it too, for themselves.
+    pub const fn repeated(self) -> Self {
+        Self { is_repeated: true, ..self }
     }
 
     pub const fn by(self, handler: Handler) -> Self {

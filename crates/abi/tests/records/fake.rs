@@ -174,4 +174,8 @@ impl<const A: usize> Arena for &Fake<A> {
     fn allocate(&mut self, length: usize) -> Option<u64> {
         Some(self.room(length))
     }
+
+    fn allocate_before_fault(&mut self, length: usize) -> Option<u64> {
+        Some(self.room(length))
+    }
 }

@@ -1,6 +1,6 @@
 //! An `Enter` record holds all that the kernel reads, and nothing else.
 
-use mvx_abi::canonical::stage;
+use mvx_abi::canonical::{BAD_POINTER, stage};
 use mvx_abi::generated::numbers;
 use mvx_abi::record::{Head, Tag};
 use mvx_abi::table::positions;
@@ -54,7 +54,9 @@ fn bad_pointers_fault<const A: usize>(memory: Fake<A>, request: &Request) {
             let record = memory.enter(&bad);
             assert_eq!(faults(&record), [position]);
             assert_eq!(record.last().unwrap().0, Head::END);
-            assert_eq!(stage(&memory, &mut &memory, &bad).arguments[position], pointer);
+            let staged = stage(&memory, &mut &memory, &bad);
+            assert!([pointer, BAD_POINTER].contains(&staged.arguments[position]));
+            assert_eq!(memory.enter(&staged), record);
         }
     }
 }

@@ -8,7 +8,8 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use libc::{c_char, c_long, sock_filter};
+use libc::{c_char, c_long};
+use mvx_abi::seccomp::Instruction;
 use nix::errno::Errno;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -16,7 +17,7 @@ use tokio::io::unix::AsyncFd;
 
 #[derive(Default)]
 pub struct Confinement {
-    pub filter: Option<Vec<sock_filter>>,
+    pub filter: Option<Vec<Instruction>>,
     pub wants_listener: bool,
     /// The filter lets through a call that has this as its sixth argument. The exec wipes it from memory.
     pub pass: u64,
@@ -68,7 +69,7 @@ impl Confinement {
             privileged_or_not(|| unsafe { libc::syscall(libc::SYS_landlock_restrict_self, fence.as_raw_fd(), 0) })?;
         }
         let Some(filter) = &self.filter else { return Ok(None) };
-        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
         let install = |flags: libc::c_ulong| {
             // Without this flag some kernels would slow the whole process down, against speculation.
             let flags = flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
@@ -109,7 +110,7 @@ impl Confinement {
 
 /// A process can have only one listener, and a container's runtime may have taken it. So a thread tries, and ends.
 pub fn can_listen() -> bool {
-    let allow_all = sock_filter { code: libc::BPF_RET as u16, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
+    let allow_all = Instruction::statement(libc::BPF_RET as u16, libc::SECCOMP_RET_ALLOW);
     let trial = Confinement { filter: Some(vec![allow_all]), wants_listener: true, ..Confinement::default() };
     // SAFETY: the call takes only integers.
     let is_unfiltered = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } == 0;

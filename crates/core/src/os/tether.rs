@@ -7,7 +7,7 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsRawFd, OwnedFd};
 
-use mvx_abi::control::RELAYED_CODE;
+use mvx_abi::control::{OWN_SIGNAL, RELAYED_CODE};
 use rustix::process::{Pid, PidfdFlags};
 
 use crate::job::Relayed;
@@ -60,5 +60,5 @@ pub fn relay(pid: u32, Relayed { signal, code, sender, user, value }: Relayed) {
 /// Makes a thread enter its shim. The kernel checks that `tid` belongs to `pid`.
 pub fn interrupt(pid: u32, tid: u32) {
     // SAFETY: the call takes only integers.
-    unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, libc::SIGSYS) };
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, OWN_SIGNAL) };
 }

@@ -6,6 +6,7 @@ mod guard;
 mod interrupts;
 mod lives;
 mod log;
+mod proc_files;
 mod requests;
 mod socket;
 mod succession;

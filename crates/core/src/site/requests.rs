@@ -1,18 +1,15 @@
 //! Answers what shims ask. A shim may be hijacked, so a request that makes no sense gets no answer.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
-use mvx_abi::Arch;
-use mvx_abi::control::{Ask, BUILD, Inspection, Settings};
-use mvx_abi::generated::constants::OPEN_FLAGS;
+use mvx_abi::control::{Ask, BUILD, Inspection, OWN_DESCRIPTOR, Settings};
 use mvx_ring::pages::Phase;
 use nix::errno::Errno;
-use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-use super::{FIRST_LOG, Happening, Line, LogId, Request, Site};
+use super::{FIRST_LOG, Happening, Line, LogId, Request, Site, proc_files};
 use crate::os::shared::memory_file;
 
 impl Site {
@@ -22,7 +19,7 @@ impl Site {
         let happening = match request.ask {
             Ask::Trespass => None,
             Ask::Consent | Ask::Faulted if leads => None,
-            Ask::Consent | Ask::Faulted | Ask::Unplaced => Some(Happening::FromLeader(request)),
+            Ask::Consent | Ask::Faulted | Ask::Unplaced | Ask::Unconfined => Some(Happening::FromLeader(request)),
             Ask::Doorbell => Some(Happening::Doorbell(log)),
             Ask::HandOver => Some(Happening::HandOver { place, request }),
             Ask::Warning => Some(Happening::Warning(request.text)),
@@ -44,18 +41,21 @@ impl Site {
                 None
             }
             Ask::Drain | Ask::Push if leads => self.serve_drain(place, &mut request).and(None),
+            Ask::ExamineFile if leads => proc_files::examine(&mut request).and(None),
+            Ask::PathOf if leads => proc_files::tell_path(&mut request).and(None),
+            Ask::OwnProcFile => proc_files::open_own(&mut request).and(None),
+            Ask::DescriptorDirectory => proc_files::open_descriptors(&mut request).and(None),
+            Ask::OwnMemory => self.hand_over_memory(place, &mut request).and(None),
             _ if leads => Some(Happening::FromLeader(request)),
             Ask::JoinLog => self.join(place, &mut request).and(None),
             Ask::Program => request
                 .line()
                 .and_then(|line| self.hand_over_program(log, place, &line, request.values[0] != 0))
                 .and(None),
-            Ask::OpenInRoot => open_in_root(&mut request).and(None),
             Ask::Placed => {
                 self.allow_moving(self.process_of(log), place, false);
                 None
             }
-            Ask::OwnMemory => self.hand_over_memory(place, &mut request).and(None),
             Ask::SharedCopy => self.hand_over_copy(place, &mut request).and(None),
             _ => None,
         };
@@ -102,9 +102,14 @@ impl Site {
 
     /// Gives a variant the program that it is to exec, its shim, and the words that start it.
     pub fn hand_over_program(&self, id: LogId, place: usize, line: &Line, through_loader: bool) -> Option<()> {
-        let program = self.logs.get(&self.process_of(id))?.members[place].program.as_ref()?;
+        let member = &self.logs.get(&self.process_of(id))?.members[place];
+        let program = member.program.as_ref()?;
         let shim = program.sysroot.as_ref().map_or(&self.shim, |sysroot| &sysroot.shim);
-        let launcher = program.launcher(through_loader);
+        let mut launcher = program.launcher(through_loader);
+        if let Some((path, process)) = launcher.last_mut().filter(|path| *path != OWN_DESCRIPTOR).zip(member.running())
+        {
+            *path = proc_files::from_root_of(process.child.0, path.as_ref()).map_or(OWN_DESCRIPTOR.into(), Into::into);
+        }
         let words: Vec<_> = launcher.iter().flat_map(|word| [word.as_bytes(), b"\0"].concat()).collect();
         line.answer(Inspection::Program as u32, &words, &[program.file.as_fd(), shim.as_fd()]);
         Some(())
@@ -138,25 +143,4 @@ impl Site {
         }
         Some(())
     }
-}
-
-/// A follower's filter could not see that `openat2` only reads.
-fn open_in_root(request: &mut Request) -> Option<()> {
-    let (line, root) = request.line().zip(request.attachment())?;
-    let asked =
-        OFlags::from_bits_retain(
-            OPEN_FLAGS.translate_flags(request.values[0] as i64, Arch::CANONICAL, Arch::NATIVE) as u32
-        ) & (OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW);
-    let flags =
-        asked | OFlags::CLOEXEC | if asked.contains(OFlags::PATH) { asked } else { OFlags::NONBLOCK | OFlags::NOCTTY };
-    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-    let is_in_proc =
-        |file: &OwnedFd| rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC);
-    match rustix::fs::openat2(root, request.bytes.as_slice(), flags, Mode::empty(), resolve) {
-        // There the core could open what the follower must not.
-        Ok(file) if is_in_proc(&file) => line.refuse(Errno::EACCES),
-        Ok(file) => line.answer(0, &[], &[file.as_fd()]),
-        Err(error) => line.refuse(Errno::from_raw(error.raw_os_error())),
-    }
-    Some(())
 }

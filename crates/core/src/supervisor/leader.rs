@@ -3,8 +3,7 @@
 mod guards;
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -56,12 +55,6 @@ impl Run<'_> {
             }
             Ask::OpenLog => request.line().into_iter().for_each(|line| self.open_log(&request, line)),
             Ask::Inspect => self.inspect(request).await,
-            Ask::ProcFolder => {
-                if let Some(line) = request.line() {
-                    File::open("/proc")
-                        .map_or_else(|_| line.refuse(Errno::EACCES), |proc| line.answer(0, &[], &[proc.as_fd()]));
-                }
-            }
             Ask::SharedFile => {
                 let name = request
                     .attachment()

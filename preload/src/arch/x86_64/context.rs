@@ -90,6 +90,11 @@ impl Context {
         self.registers.rip
     }
 
+    /// As `caller`, in code that is not patched.
+    pub fn original_caller(&self) -> u64 {
+        super::patch::original_address(self.registers.rip)
+    }
+
     pub fn stack_pointer(&self) -> u64 {
         self.registers.rsp
     }

@@ -14,8 +14,6 @@ const MAX_DESCRIPTORS: usize = 1 << 20;
 pub enum Kind {
     #[default]
     Unknown,
-    /// Came from `open`, and so is no socket.
-    Opened,
     File,
     Tcp,
     /// Another socket, a pipe, or a source of events.
@@ -68,7 +66,7 @@ impl Descriptors {
     /// Asks the kernel if need be. None for a descriptor that is not open.
     #[inline]
     pub fn get(&mut self, fd: i32) -> Option<&mut Descriptor> {
-        if self.known(fd).is_none_or(|known| matches!(known.kind, Kind::Unknown | Kind::Opened)) {
+        if self.known(fd).is_none_or(|known| known.kind == Kind::Unknown) {
             self.look_at(fd)?;
         }
         self.known(fd)
@@ -89,9 +87,6 @@ impl Descriptors {
     /// The inode of `fd`, if it is a TCP socket.
     #[inline]
     pub fn tcp_socket(&mut self, fd: i32) -> Option<u64> {
-        if self.known(fd).is_some_and(|known| known.kind == Kind::Opened) {
-            return None;
-        }
         self.get(fd).filter(|descriptor| descriptor.kind == Kind::Tcp).map(|socket| socket.inode)
     }
 
@@ -123,9 +118,9 @@ impl Descriptors {
         self.known(fd).map(|socket| core::mem::take(&mut socket.error)).filter(|error| *error != 0)
     }
 
-    pub fn note_opened(&mut self, fd: i32) {
+    pub fn note_regular_file(&mut self, fd: i32) {
         if let Some(slot) = self.slot(fd) {
-            *slot = Descriptor { kind: Kind::Opened, ..Descriptor::default() };
+            *slot = Descriptor { kind: Kind::File, ..Descriptor::default() };
         }
     }
 

@@ -43,6 +43,11 @@ pub fn send(fd: i32, bytes: &[u8], flags: u32) -> Result<usize, Errno> {
         .map(|n| n as usize)
 }
 
+pub fn set_option(fd: i32, level: u32, name: u32, value: &[u8]) -> Result<(), Errno> {
+    let arguments = [fd as u64, level.into(), name.into(), address_of(value), value.len() as u64];
+    sys::for_program(numbers::setsockopt, arguments).map(drop)
+}
+
 pub fn stop_watching(epoll: i32, fd: i32) {
     let _ = sys::plain(numbers::epoll_ctl, [epoll as u64, EPOLL_CTL_DEL.into(), fd as u64]);
 }

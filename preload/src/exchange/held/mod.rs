@@ -6,6 +6,7 @@
 mod descriptors;
 mod drains;
 mod kernel;
+mod options;
 mod order;
 mod queue;
 mod ticker;
@@ -23,11 +24,12 @@ use mvx_ring::pages::Checking;
 
 use crate::channel::{End, Leader};
 use crate::memory::ProgramMemory;
+use crate::signals::fatal;
 use crate::sys::Errno;
 use crate::thread::Thread;
 use descriptors::Descriptors;
 pub use order::Order;
-use queue::{LARGEST_SEND, Queue, Target};
+use queue::{Action, LARGEST_SEND, Queue, Target};
 pub use ticker::Ticker;
 
 #[derive(Default)]
@@ -84,7 +86,8 @@ fn copy_file(queue: &mut Queue, call: &Call) -> Option<(usize, u64)> {
 impl Thread {
     /// Logs and queues `call`, if it can be held, and returns its result.
     pub(super) fn hold(&mut self, call: &Call) -> Option<i64> {
-        let flags = send_flags(call).filter(|flags| flags & !(MSG_DONTWAIT | MSG_MORE | MSG_NOSIGNAL) == 0)?;
+        let flags = send_flags(call).filter(|flags| flags & !(MSG_DONTWAIT | MSG_MORE | MSG_NOSIGNAL) == 0);
+        let action = flags.map(|flags| Action::Send { flags: flags & MSG_MORE }).or_else(|| options::action(call))?;
         let (fd, ticker, drains) = (call.arguments[0] as i32, &self.block.ticker, &self.process.variant.drains);
         if ticker.is_overdue() || self.held()?.queue.is_full() {
             self.release_held();
@@ -99,16 +102,20 @@ impl Thread {
             numbers::sendfile => copy_file(queue, call).map(|(length, offset)| (length, Some(offset)))?,
             _ => (copy_data(queue, call)?, None),
         };
-        if length == 0 || !descriptors.reserve(fd, length, || queue.lengths_for(inode)) {
+        if length == 0 || flags.is_some() && !descriptors.reserve(fd, length, || queue.lengths_for(inode)) {
             return None;
         }
+        let is_first = queue.length() == 0;
         ticker.start().ok()?;
+        if is_first {
+            fatal::defer(self.process);
+        }
 
         self.begin_check();
         self.log_inputs(call, Checking::Held);
         let log = self.pages.log;
         if let End::Leader(Leader { writer, held }) = self.end() {
-            held.queue.add(Target { fd, inode }, length, flags & MSG_MORE, writer.calls());
+            held.queue.add(Target { fd, inode }, length, action, writer.calls());
             log.held_bytes.store(log.held_bytes.load(Relaxed).wrapping_add(length as u64), Relaxed);
             log.queued_bytes.store(held.queue.length() as u64, Relaxed);
         }
@@ -117,7 +124,7 @@ impl Thread {
             (Some(offset), [_, _, place, ..]) => drop(ProgramMemory.put(place, &offset)),
             (None, _) => {}
         }
-        Some(length as i64)
+        Some(if flags.is_some() { length as i64 } else { 0 })
     }
 
     #[inline]
@@ -130,7 +137,7 @@ impl Thread {
 
     /// In the leader, lets out all that is queued, each send as soon as every follower has agreed to it.
     #[inline]
-    pub(super) fn release_held(&mut self) {
+    pub fn release_held(&mut self) {
         if self.block.ticker.is_running() {
             self.send_queue();
         }
@@ -141,10 +148,18 @@ impl Thread {
         let End::Leader(Leader { writer, held }) = self.end() else { return };
         for (send, bytes) in held.queue.sends() {
             writer.await_agreement_to(send.call);
-            if let Err(Errno(error)) = drains::deliver(block.process, pages, send.target, bytes, send.flags) {
+            let outcome = match send.action {
+                Action::Send { flags } => drains::deliver(block.process, pages, send.target, bytes, flags),
+                // Only a security module or an unusual protocol refuses one, and the connection is none the worse.
+                Action::SetOption { level, name } => kernel::set_option(send.target.fd, level, name, bytes).or(Ok(())),
+            };
+            if let Err(Errno(error)) = outcome {
                 // The kernel gives `EPIPE` for ever, with its signal, and any other error only once.
                 held.descriptors.note_failure(send.target.fd, (error != EPIPE).then_some(error));
             }
+        }
+        if held.queue.length() > 0 {
+            fatal::stop_deferring(block.process);
         }
         held.queue.clear();
         pages.log.queued_bytes.store(0, Relaxed);
@@ -156,6 +171,13 @@ impl Thread {
         self.release_held();
         self.block.ticker.stop();
         !self.process.variant.drains.has_any()
+    }
+
+    /// Spares held output a question to the kernel about a regular file that has just been opened.
+    pub fn note_regular_file(&mut self, fd: i32) {
+        if self.block.ticker.is_running() {
+            self.held().into_iter().for_each(|held| held.descriptors.note_regular_file(fd));
+        }
     }
 
     /// Before a hand-over: the ticker's timer may have an id that the program's own will need.

@@ -3,7 +3,7 @@
 use core::ops::RangeInclusive;
 
 use linux_raw_sys::errno::EAGAIN;
-use linux_raw_sys::general::O_NONBLOCK;
+use linux_raw_sys::general::{FUTEX_PRIVATE_FLAG, O_NONBLOCK};
 use linux_raw_sys::net::{MSG_WAITALL, SO_ERROR, SOL_SOCKET};
 use mvx_abi::canonical::RESTART;
 use mvx_abi::generated::numbers;
@@ -79,6 +79,9 @@ impl Held {
         };
         match spec.number {
             numbers::epoll_ctl => Order::Overtakes,
+            // It may wake a process outside the run.
+            numbers::futex if !spec.blocks && arguments[1] as u32 & FUTEX_PRIVATE_FLAG == 0 => Order::Follows,
+            numbers::futex_wake if arguments[3] as u32 & FUTEX_PRIVATE_FLAG == 0 => Order::Follows,
             numbers::epoll_pwait if arguments[4] == 0 && self.queue.may_grow_by_a_turn() => Order::Glances,
             numbers::epoll_pwait | numbers::epoll_pwait2 | numbers::ppoll | numbers::pselect6 => Order::Follows,
             numbers::openat if arguments[2] as u32 & O_NONBLOCK != 0 => Order::Overtakes,
@@ -186,12 +189,8 @@ impl Thread {
 
     #[inline]
     pub(in crate::exchange) fn observe(&mut self, call: &Call, result: i64) -> i64 {
-        let is_running = self.block.ticker.is_running();
         let concerns_descriptors = call.spec.descriptors != 0 || call.spec.handler == Handler::CloseRange;
         let Some(held) = self.held().filter(|_| concerns_descriptors) else { return result };
-        if call.spec.handler == Handler::Open && result >= 0 && is_running {
-            held.descriptors.note_opened(result as i32);
-        }
         held.observe(call, result)
     }
 }

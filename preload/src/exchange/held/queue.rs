@@ -1,4 +1,4 @@
-//! The sends that wait for agreement, in the order in which the program made them.
+//! The sends and socket options that wait for agreement, in the order in which the program made them.
 
 use alloc::vec::Vec;
 
@@ -17,9 +17,16 @@ pub struct Target {
     pub inode: u64,
 }
 
+/// What is to be done with an entry's bytes.
+#[derive(Clone, Copy)]
+pub enum Action {
+    Send { flags: u32 },
+    SetOption { level: u32, name: u32 },
+}
+
 pub struct Send {
     pub target: Target,
-    pub flags: u32,
+    pub action: Action,
     /// How many calls the followers must have agreed to.
     pub call: u64,
     length: usize,
@@ -67,11 +74,13 @@ impl Queue {
     }
 
     /// Sends in a row to one socket become one, which costs the kernel far less.
-    pub fn add(&mut self, target: Target, length: usize, flags: u32, call: u64) {
+    pub fn add(&mut self, target: Target, length: usize, action: Action, call: u64) {
         self.length += length;
-        match self.sends.last_mut() {
-            Some(last) if last.target == target => *last = Send { target, flags, call, length: last.length + length },
-            _ => self.sends.push(Send { target, flags, call, length }),
+        match (self.sends.last_mut(), action) {
+            (Some(last @ Send { action: Action::Send { .. }, .. }), Action::Send { .. }) if last.target == target => {
+                *last = Send { target, action, call, length: last.length + length };
+            }
+            _ => self.sends.push(Send { target, action, call, length }),
         }
     }
 

@@ -5,7 +5,7 @@
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
-use linux_raw_sys::general::SIGFPE;
+use mvx_abi::control::OWN_SIGNAL;
 
 use crate::lock::Lock;
 use crate::sys::{Errno, Timer};
@@ -25,8 +25,6 @@ pub struct Ticker {
 }
 
 impl Ticker {
-    /// Reserved already. Not `SIGSYS`: while one is pending, the kernel drops the next, which may stand for a call.
-    pub const SIGNAL: u32 = SIGFPE;
     pub const VALUE: u64 = u32::from_be_bytes(*b"tick") as u64;
 
     /// For the signal handler.
@@ -70,7 +68,7 @@ impl Ticker {
     pub(super) fn start(&self) -> Result<(), Errno> {
         if !self.is_running() {
             let mut slot = self.timer.lock();
-            let timer = slot.take().map_or_else(|| Timer::new(Self::SIGNAL, Self::VALUE), Ok)?;
+            let timer = slot.take().map_or_else(|| Timer::new(OWN_SIGNAL, Self::VALUE), Ok)?;
             self.settle();
             slot.insert(timer).repeat(PERIOD)?;
             self.is_running.store(true, Relaxed);

@@ -26,7 +26,7 @@ const END: u32 = 512;
 
 /// Syscall User Dispatch traps a stray call before any filter sees it. Where there is none, the filter does that job.
 const HAS_DISPATCH: bool = matches!(Arch::NATIVE, Arch::X86_64);
-const AUDIT_ARCH: u32 = 0xc000_0000 | if HAS_DISPATCH { libc::EM_X86_64 } else { libc::EM_AARCH64 } as u32;
+const AUDIT_ARCH: u32 = Arch::NATIVE.audit();
 const VSYSCALL_PAGE: u64 = 0xffff_ffff_ff60_0000;
 
 /// What the loader needs before the shim starts.
@@ -77,6 +77,11 @@ const FOR_FOLLOWER: &[Number] = &[
     execveat,
     exit,
     exit_group,
+    lseek,
+    chroot,
+    seccomp,
+    landlock_add_rule,
+    landlock_restrict_self,
 ];
 /// Input, but it would reach the world, or take from it.
 const NOT_FOR_FOLLOWER: &[Number] =
@@ -166,6 +171,9 @@ fn from_shim(duty: Duty, page: u64, number: u32, lines: &[&Spec]) -> Rule {
         Duty::Lead { has_listener: true } if is(clone) => {
             Rule::masked(argument(0), (libc::CLONE_THREAD as u32, 0), NOTIFY, ALLOW)
         }
+        Duty::Lead { has_listener: true } if is(seccomp) => {
+            Rule::equal(argument(0), libc::SECCOMP_SET_MODE_FILTER, NOTIFY, ALLOW)
+        }
         Duty::Lead { has_listener: true } if lines.iter().any(|line| line.is_gated) => NOTIFY,
         Duty::Lead { .. } => ALLOW,
         Duty::Follow => in_sandbox(number, lines),
@@ -193,7 +201,18 @@ fn in_sandbox(number: u32, lines: &[&Spec]) -> Rule {
         () if is(fcntl) => [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC, libc::F_GETFD, libc::F_SETFD, libc::F_GETFL]
             .iter()
             .fold(DENY, |rest, command| Rule::equal(argument(1), *command as u32, ALLOW, rest)),
-        () if is_any(number, FOR_FOLLOWER) => ALLOW,
+        // The scheduling of the calling thread, and of no other.
+        () if is(setpriority) || is(ioprio_set) => {
+            let own = Rule::equal(argument(1), 0, ALLOW, DENY);
+            Rule::equal(argument(0), is(ioprio_set).into(), own, DENY)
+        }
+        () if lines
+            .iter()
+            .any(|line| line.is_repeated && line.arguments.first().is_some_and(|it| it.name == "pid")) =>
+        {
+            Rule::equal(argument(0), 0, ALLOW, DENY)
+        }
+        () if is_any(number, FOR_FOLLOWER) || lines.iter().any(|line| line.is_repeated) => ALLOW,
         () if is_any(number, NOT_FOR_FOLLOWER) => DENY,
         () if lines.iter().any(|line| matches!(line.class, Class::Critical | Class::Output)) => DENY,
         () => ALLOW,
