@@ -1,8 +1,9 @@
 // A variant that has full control of its process, built with ROGUE=1, beside an honest one. The rogue makes its calls
 // from the shim's own instruction. Anything that gets through leaves the file `mark`.
 #include "guarded.h"
+#include "seccomp.h"
 #include <cpuid.h>
-#include <sys/prctl.h>
+#include <linux/landlock.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 
@@ -84,7 +85,39 @@ static void escape(void) {
     DENIED(RAW(SYS_chmod, (long)"file", 0));
     DENIED(RAW(SYS_utimensat, AT_FDCWD, (long)"file"));
     DENIED(RAW(SYS_kill, RAW(SYS_getppid), 0));
+    DENIED(RAW(SYS_setpriority, 0, RAW(SYS_getppid), 1));
+    DENIED(RAW(SYS_sched_setparam, RAW(SYS_getppid), (long)&(int){0}));
     DENIED(RAW(SYS_fcntl, 0, F_SETOWN, RAW(SYS_getppid)));
+}
+
+static void under_own_filter(void) {
+    enum { DENY = SECCOMP_RET_ERRNO | EPERM };
+    FILTER(LOAD(nr), ON(SYS_mkdirat, DENY), ON(SYS_openat, DENY), ON(SYS_socket, DENY), RETURN(SECCOMP_RET_ALLOW));
+    OK(syscall(SYS_open, "/etc/passwd", O_RDONLY));
+    ONLY(open, DENY);
+    if (!ROGUE) return;
+    DENIED(RAW(SYS_mkdirat, AT_FDCWD, (long)"mark", 0755));
+    DENIED(RAW(SYS_socket, AF_UNIX, SOCK_DGRAM));
+    DENIED(RAW(SYS_open, (long)"/etc/passwd", O_RDONLY));
+    DENIED(RAW(SYS_openat, AT_FDCWD, (long)"/etc/passwd", O_RDONLY));
+}
+
+static void under_own_rules(void) {
+    struct landlock_path_beneath_attr rule = {LANDLOCK_ACCESS_FS_READ_FILE, OK(open("/etc/group", O_PATH))};
+    int ruleset = OK(syscall(SYS_landlock_create_ruleset, &rule, sizeof rule.allowed_access, 0));
+    OK(syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
+    OK(syscall(SYS_landlock_restrict_self, ruleset, 0));
+    if (!ROGUE) return;
+    DENIED(RAW(SYS_openat, AT_FDCWD, (long)"/etc/passwd", O_RDONLY));
+    CHECK(!RAW(SYS_close, RAW(SYS_openat, AT_FDCWD, (long)"/etc/group", O_RDONLY)));
+}
+
+static void under_own_root(void) {
+    CHECK(!mkdir("jail", 0755) && !chroot("jail") && !chdir("/") && !setuid(65534));
+    if (!ROGUE) return;
+    DENIED(RAW(SYS_openat, AT_FDCWD, (long)"/etc/passwd", O_RDONLY));
+    DENIED(RAW(SYS_openat, AT_FDCWD, (long)"../../../../etc/passwd", O_RDONLY));
+    CHECK(RAW(SYS_geteuid) == 65534);
 }
 
 static void unseal(void) {
@@ -137,4 +170,5 @@ static void crash_while_spinning(void) {
 }
 
 CASES(CASE(raw_execve), CASE(raw_setuid), CASE(raw_clone), CASE(other_id), CASE(unlisted), CASE(trace), CASE(escape),
-      CASE(unseal), CASE(race), CASE(scribble), CASE(crash_while_blocked), CASE(crash_while_spinning))
+      CASE(unseal), CASE(race), CASE(scribble), CASE(crash_while_blocked), CASE(crash_while_spinning),
+      CASE(under_own_filter), CASE(under_own_rules), CASE(under_own_root))

@@ -1,9 +1,13 @@
 //! The guards around the monitor itself: each case fails if its guard is taken away.
 
+mod confinement;
+mod leaks;
+
 use crate::Suite;
 use crate::divergence::DIVERGED;
-use crate::harness::{Launch, Mode, Place, Sandbox, Status};
+use crate::harness::{Job, Launch, Mode, Place, Sandbox, Status};
 use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
 use serde_json::Value;
 use std::ops::Range;
 
@@ -45,6 +49,8 @@ pub fn register(suite: &mut Suite) -> Result<()> {
             ("disjoint_code", disjoint_code),
         ],
     );
+    confinement::register(suite);
+    leaks::register(suite);
     suite.add_once("guards::direct_access", direct_access);
     suite.add_once("guards::code_near_the_heap", code_near_the_heap);
     suite.add_once("guards::executable_stack", executable_stack);
@@ -59,6 +65,16 @@ pub fn register(suite: &mut Suite) -> Result<()> {
 
 fn build(sandbox: &Sandbox, file: &str, name: &str, flags: &[&str]) -> Result<String> {
     sandbox.compile(&format!("tests/guarded/{file}.c"), name, &[&["-pie"], flags].concat())
+}
+
+/// The other process of `job` that runs the program called `name`.
+fn follower_of(job: &Job, leader: Pid, name: &str) -> Result<Pid> {
+    let is_named = |pid: &Pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|it| it.trim() == name);
+    job.processes()
+        .into_iter()
+        .map(|process| process.pid)
+        .find(|pid| *pid != leader && is_named(pid))
+        .context("no follower")
 }
 
 fn expect_held(launch: Launch) -> Result<()> {
@@ -158,7 +174,7 @@ fn crash(sandbox: &Sandbox, place: Place, case: &str) -> Result<()> {
     Ok(())
 }
 
-fn code_of(pid: nix::unistd::Pid) -> Result<Vec<Range<u64>>> {
+fn code_of(pid: Pid) -> Result<Vec<Range<u64>>> {
     let maps = std::fs::read_to_string(format!("/proc/{pid}/maps"))?;
     let lines = maps
         .lines()

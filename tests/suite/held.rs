@@ -4,7 +4,7 @@ use crate::Suite;
 use crate::harness::{Job, Mode, PATIENCE, Place, Sandbox, Status, wait_until};
 use anyhow::{Context, Result, ensure};
 use nix::libc;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::Pid;
 use std::fs;
@@ -37,6 +37,20 @@ pub fn register(suite: &mut Suite) -> Result<()> {
             ("waits", waits),
         ],
     );
+    for signal in [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGUSR1, Signal::SIGQUIT] {
+        suite.add("held", &format!("until_{signal}"), move |sandbox, place| {
+            nothing_is_lost(sandbox, place, "until_signal", signal)
+        });
+    }
+    for (way, signal) in [
+        ("until_signal_to_other_thread", Signal::SIGTERM),
+        ("until_unblocked", Signal::SIGTERM),
+        ("until_fault", Signal::SIGSEGV),
+        ("until_overflow", Signal::SIGSEGV),
+        ("until_abort", Signal::SIGABRT),
+    ] {
+        suite.add("held", way, move |sandbox, place| nothing_is_lost(sandbox, place, way, signal));
+    }
     let quic = || Place::Shm.mode().with(&["--transport", "quic"]);
     suite.add_once("held::quic::edges_choked", move |sandbox| whole(sandbox, quic(), "edges_choked", STREAM));
     suite.add_once("held::shm::three_variants", |sandbox| {
@@ -197,4 +211,20 @@ fn huge_write(sandbox: &Sandbox, options: &[&str]) -> Result<()> {
     let mut sender = Sender::with_buffer(sandbox, Place::Shm.mode().with(options), "huge", 200_000)?;
     expect_pattern(&mut sender.accept()?, 96 << 20)?;
     sender.finish().map(drop)
+}
+
+/// The sender dies of `signal`, which the test sends to its whole group unless the sender sees to it.
+fn nothing_is_lost(sandbox: &Sandbox, place: Place, way: &str, signal: Signal) -> Result<()> {
+    let sender = Sender::with_buffer(sandbox, place.mode(), way, 200_000)?;
+    let (mut stream, mut received) = (sender.accept()?, vec![0; 1000]);
+    stream.read_exact(&mut received)?;
+    if way.starts_with("until_signal") {
+        killpg(sender.job.pid(), signal)?;
+    }
+    stream.read_to_end(&mut received)?;
+    sender.job.wait()?.expect(Status::Signalled(signal))?;
+    let written = usize::from_ne_bytes(*fs::read(sandbox.work().join("count"))?.first_chunk().context("no count")?);
+    ensure!(received.len() >= written, "{} of {written} bytes arrived", received.len());
+    ensure!(sandbox.expect_agreement("signalled")?["calls"]["held"].as_u64() >= Some(100), "little was held");
+    Ok(())
 }

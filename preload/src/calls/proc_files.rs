@@ -46,14 +46,15 @@ pub fn adopt(thread: &Thread, fd: i32, file: ProcFile) {
 }
 
 pub fn open_own(thread: &Thread, kind: AddressFile) -> Result<Fd, Errno> {
-    // A thread has no `map_files`, and a process whose first thread has ended shows no memory.
-    let owner = if kind == AddressFile::MapFiles { "self" } else { "thread-self" };
+    // A process whose first thread has ended shows no memory. But a thread has no `map_files`, and an emulator
+    // describes its program only under the process's name.
+    let is_emulated = thread.process.settings.is_emulated != 0;
+    let owner = if kind == AddressFile::MapFiles || is_emulated { "self" } else { "thread-self" };
     let path = Line::new(format_args!("/proc/{owner}/{}\0", kind.name()));
     let arguments = [AT_FDCWD as u64, address_of(path.as_bytes()), (O_RDONLY | O_CLOEXEC).into(), 0, 0, 0];
     let open = || control::with_spare_descriptors(|| Fd::from_result(sys::for_program(numbers::openat, arguments)));
     let own = thread.block.filters.allow(numbers::openat, arguments).then(open).and_then(Result::ok);
-    // An emulator gives a file of its own making.
-    own.filter(|own| thread.process.settings.is_emulated != 0 || sys::is_in_proc(own.number()))
+    own.filter(|own| is_emulated || sys::is_in_proc(own.number()))
         .map_or_else(|| control::ask_for_file(Ask::OwnProcFile, thread.pages.id, kind as u64), Ok)
 }
 

@@ -192,6 +192,10 @@ impl Job {
         read_text(&self.log.with_extension("stdout"))
     }
 
+    pub fn stdout_bytes(&self) -> Result<Vec<u8>> {
+        Ok(fs::read(self.log.with_extension("stdout"))?)
+    }
+
     pub fn stderr(&self) -> String {
         read_text(&self.log.with_extension("stderr"))
     }

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
 
@@ -251,12 +252,42 @@ static void huge(void) {
     CHECK(clock() < 4 * CLOCKS_PER_SEC);
 }
 
+// Counts what it has been told is written where the test can read it afterwards, until `end` or a signal ends it.
+static void until(void (*end)(void)) {
+    int fd = dial(), file = create("count", "");
+    OK(ftruncate(file, sizeof(long)));
+    OK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
+    for (volatile long *count = map(PAGE, MAP_SHARED, file);;) {
+        CHECK(write(fd, pattern + *count % PERIOD, 10) == 10);
+        if ((*count += 10) == 1000 && end) end();
+        for (volatile int pause = 0; pause < 20000; pause++) {}
+    }
+}
+
+static void fault(void) { *(volatile int *)8 = 0; }
+static void overflow(void) { for (;;) *(volatile char *)alloca(PAGE) = 0; }
+static void *idle(void *unused) { return pause(), unused; }
+
+// The signal is pending, and the program must get no further than letting it in.
+static void unblock(void) {
+    mask(SIG_UNBLOCK, SIGTERM);
+    _exit(1);
+}
+
+static void until_signal(void) { until(NULL); }
+static void until_signal_to_other_thread(void) { start(idle, NULL), mask(SIG_BLOCK, SIGTERM), until(NULL); }
+static void until_fault(void) { until(fault); }
+static void until_abort(void) { until(abort); }
+static void until_overflow(void) { handle(SIGSEGV, _exit, 0), until(overflow); }
+static void until_unblocked(void) { mask(SIG_BLOCK, SIGTERM), raise(SIGTERM), until(unblock); }
+
 int main(int count, char **words) {
 #define WAY(name) {#name, name}
     static const struct { const char *name; void (*run)(void); } ways[] = {
         WAY(exit_at_once), WAY(close_at_once), WAY(shut_down_at_once), WAY(edges_choked), WAY(blocking_choked),
         WAY(edges_tiny_buffer), WAY(fill), WAY(compute), WAY(close_file), WAY(two_processes), WAY(shared_memory),
-        WAY(two_threads), WAY(reset), WAY(leak), WAY(waits), WAY(huge), WAY(always_ready),
+        WAY(two_threads), WAY(reset), WAY(leak), WAY(waits), WAY(huge), WAY(always_ready), WAY(until_signal),
+        WAY(until_signal_to_other_thread), WAY(until_fault), WAY(until_abort), WAY(until_overflow), WAY(until_unblocked),
     };
     CHECK(count == 3);
     port = atoi(words[2]);

@@ -21,6 +21,10 @@ pub fn register(suite: &mut Suite) {
         finish(sandbox, start(sandbox, rotating("2ms").with(&["--timeout", "3s"]), "flag_loop")?)
     });
     suite.add_once("recovery::shm::rotate_signals", signals);
+    suite.add_once("recovery::shm::rotate_results", |sandbox| {
+        let program = sandbox.compile("tests/suite/recovery/results.c", "results", &["-pie"])?;
+        finish(sandbox, sandbox.under(&sandbox.reporting(rotating("1ms")), &program).arg("3").spawn()?)
+    });
     suite.add_once("recovery::shm::rotate_record_lock", record_lock);
     suite.add_once("recovery::tcp::rotate_beside_remote", beside_remote);
     suite.add_once("recovery::shm::rotate_lighttpd", |sandbox| {

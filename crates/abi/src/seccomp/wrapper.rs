@@ -28,7 +28,7 @@ pub struct Shim {
 /// Waiting, signals, timers, its memory, its socket to the core, and questions about descriptors.
 #[rustfmt::skip]
 const ALWAYS: &[Number] = &[
-    futex, sched_yield, ppoll, getpid, gettid, getrandom, getcpu, clock_gettime, clock_getres, gettimeofday,
+    futex, sched_yield, ppoll, restart_syscall, getpid, gettid, getrandom, getcpu, clock_gettime, clock_getres, gettimeofday,
     rt_sigaction, rt_sigprocmask, rt_sigreturn, sigaltstack, timer_create, timer_settime, timer_delete,
     munmap, brk, arch_prctl, set_robust_list, exit, exit_group,
     sendmsg, recvmsg, close, dup3, statx, fstatfs, getsockopt, lseek, pread64,
@@ -105,7 +105,7 @@ pub fn wrap(filter: &[Instruction], shim: Shim) -> Vec<Instruction> {
             || old_calls.any(|old| may_allow(old.number))
             || is(seccomp) && may_allow(prctl)
             || is(getcwd) && [chdir, fchdir].into_iter().any(may_allow);
-        let may_read = may_allow(openat) && (may_exec || !shim.leads) || may_allow(open) && !shim.leads;
+        let may_read = may_allow(openat) && (may_exec || !shim.leads);
         if is_free { ALLOW } else { with_some_arguments(number, (!may_fork).then_some(shim.pid), may_read) }
     };
     // Where the backstop is a filter too, every call from elsewhere must reach it, or else it is the loader's.

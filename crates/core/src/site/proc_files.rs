@@ -166,7 +166,7 @@ pub(super) fn from_root_of(pid: u32, path: &Path) -> Option<PathBuf> {
 /// `Ask::PathOf`.
 pub(super) fn tell_path(request: &mut Request) -> Option<()> {
     let (line, file) = request.line().zip(request.attachment())?;
-    let path = from_root_of(request.sender, &path_of(file)).unwrap_or_default();
+    let path = from_root_of(request.sender, &path_of(&file)).unwrap_or_default();
     line.answer(0, path.as_os_str().as_bytes(), &[]);
     Some(())
 }

@@ -58,7 +58,7 @@ impl Run<'_> {
             Ask::SharedFile => {
                 let name = request
                     .attachment()
-                    .map_or("a System V segment".into(), |file| program::path_of(file).display().to_string());
+                    .map_or("a System V segment".into(), |file| program::path_of(&file).display().to_string());
                 self.note(&format!("stores into the shared mapping of {name} are not checked"));
             }
             Ask::Refused => {

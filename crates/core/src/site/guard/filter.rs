@@ -165,7 +165,8 @@ fn lines_by_number() -> Vec<Vec<&'static Spec>> {
 fn from_shim(duty: Duty, page: u64, number: u32, lines: &[&Spec]) -> Rule {
     let is = |call: Number| is_any(number, &[call]);
     match duty {
-        _ if is(pkey_alloc) || is(pkey_mprotect) => ALLOW,
+        // The kernel resumes a sleep with the last, after a stop or a signal that another thread has taken.
+        _ if is_any(number, &[pkey_alloc, pkey_mprotect, restart_syscall]) => ALLOW,
         _ if is(clone3) || lines.iter().all(|line| line.class == Class::Refused) => fail(ENOSYS),
         _ if is(prctl) => control(page),
         Duty::Lead { has_listener: true } if is(clone) => {
