@@ -23,7 +23,7 @@ static int writing(const char *path) { return OK(open(path, O_WRONLY)); }
         pid_t child = CHILD(READS(down[0], "."); ready; put(up[1], "."); await;                                       \
                             CHECK(recv(ends[1], &byte, 1, MSG_DONTWAIT) == 1));                                       \
         prepare;                                                                                                      \
-        put(down[1], "."), READS(up[0], "."), usleep(5000);                                                           \
+        put(down[1], "."), READS(up[0], "."), poll(NULL, 0, 5);                                                        \
         put(ends[0], "x");                                                                                            \
         act;                                                                                                          \
         compute();                                                                                                    \

@@ -97,6 +97,10 @@ impl Program {
         &self.directives.cc
     }
 
+    pub fn changes_user(&self) -> bool {
+        self.directives.root
+    }
+
     pub fn has_plugin(&self) -> bool {
         self.directives.plugin
     }

@@ -95,7 +95,19 @@ fn run(sandbox: &Sandbox, pairing: Pairing, program: &Program) -> Result<()> {
         flags.push(format!("-DPLUGIN_PATH=\"./plugin-{}\"", architecture.name));
     }
     let follower = architecture.compile(sandbox, &program.source, "program", &flags)?;
-    program.check(sandbox, pairing.following(&leader, &follower)?, &leader)
+    let mode = pairing.following(&leader, &follower)?;
+    program.check(sandbox, if program.changes_user() { with_public_root(sandbox, mode)? } else { mode }, &leader)
+}
+
+/// A follower changes its user with its leader, and that user may not be able to enter the repository.
+fn with_public_root(sandbox: &Sandbox, mut mode: Mode) -> Result<Mode> {
+    if let Mode::Monitored(options) = &mut mode
+        && let Some(root) = options.iter_mut().skip_while(|option| *option != "--sysroot").nth(1)
+    {
+        sandbox.bare("cp").args(["-a", root, &sandbox.aside("root")]).output()?;
+        *root = sandbox.aside("root");
+    }
+    Ok(mode)
 }
 
 /// Builds a rogue leader, and returns it with the mode that adds its honest follower.

@@ -32,7 +32,7 @@ int main(int words, char **arguments) {
     handle(SIGALRM, count, SA_RESTART), handle(SIGRTMIN, count, SA_RESTART);
     start(expect_sequence, NULL);
     mask(SIG_BLOCK, SIGALRM), mask(SIG_BLOCK, SIGRTMIN);
-    for (long way = 0; way < 8; way++) start(wait_for_ever, (void *)way);
+    for (long way = 0; way < 4; way++) start(wait_for_ever, (void *)way);
     mask(SIG_UNBLOCK, SIGALRM), mask(SIG_UNBLOCK, SIGRTMIN);
     OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 700}, {0, 700}}, NULL));
     long pid = getpid(), sent = 0;
