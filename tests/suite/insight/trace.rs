@@ -108,11 +108,13 @@ fn divergence(sandbox: &Sandbox) -> Result<()> {
 }
 
 fn bad_output(sandbox: &Sandbox) -> Result<()> {
-    for (path, reason) in [("missing/trace", "No such file"), ("/dev/full", "No space left")] {
-        let outcome = trace(sandbox, &["-o", path]).args(["touch", "mark"]).run()?;
-        outcome.expect(Status::Exited(125))?;
-        outcome.expect_message(&["trace", reason])?;
-        ensure!(!sandbox.work().join("mark").exists(), "the program ran untraced");
-    }
-    Ok(())
+    let outcome = trace(sandbox, &["-o", "missing/trace"]).args(["touch", "mark"]).run()?;
+    outcome.expect(Status::Exited(125))?;
+    outcome.expect_message(&["trace", "No such file"])?;
+    ensure!(!sandbox.work().join("mark").exists(), "the program ran untraced");
+    // This program would never end by itself.
+    let script = format!("{MVX} trace -o /dev/fd/3 -- yes 3>&1 >/dev/null | head -1; exit ${{PIPESTATUS[0]}}");
+    let outcome = sandbox.bare("bash").args(["-c", &script]).run()?;
+    outcome.expect(Status::Exited(125))?;
+    outcome.expect_message(&["trace", "Broken pipe"])
 }

@@ -150,8 +150,10 @@ impl Caller {
     /// Never waits, so a caller that does not read misses events.
     pub fn offer(&mut self, event: Event) {
         match (&mut self.pipe, event) {
+            (Some(pipe), Event::Warning(text)) => drop(pipe.offer(&FromCore::Warning(text))),
             (Some(pipe), event) => drop(pipe.offer(&FromCore::Event(event))),
             (None, Event::Diverged(divergence)) => say(divergence),
+            (None, Event::Warning(text)) => say(text),
             (None, _) => {}
         }
     }

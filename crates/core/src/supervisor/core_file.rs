@@ -1,9 +1,9 @@
 //! Core files of the processes that are stopped at a divergence. The core writes them itself, since the kernel's
 //! go wherever the system's `core_pattern` says.
 
-use std::fs::{DirBuilder, File};
+use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,6 +11,7 @@ use rustix::fs::Access;
 
 use super::Run;
 use crate::diagnosis::dump;
+use crate::outlet::{is_out_of_room, temporary_beside};
 use crate::report::variant_name;
 use crate::site::LogId;
 use crate::{Error, ErrorKind};
@@ -47,15 +48,20 @@ impl Run<'_> {
                 });
             match written {
                 Ok(path) => paths.push(path.display().to_string()),
-                Err(reason) => self.note(&format!("no core file of {}: {reason}", variant_name(self.indices[*place]))),
+                Err(reason) => {
+                    let text = format!("no core file of {}: {reason}", variant_name(self.indices[*place]));
+                    // The report, which holds the notes, is likely to be on the same disk.
+                    if is_out_of_room(&reason) { self.books.warn_at_once(&text) } else { self.note(&text) }
+                }
             }
         }
         paths
     }
 }
 
-/// Only its owner may read it, since it holds all of the program's data.
+/// It gets its name only once it is whole. Only its owner may read it, since it holds all of the program's data.
 fn write(pid: u32, context: Option<u64>, path: &Path) -> io::Result<()> {
-    let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-    dump::write(pid, context, &file).inspect_err(|_| drop(std::fs::remove_file(path)))
+    let file = temporary_beside(path)?;
+    dump::write(pid, context, file.as_file())?;
+    Ok(file.persist_noclobber(path).map(drop)?)
 }

@@ -1,7 +1,9 @@
 //! The log of what mvx itself does, through `tracing`. It goes to a file of its own, never among the program's output.
 
 use std::fs::File;
-use std::sync::Arc;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use tracing::level_filters::LevelFilter;
 use tracing::{debug, error, info, warn};
@@ -15,24 +17,54 @@ use crate::outlet::Outlet;
 use crate::report::{Divergence, Report};
 use crate::{Error, ErrorKind};
 
-pub fn open(logging: &Logging) -> Result<(), Error> {
-    let Some(path) = &logging.file else { return Ok(()) };
-    let file = Outlet::open(path, File::options().append(true)).map_err(|error| {
+pub struct LogFile {
+    path: PathBuf,
+    outlet: Outlet,
+    first_failure: OnceLock<io::Error>,
+}
+
+impl LogFile {
+    /// A warning, if any entry is missing.
+    pub fn loss(&self) -> Option<String> {
+        self.first_failure.get().map(|error| format!("the log {} lacks entries: {error}", self.path.display()))
+    }
+}
+
+impl Write for &LogFile {
+    /// `tracing` hands over one whole entry at a time.
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        if let Err(error) = self.outlet.write_lines(entry) {
+            let _ = self.first_failure.set(error);
+        }
+        Ok(entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn open(logging: &Logging) -> Result<Option<Arc<LogFile>>, Error> {
+    let Some(path) = &logging.file else { return Ok(None) };
+    let outlet = Outlet::open(path, File::options().append(true)).map_err(|error| {
         Error::new(ErrorKind::Options, format_args!("cannot write the log {}: {error}", path.display()))
     })?;
+    let file = Arc::new(LogFile { path: path.clone(), outlet, first_failure: OnceLock::new() });
     let level = match logging.level {
         LogLevel::Error => LevelFilter::ERROR,
         LogLevel::Warn => LevelFilter::WARN,
         LogLevel::Info => LevelFilter::INFO,
         LogLevel::Debug => LevelFilter::DEBUG,
     };
-    let lines = fmt::layer().with_writer(Arc::new(file)).with_ansi(false).with_target(false).log_internal_errors(false);
+    let lines = fmt::layer().with_writer(file.clone()).with_ansi(false).with_target(false).log_internal_errors(false);
     let lines = match logging.format {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own)).doing("start the log")
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own))
+        .doing("start the log")?;
+    Ok(Some(file))
 }
 
 /// The word by which the report's JSON knows `value`.

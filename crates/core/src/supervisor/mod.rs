@@ -20,6 +20,7 @@ mod vote;
 mod watchdog;
 
 use std::io;
+use std::sync::Arc;
 
 use crate::Error;
 use crate::diagnosis::printable;
@@ -30,6 +31,7 @@ use crate::os::spawn::Inheritance;
 use crate::report::{DIVERGED, Divergence, Outcome, Report};
 use crate::trace::Tracer;
 use caller::Caller;
+use logging::LogFile;
 use metrics::Metrics;
 use report_file::ReportFile;
 use restart::Backoff;
@@ -44,6 +46,7 @@ struct Books {
     caller: Caller,
     report: Report,
     file: Option<ReportFile>,
+    log: Option<Arc<LogFile>>,
     metrics: Metrics,
     backoff: Backoff,
     tracer: Tracer,
@@ -56,6 +59,7 @@ pub(crate) async fn serve(mut pipe: Pipe, inheritance: Inheritance) -> io::Resul
         caller: Caller::new(pipe, job.proxy.is_some())?,
         report: Report::new(),
         file: None,
+        log: None,
         metrics: Metrics::default(),
         tracer: Tracer::default(),
         backoff: Backoff::new(job.options.restart_limit),
@@ -66,6 +70,7 @@ pub(crate) async fn serve(mut pipe: Pipe, inheritance: Inheritance) -> io::Resul
     };
     let outcome = books.conclude(outcome);
     logging::end(&outcome);
+    books.warn_of_losses();
     books.caller.finish(outcome, false).await;
     Ok(())
 }
@@ -119,7 +124,7 @@ impl Books {
         self.report.relaxations = job.options.relaxations();
         self.file = job.options.report.as_deref().map(ReportFile::open).transpose()?;
         self.tracer = Tracer::open(job.options.trace.as_deref())?;
-        logging::open(&job.options.logging)?;
+        self.log = logging::open(&job.options.logging)?;
         job.options.core_files.iter_mut().try_for_each(core_file::prepare_folder)?;
         launch::prepare(job)?;
         job.options.metrics.iter().try_for_each(|address| self.metrics.listen(address))
@@ -134,20 +139,28 @@ impl Books {
             Err(End::Failed(error)) => (Err(error), Outcome::Failed),
         };
         (self.report.outcome, self.report.error) = (outcome, status.as_ref().err().map(ToString::to_string));
-        let written = self.file.as_ref().map_or(Ok(()), |file| file.write(&self.report));
-        let status = status?;
-        // A divergence matters more than its file.
-        if outcome != Outcome::Diverged {
-            written?;
-        }
-        Ok(Finish { status, report: self.report.clone() })
+        self.save_report();
+        Ok(Finish { status: status?, report: self.report.clone() })
     }
 
     /// Writes the report of a run that goes on after a divergence or a loss.
     fn write_report(&mut self) {
         self.report.outcome = if self.report.divergences.is_empty() { Outcome::Failed } else { Outcome::Diverged };
-        if let Some(Err(error)) = self.file.as_ref().map(|file| file.write(&self.report)) {
-            tracing::error!("{error}");
+        self.save_report();
+    }
+
+    /// A failure leaves the status alone, which is then all that tells a script how the run has ended.
+    fn save_report(&mut self) {
+        self.warn_of_losses();
+        if let Some(Err(error)) = self.file.as_mut().map(|file| file.write(&self.report)) {
+            self.warn_at_once(&error.to_string());
+        }
+    }
+
+    /// Says once of the trace and of the log that it is incomplete.
+    fn warn_of_losses(&mut self) {
+        for loss in [self.tracer.loss(), self.log.as_ref().and_then(|log| log.loss())].into_iter().flatten() {
+            self.warn_at_once(&loss);
         }
     }
 
@@ -175,6 +188,16 @@ impl Books {
             notes.push(text);
         }
         is_new
+    }
+
+    /// For mvx's own files. It does not wait for the caller, and is given however many notes the program has provoked.
+    fn warn_at_once(&mut self, text: &str) {
+        let text = printable(text);
+        if !self.report.notes.contains(&text) {
+            tracing::error!("{text}");
+            self.report.notes.push(text.clone());
+            self.caller.offer(Event::Warning(text));
+        }
     }
 
     async fn warn(&mut self, text: &str) {

@@ -1,52 +1,84 @@
-//! Where the report goes.
+//! Where the report goes. A regular file holds a whole report or what it held before, never part of one.
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::outlet::Outlet;
+use crate::outlet::{Outlet, is_out_of_room, temporary_beside};
 use crate::report::Report;
 use crate::{Error, ErrorKind};
 
 pub struct ReportFile {
-    path: PathBuf,
-    /// Opened before the run, so that a bad path stops it, and `/dev/stdout` is still the caller's.
-    file: Outlet,
+    /// As the user gave it.
+    name: PathBuf,
+    destination: Destination,
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Error {
-    Error::new(ErrorKind::Options, format_args!("cannot write the report {}: {error}", path.display()))
+enum Destination {
+    Stream(Outlet),
+    /// `file` is the one that `path` leads to, as far as this process knows.
+    Regular {
+        path: PathBuf,
+        file: File,
+    },
+}
+
+fn unwritable(name: &Path, error: &io::Error) -> Error {
+    Error::new(ErrorKind::Options, format_args!("cannot write the report {}: {error}", name.display()))
 }
 
 impl ReportFile {
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = Outlet::open(path, File::options().append(true));
-        file.and_then(|file| Ok(Self { path: std::path::absolute(path)?, file }))
-            .map_err(|error| unwritable(path, &error))
-    }
-
-    pub fn write(&self, report: &Report) -> Result<(), Error> {
-        let write = || {
-            let text = serde_json::to_string_pretty(report)? + "\n";
-            let is_stream =
-                ["/dev/std", "/dev/fd/", "/proc/"].iter().any(|start| self.path.to_string_lossy().starts_with(start));
-            if !is_stream && self.file.0.metadata()?.is_file() {
-                // A folder that cannot be written leaves only the file itself.
-                if self.replace(&text).is_ok() {
-                    return Ok(());
-                }
-                self.file.0.set_len(0)?;
+    /// Called before the run, so that a bad path stops it, and `/dev/stdout` is still the caller's.
+    pub fn open(name: &Path) -> Result<Self, Error> {
+        let open = || {
+            let (stream, path) = (Outlet::open(name, File::options().append(true))?, std::path::absolute(name)?);
+            let is_descriptor =
+                ["/dev/std", "/dev/fd/", "/proc/"].iter().any(|it| path.to_string_lossy().starts_with(it));
+            if is_descriptor || !path.metadata()?.is_file() {
+                return Ok(Destination::Stream(stream));
             }
-            (&self.file).write_all(text.as_bytes())
+            Ok(Destination::Regular { file: File::options().write(true).open(&path)?, path: path.canonicalize()? })
         };
-        write().map_err(|error| unwritable(&self.path, &error))
+        Ok(Self { name: name.into(), destination: open().map_err(|error| unwritable(name, &error))? })
     }
 
-    /// A daemon's report is written twice, and a reader must never find half of one.
-    fn replace(&self, text: &str) -> io::Result<()> {
-        let path = self.path.canonicalize()?;
-        let mut new = tempfile::NamedTempFile::new_in(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
-        new.write_all(text.as_bytes())?;
-        Ok(new.persist(path).map(drop)?)
+    pub fn write(&mut self, report: &Report) -> Result<(), Error> {
+        let mut write = || {
+            let text = serde_json::to_string_pretty(report)? + "\n";
+            match &mut self.destination {
+                Destination::Stream(stream) => stream.write_lines(text.as_bytes()),
+                Destination::Regular { path, file } => match replace(path, text.as_bytes()) {
+                    // The directory is not writable, or the file is a mount point.
+                    Err(error) if !is_out_of_room(&error) => overwrite(file, text.as_bytes()),
+                    replaced => replaced.map(|new| *file = new),
+                },
+            }
+        };
+        write().map_err(|error| unwritable(&self.name, &error))
     }
+}
+
+fn replace(path: &Path, text: &[u8]) -> io::Result<File> {
+    let mut new = temporary_beside(path)?;
+    new.as_file_mut().write_all(text)?;
+    // Some file systems, such as NFS, say only now that they are full.
+    new.as_file().sync_data()?;
+    Ok(new.persist(path)?)
+}
+
+/// Takes the room first, by filling it with line breaks, which leave an earlier report valid.
+fn overwrite(file: &File, text: &[u8]) -> io::Result<()> {
+    let status = file.metadata()?;
+    if status.nlink() == 0 {
+        return Err(io::Error::other("the file has been removed"));
+    }
+    let write = |bytes: &[u8], offset, length_on_failure| {
+        let written = file.write_all_at(bytes, offset).and_then(|()| file.sync_data());
+        written.inspect_err(|_| drop(file.set_len(length_on_failure)))
+    };
+    write(&vec![b'\n'; text.len().saturating_sub(status.len() as usize)], status.len(), status.len())?;
+    // This can still fail where a write copies its blocks, as on btrfs.
+    write(text, 0, 0)?;
+    file.set_len(text.len() as u64)
 }

@@ -8,7 +8,7 @@ mod lines;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ use mvx_ring::Rest;
 
 use crate::error::Doing;
 use crate::os::shared::{Shared, Tap};
-use crate::outlet::Outlet;
+use crate::outlet::{Outlet, is_out_of_room};
 use crate::site::{LogId, Site};
 use crate::{Error, ErrorKind};
 use lines::{Lines, Source};
@@ -31,10 +31,29 @@ struct Reading {
     source: Source,
 }
 
+struct Output {
+    outlet: Outlet,
+    /// Once there has been no room, nothing more is written, so that the trace has no gap.
+    no_room: Option<io::Error>,
+}
+
+impl Output {
+    /// A full disk must not end the run, which would hide its status. A reader that has left does.
+    fn write(&mut self, lines: &str) -> Result<(), Error> {
+        if self.no_room.is_none() {
+            match self.outlet.write_lines(lines.as_bytes()) {
+                Err(error) if is_out_of_room(&error) => self.no_room = Some(error),
+                written => written.doing("write the trace")?,
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Does nothing, unless it was opened with a path.
 #[derive(Default)]
 pub struct Tracer {
-    output: Option<Outlet>,
+    output: Option<Output>,
     logs: BTreeMap<LogId, Reading>,
     lines: Lines,
 }
@@ -46,7 +65,13 @@ impl Tracer {
                 Error::new(ErrorKind::Options, format_args!("cannot write the trace to {path:?}: {error}"))
             })
         };
-        Ok(Self { output: path.map(open).transpose()?, ..Self::default() })
+        let output = path.map(open).transpose()?.map(|outlet| Output { outlet, no_room: None });
+        Ok(Self { output, ..Self::default() })
+    }
+
+    /// A warning, if the trace has ended before the run.
+    pub fn loss(&self) -> Option<String> {
+        self.output.as_ref()?.no_room.as_ref().map(|error| format!("the trace is cut short: {error}"))
     }
 
     /// Must come before the leader is given the log.
@@ -69,7 +94,7 @@ impl Tracer {
     }
 
     fn read(&mut self, site: &Site, is_end: bool) -> Result<(), Error> {
-        let Some(mut output) = self.output.as_ref() else { return Ok(()) };
+        let Some(output) = &mut self.output else { return Ok(()) };
         let mut over = Vec::new();
         for (id, reading) in &mut self.logs {
             let log = site.logs.get(id);
@@ -84,14 +109,14 @@ impl Tracer {
                 self.lines.close(&mut reading.source);
                 over.push(*id);
             }
-            output.write_all(self.lines.take().as_bytes()).doing("write the trace")?;
+            output.write(&self.lines.take())?;
             if let Some(calls) = calls {
                 reading.tap.get().report(reading.position, calls);
             }
         }
         over.iter().for_each(|id| drop(self.logs.remove(id)));
         self.lines.announce_if_slow();
-        output.write_all(self.lines.take().as_bytes()).doing("write the trace")
+        output.write(&self.lines.take())
     }
 }
 
