@@ -1,5 +1,6 @@
 //! Finds a program, and decides before it runs whether the shim can be loaded into it.
 
+mod in_root;
 mod package;
 mod sysroot;
 

@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use mvx_abi::Arch;
 use mvx_host::image::Image;
-use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::{Inspected, Program, Refusal, descriptor_path};
 use crate::{Error, ErrorKind};
@@ -42,8 +41,7 @@ impl Sysroot {
 
     /// Absolute links stay inside the root.
     pub(super) fn find(&self, name: &Path) -> std::io::Result<File> {
-        let (root, flags) = (File::open(&self.root)?, OFlags::PATH | OFlags::CLOEXEC);
-        Ok(rustix::fs::openat2(root, name, flags, Mode::empty(), ResolveFlags::IN_ROOT)?.into())
+        super::in_root::open(&self.root, name)
     }
 
     /// This root's own build of the program that is `name` on any host.
