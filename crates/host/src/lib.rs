@@ -5,6 +5,7 @@ pub mod image;
 pub mod kernel;
 mod program;
 mod quirks;
+pub mod randomization;
 mod system;
 
 use serde::Serialize;

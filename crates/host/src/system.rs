@@ -7,7 +7,7 @@ use mvx_abi::Arch;
 use rustix::fs::{Access, access};
 
 use crate::Level::{Error, Note, Warning};
-use crate::{Finding, kernel};
+use crate::{Finding, kernel, randomization};
 
 /// qemu-user on `PATH`, as an absolute path.
 pub fn emulator(arch: Arch) -> Option<PathBuf> {
@@ -35,7 +35,8 @@ pub fn examine_host() -> Vec<Finding> {
         "the program can read and write the shim's state directly",
         "use a processor with protection keys, and let the hypervisor show them (`pku` in /proc/cpuinfo)",
     );
-    let protections = [processor(), backstop(), gate, landlock(), keys, randomization(), vsyscall(), page_merging()];
+    let protections =
+        [processor(), backstop(), gate, landlock(), keys, aslr(), personality(), vsyscall(), page_merging()];
     let foreign = Arch::ALL.into_iter().filter(|arch| *arch != Arch::NATIVE);
     protections.into_iter().chain(foreign.map(emulation)).collect()
 }
@@ -87,7 +88,7 @@ fn landlock() -> Finding {
     }
 }
 
-fn randomization() -> Finding {
+fn aslr() -> Finding {
     let is_on = kernel::randomizes_addresses();
     Finding::ok("ASLR", is_on.map_or("unknown", |is_on| if is_on { "on" } else { "off" })).unless(
         is_on == Some(true),
@@ -95,6 +96,22 @@ fn randomization() -> Finding {
         "addresses are easier to guess, and `--layout independent` gives every variant the same data addresses",
         "sysctl kernel.randomize_va_space=2",
     )
+}
+
+fn personality() -> Finding {
+    const FIX: &str = "drop LockPersonality= from the unit, or let a container's profile allow the call personality";
+    let name = "personality";
+    if randomization::switched_persona().is_some() {
+        Finding::ok(name, "available")
+    } else if randomization::is_switched_off() {
+        let effect = "the variants' addresses are easier to guess; `strict` refuses to run";
+        Finding::ok(name, "refused, and ADDR_NO_RANDOMIZE is set").lacking(Warning, effect, FIX)
+    } else if randomization::is_wide() {
+        let effect = "no disjoint code: only randomization keeps the variants' code apart; `strict` refuses to run";
+        Finding::ok(name, "refused, and vm.mmap_rnd_bits is above 28").lacking(Warning, effect, FIX)
+    } else {
+        Finding::ok(name, "refused, and not needed here")
+    }
 }
 
 fn vsyscall() -> Finding {

@@ -12,7 +12,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use mvx_abi::control::*;
-use nix::sys::personality::{self, Persona};
+use mvx_host::randomization;
+use nix::sys::personality;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal, signal};
 use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
@@ -171,14 +172,15 @@ pub fn spawn(start: Start<'_>, role: Role<'_>) -> io::Result<(u32, Option<Listen
         }
     };
     let (confinement, (report, reporting)) = (start.confinement, UnixDatagram::pair()?);
+    // Where the host refuses the change, the variant's guards have listed what it lacks.
+    let must_switch = confinement.stops_randomization != randomization::is_switched_off();
+    let persona = must_switch.then(randomization::switched_persona).flatten();
     // SAFETY: the closure makes only calls that are safe after a fork, with strings that it owns. It execs by itself
     // because `Command` would sort the environment and drop its duplicates.
     unsafe {
         command.pre_exec(move || {
             passed.iter().try_for_each(|number| fcntl_setfd(BorrowedFd::borrow_raw(*number), FdFlags::empty()))?;
-            let mut persona = personality::get()?;
-            persona.set(Persona::ADDR_NO_RANDOMIZE, confinement.stops_randomization);
-            personality::set(persona)?;
+            persona.map(personality::set).transpose()?;
             prepare()?;
             confinement
                 .stack_limit

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use mvx_abi::Arch;
 use mvx_abi::control::Settings;
 use mvx_abi::guard::{CALL_PAGE_SIZE, stack_limit_for};
-use mvx_host::kernel;
+use mvx_host::{kernel, randomization};
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::os::random;
@@ -33,6 +33,7 @@ pub enum Missing {
     ProtectionKeys,
     DisjointCode,
     MovableProgram,
+    Randomization,
 }
 
 impl Missing {
@@ -50,6 +51,7 @@ impl Missing {
             Self::MovableProgram => {
                 "disjoint code: the program is not PIE, so its own code has one address in all variants"
             }
+            Self::Randomization => "randomization: ADDR_NO_RANDOMIZE is inherited, and `personality` is refused",
         }
     }
 }
@@ -100,13 +102,18 @@ impl Guards {
         let is_spared = may_lead && !is_strict && post.executable.is_none() && nix::unistd::geteuid().is_root();
         let fence = if may_lead { fence::for_leader(post.executable) } else { fence::for_follower() };
 
+        // Wide randomization would throw libraries out of their band, so a follower then runs without it.
+        let (is_wide, is_off) = (randomization::is_wide(), randomization::is_switched_off());
+        let can_switch = (is_wide || is_off) && randomization::switched_persona().is_some();
         let can_place = is_native && !is_emulated && getrlimit(Resource::RLIMIT_STACK)?.1 == libc::RLIM_INFINITY;
+        let can_place = can_place && (!is_wide || is_off || can_switch);
         let all_bands = territory::bands(1..post.followers + 1).filter(|_| can_place);
         let band = all_bands
             .as_ref()
             .and(territory::bands(post.index..post.index + 1))
             .filter(|band| !band.is_empty())
             .unwrap_or_default();
+        let wants_off = is_wide && !band.is_empty();
         let has_dispatch = is_native && matches!(Arch::NATIVE, Arch::X86_64 | Arch::I386) && !is_emulated;
         let lacks = [
             (Missing::Backstop, !has_dispatch && !has_page),
@@ -116,6 +123,7 @@ impl Guards {
             (Missing::DomainForRoot, fence.is_some() && is_spared),
             (Missing::ProtectionKeys, !has_page || !kernel::has_protection_keys()),
             (Missing::DisjointCode, is_native && all_bands.is_none()),
+            (Missing::Randomization, is_off && !wants_off && !can_switch),
         ];
         let confinement = Confinement {
             filter: rule.map(|rule| rule.compile()),
@@ -125,7 +133,7 @@ impl Guards {
             stack_limit: (!band.is_empty())
                 .then(|| random().map(|random| stack_limit_for(band.end, random)))
                 .transpose()?,
-            stops_randomization: !band.is_empty() && territory::is_randomization_wide(),
+            stops_randomization: wants_off,
         };
         let missing = lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(missing, _)| missing).collect();
         Ok((
