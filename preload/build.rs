@@ -11,6 +11,8 @@ fn main() {
         println!("cargo::rustc-cdylib-link-arg={argument}");
     }
     println!("cargo::rustc-link-lib=c");
+    println!("cargo::rerun-if-changed=src/start/glibc_version.c");
+    cc::Build::new().file("src/start/glibc_version.c").expand();
     println!("cargo::rerun-if-changed=src/arch/x86_64/patch.c");
     if env::var("CARGO_CFG_TARGET_ARCH").as_deref() != Ok("x86_64") {
         return;

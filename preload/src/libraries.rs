@@ -37,7 +37,6 @@ unsafe extern "C" {
     ) -> c_int;
     fn dlsym(handle: isize, name: *const c_char) -> usize;
     fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
-    safe fn pthread_self() -> usize;
     fn pthread_getattr_default_np(attributes: &mut Attributes) -> c_int;
     fn pthread_setattr_default_np(attributes: &Attributes) -> c_int;
     fn pthread_attr_getstacksize(attributes: &Attributes, size: &mut usize) -> c_int;
@@ -149,12 +148,6 @@ pub fn next_definition(name: &CStr) -> Option<u64> {
         }
     };
     (address != 0).then_some(address as u64)
-}
-
-/// Where libc keeps the calling thread's id, as it tells debuggers. Uses libc, so only for start-up.
-pub fn address_of_own_tid() -> Option<u64> {
-    let [_bits, _count, offset]: [u32; 3] = ProgramMemory.get(next_definition(c"_thread_db_pthread_tid")?).ok()?;
-    Some(pthread_self() as u64 + u64::from(offset))
 }
 
 /// The size of a new thread's stack, which libc has taken from `RLIMIT_STACK`; and sets it to `wanted`. Uses libc, so

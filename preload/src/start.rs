@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod environment;
+mod libc_thread;
 
 use alloc::boxed::Box;
 use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
@@ -9,7 +10,7 @@ use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use bytemuck::{Contiguous, Pod, Zeroable};
 use linux_raw_sys::errno::EPROTO;
 use linux_raw_sys::general::RLIMIT_STACK;
-use linux_raw_sys::prctl::{PR_GET_TID_ADDRESS, PR_SET_NAME};
+use linux_raw_sys::prctl::PR_SET_NAME;
 use mvx_abi::canonical::Memory;
 use mvx_abi::control::{Ask, BUILD, Layout, Settings};
 use mvx_abi::generated::numbers;
@@ -26,7 +27,7 @@ use crate::memory::ProgramMemory;
 use crate::process::Process;
 use crate::signals::{self, Action, IGNORE, RESERVED};
 use crate::space::{self, SPACE};
-use crate::sys::{self, Errno, Mapping, address_of_mut};
+use crate::sys::{self, Errno, Mapping};
 use crate::thread::{self, Home, OwnedChannel, Thread};
 use crate::{arch, heap, intercept, interpose, libraries};
 use environment::{Auxiliary, Inherited, Vectors};
@@ -89,11 +90,13 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     if let Some(next) = territory::seek_place(thread, carried.map_or_else(Default::default, |carried| carried.search)) {
         calls::start_again(thread, [arguments as u64, environment as u64], next).or_fail("move a follower's program");
     }
-    take_over_from_libc(thread).or_fail("find libc's thread");
+    let libc_tid = libc_thread::take_over(thread).or_fail("find the thread's id in libc, which needs glibc 2.34");
+    libc_thread::unregister_rseq().or_fail("unregister libc's rseq area");
     interpose::find_real_functions();
     let statics = intercept::at_start(thread, &vectors, loaded).or_fail("patch the program's calls");
     inherited.end.and_then(|end| vectors.tidy(end));
     let identity = share_identity(thread, &vectors, (mask, ignored), carried.as_ref());
+    ProgramMemory.put(libc_tid, &thread.tid()).or_fail("give libc the leader's id");
     crate::standalone::claim_service_variables(environment as u64, identity.pid as u32);
     let settings = thread.process.settings;
     if settings.hides_loader_variables != 0 {
@@ -133,32 +136,6 @@ fn join(control: i32, carried: Option<&Carried>) -> Result<&'static mut Thread, 
     process.threads.lock().push(home);
     // SAFETY: this is the process's only thread, and no call enters the shim before the constructor has returned.
     Ok(unsafe { thread::thread_of(block) })
-}
-
-/// libc has told the kernel about its thread before the shim could see it.
-fn take_over_from_libc(thread: &mut Thread) -> Result<(), Errno> {
-    let mut size = 0usize;
-    // SAFETY: the kernel fills one word for each pointer, and the block outlives the thread.
-    unsafe {
-        if let Err(error) =
-            sys::call(numbers::prctl, [PR_GET_TID_ADDRESS.into(), address_of_mut(&mut thread.clear_tid)])
-        {
-            thread.clear_tid = libraries::address_of_own_tid().ok_or(error)?;
-        }
-        sys::call(numbers::set_tid_address, [thread.block.alive.as_ptr() as u64])?;
-        // An emulator has no such list.
-        let _ = sys::call(
-            numbers::get_robust_list,
-            [0, address_of_mut(&mut thread.robust_list), address_of_mut(&mut size)],
-        );
-    }
-    // Through this area the kernel would tell each variant its own processor, without a call.
-    if let Some(offset) = libraries::next_definition(c"__rseq_offset") {
-        let area = arch::thread_pointer().wrapping_add_signed(ProgramMemory.get::<isize>(offset)? as i64);
-        let unregister = |size| sys::for_program(numbers::rseq, [area, size, 1, arch::RSEQ_SIGNATURE]);
-        let _ = (32..=256).step_by(32).find(|size| unregister(*size).is_ok());
-    }
-    Ok(())
 }
 
 fn share_identity(
@@ -211,7 +188,6 @@ fn share_identity(
     let _ = ProgramMemory.put(random, &identity.random);
     IDS.into_iter().zip(identity.ids).for_each(|(id, value)| vectors.set(id, value));
     calls::become_process(thread, identity.pid as u32);
-    let _ = ProgramMemory.put(thread.clear_tid, &thread.tid());
     (thread.signals.mask, thread.signals.checked_mask) = (identity.mask, identity.mask);
     let mut dispositions = thread.process.dispositions.lock();
     for signal in (1..=64).filter(|signal| identity.ignored & signals::bit(*signal) != 0) {
