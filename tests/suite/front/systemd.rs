@@ -17,6 +17,7 @@ pub const TESTS: &[(&str, Test)] = &[
     ("units_verify", units_verify),
     ("socket_activation", socket_activation),
     ("notifications", notifications),
+    ("claim_by_pidfd", claim_by_pidfd),
     ("stop_of_the_whole_group", stop_of_the_whole_group),
 ];
 
@@ -91,6 +92,26 @@ fn notifications(sandbox: &Sandbox) -> Result<()> {
         let heard = receive(&manager)?;
         ensure!((heard.0.trim(), heard.1, heard.2) == (text, job.pid().as_raw(), descriptors), "heard {heard:?}");
     }
+    job.wait()?.expect(Status::Exited(0))
+}
+
+/// The manager must go on watching mvx, however the program names itself as the main process.
+fn claim_by_pidfd(sandbox: &Sandbox) -> Result<()> {
+    let script = r"import os, socket
+link = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+link.connect(os.environ['NOTIFY_SOCKET'].replace('@', '\0'))
+for text in b'MAINPIDFD=1\nREADY=1', b'FDSTORE=1':
+    socket.send_fds(link, [text], [os.pidfd_open(os.getpid())])
+input()";
+    let manager = UnixDatagram::bind(sandbox.aside("notify"))?;
+    manager.set_read_timeout(Some(PATIENCE))?;
+    let launch = sandbox.bare("env").arg(format!("NOTIFY_SOCKET={}", sandbox.aside("notify")));
+    let mut job = launch.args([MVX, "exec", "--", "python3", "-c", script]).spawn()?;
+    for expected in [("READY=1", 0), ("FDSTORE=1", 1)] {
+        let heard = receive(&manager)?;
+        ensure!((heard.0.as_str(), heard.2) == expected, "heard {heard:?}");
+    }
+    job.send("\n")?;
     job.wait()?.expect(Status::Exited(0))
 }
 

@@ -26,13 +26,17 @@ pub struct Notifications {
 }
 
 /// Rewrites the entries of the program's `environment` that were meant for this process.
-pub fn take_over(environment: &mut [OsString]) -> nix::Result<Option<Notifications>> {
+pub fn take_over(environment: &mut Vec<OsString>) -> nix::Result<Option<Notifications>> {
     for name in PID_VARIABLES {
         let own = format!("{name}{}", std::process::id());
         environment
             .iter_mut()
             .filter(|entry| **entry == *own)
             .for_each(|entry| *entry = format!("{name}{PID_MARK}").into());
+    }
+    // It would keep the sockets from the leader, whose pidfd has no id yet. `LISTEN_PID` alone is enough for them.
+    if let Some(own) = own_pidfd_id().map(|id| format!("LISTEN_PIDFDID={id}")) {
+        environment.retain(|entry| *entry != *own);
     }
     let entry_for =
         |address: &[u8]| OsStr::from_bytes(&[SOCKET_VARIABLE.as_bytes(), b"=", address].concat()).to_owned();
@@ -50,6 +54,16 @@ pub fn take_over(environment: &mut [OsString]) -> nix::Result<Option<Notificatio
     let address: UnixAddr = socket::getsockname(notifications.socket.as_raw_fd())?;
     *entry = entry_for(&[b"@", address.as_abstract().unwrap_or_default()].concat());
     Ok(Some(notifications))
+}
+
+fn own_pidfd_id() -> Option<u64> {
+    let pidfd = rustix::process::pidfd_open(rustix::process::getpid(), rustix::process::PidfdFlags::empty());
+    Some(rustix::fs::fstat(pidfd.ok()?).ok()?.st_ino)
+}
+
+fn is_pidfd_of(descriptor: RawFd, pid: u32) -> bool {
+    let details = std::fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).unwrap_or_default();
+    details.lines().any(|line| line == format!("Pid:\t{pid}"))
 }
 
 fn manager() -> Option<UnixAddr> {
@@ -86,12 +100,14 @@ impl Notifications {
         // Any local process can reach an abstract socket.
         if is_whole && (sender == leader || is_descendant(sender)) {
             // The manager must go on watching this process, whose status tells of a divergence.
-            let claim = format!("MAINPID={leader}");
-            let lines = text[..length].split_inclusive(|byte| *byte == b'\n');
-            let text = lines.filter(|line| line.trim_ascii_end() != claim.as_bytes()).collect::<Vec<_>>().concat();
-            let rights = [ControlMessage::ScmRights(&descriptors)];
+            let (claim, lines) = (format!("MAINPID={leader}"), text[..length].split_inclusive(|byte| *byte == b'\n'));
+            let has_leaders_pidfd = matches!(descriptors[..], [only] if is_pidfd_of(only, leader));
+            let is_pidfd_claim = |line: &[u8]| has_leaders_pidfd && line.trim_ascii_end() == b"MAINPIDFD=1";
+            let passed = if lines.clone().any(is_pidfd_claim) { &[][..] } else { &descriptors };
+            let kept = lines.filter(|line| line.trim_ascii_end() != claim.as_bytes() && !is_pidfd_claim(line));
+            let (text, rights) = (kept.collect::<Vec<_>>().concat(), [ControlMessage::ScmRights(passed)]);
             let (socket, parts, rights) =
-                (self.socket.as_raw_fd(), [IoSlice::new(&text)], &rights[..descriptors.len().min(1)]);
+                (self.socket.as_raw_fd(), [IoSlice::new(&text)], &rights[..passed.len().min(1)]);
             let _ = socket::sendmsg(socket, &parts, rights, MsgFlags::MSG_NOSIGNAL, Some(&self.manager));
         }
         descriptors.into_iter().try_for_each(nix::unistd::close)
