@@ -11,6 +11,7 @@ mod front;
 mod guards;
 mod harness;
 mod held;
+mod hosts;
 mod insight;
 mod options;
 mod programs;
@@ -73,6 +74,7 @@ fn main() -> Result<ExitCode> {
     front::register(&mut suite)?;
     insight::register(&mut suite)?;
     guards::register(&mut suite)?;
+    hosts::register(&mut suite)?;
     example::register(&mut suite);
     Ok(libtest_mimic::run(&Arguments::from_args(), suite.0).exit_code())
 }
