@@ -187,6 +187,8 @@ fn share_identity(
     // libc has taken its canary from these bytes already, so that stays each variant's own.
     let _ = ProgramMemory.put(random, &identity.random);
     IDS.into_iter().zip(identity.ids).for_each(|(id, value)| vectors.set(id, value));
+    // A leader whose real id is root can get root back.
+    calls::take_leaders_ids(thread, identity.ids[0].min(identity.ids[1]), identity.ids[3]);
     calls::become_process(thread, identity.pid as u32);
     (thread.signals.mask, thread.signals.checked_mask) = (identity.mask, identity.mask);
     let mut dispositions = thread.process.dispositions.lock();

@@ -76,7 +76,7 @@ pub fn descriptor_path(file: impl AsFd) -> PathBuf {
 }
 
 pub fn path_of(file: impl AsFd) -> PathBuf {
-    std::fs::read_link(descriptor_path(file)).unwrap_or_default()
+    std::fs::read_link(descriptor_path(&file)).unwrap_or_default()
 }
 
 /// A foreign program is accepted if one of `sysroots` is for its architecture.

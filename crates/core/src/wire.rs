@@ -135,6 +135,7 @@ impl GuardNews {
             Ask::Consent => Some(Self::Consent { log, values }),
             Ask::Faulted => Some(Self::Faulted { log, signal: values[0] as i64 }),
             Ask::Unplaced => Some(Self::Lacks(Missing::DisjointCode)),
+            Ask::Unconfined => Some(Self::Lacks(Missing::ProgramsSandbox)),
             _ => None,
         }
     }

@@ -31,6 +31,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::errno::{EINVAL, ENOSYS};
 use mvx_abi::canonical::translate_result;
 use mvx_abi::control::Ask;
+use mvx_abi::generated::numbers;
 use mvx_abi::table::Handler;
 use mvx_abi::{Arch, Call, Class};
 
@@ -47,6 +48,7 @@ pub use file_copies::FileId;
 pub use filters::{Filters, OldCall};
 pub use own_files::{Loading, note_libc, note_loader};
 pub use proc_files::open_own;
+pub use repeated::take_leaders_ids;
 pub use values::{Key, Values};
 
 /// Carries the call out, and returns its result unless it has finished the call itself.
@@ -75,6 +77,8 @@ pub fn run(thread: &mut Thread, call: &mut Call) -> Option<i64> {
         repeated::take_changes(thread);
         if call.spec.is_repeated && result >= 0 {
             repeated::repeat(thread, call);
+        } else if result == 0 && [numbers::unshare, numbers::setns].contains(&call.spec.number) {
+            root::tell_unconfined(thread);
         }
     }
     if call.spec.returns_descriptor && result >= 0 {

@@ -42,6 +42,14 @@ fn drop_all() {
     let _ = sys::for_program(numbers::capset, [address_of(&header), address_of(&none)]);
 }
 
+/// At the start of a program. A daemon that runs as root may follow a leader that does not.
+pub fn take_leaders_ids(thread: &Thread, user: u64, group: u64) {
+    let is_apart = !thread.leads && thread.process.settings.may_lead == 0;
+    if is_apart && user != 0 && sys::plain(numbers::geteuid, []) == Ok(0) {
+        become_user(user, group);
+    }
+}
+
 fn become_user(user: u64, group: u64) {
     let _ = sys::plain(numbers::setgroups, [0]);
     let _ = sys::plain(numbers::setresgid, [group; 3]);

@@ -11,6 +11,7 @@ use bytemuck::Contiguous;
 use mvx_abi::procfs::{AddressFile, ProcFile};
 use nix::errno::Errno;
 use rustix::fs::{AtFlags, OFlags, StatxAttributes, StatxFlags};
+use rustix::mount::{OpenTreeFlags, open_tree};
 
 use super::Request;
 use crate::os::shared::memory_file;
@@ -174,7 +175,9 @@ pub(super) fn tell_path(request: &mut Request) -> Option<()> {
 /// `Ask::DescriptorDirectory`. As a mount of its own it has no parent, so it is no way out of a `chroot`.
 pub(super) fn open_descriptors(request: &mut Request) -> Option<()> {
     let (line, path) = (request.line()?, format!("/proc/{}/fd", request.sender));
-    match rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, rustix::fs::Mode::empty()) {
+    let mount = open_tree(rustix::fs::CWD, &path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC);
+    // That takes CAP_SYS_ADMIN.
+    match mount.or_else(|_| rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, rustix::fs::Mode::empty())) {
         Ok(directory) => line.answer(0, &[], &[directory.as_fd()]),
         Err(_) => line.refuse(Errno::EACCES),
     }

@@ -15,7 +15,7 @@ use mvx_abi::table::TABLE;
 use mvx_abi::table::legacy::LEGACY;
 use mvx_abi::{Arch, Class, Spec};
 
-use super::bpf::{ARCH, CALLER, NUMBER, Rule, argument};
+use mvx_abi::seccomp::{ARCH, CALLER, NUMBER, Rule, argument};
 
 const ALLOW: Rule = Rule::Verdict(SECCOMP_RET_ALLOW);
 const NOTIFY: Rule = Rule::Verdict(SECCOMP_RET_USER_NOTIF);

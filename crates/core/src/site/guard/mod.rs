@@ -1,6 +1,5 @@
 //! What holds a variant in even if its shim is hijacked: a seccomp filter, a Landlock domain, and addresses of its own.
 
-mod bpf;
 mod fence;
 mod filter;
 mod gate;
@@ -34,6 +33,7 @@ pub enum Missing {
     DisjointCode,
     MovableProgram,
     Randomization,
+    ProgramsSandbox,
 }
 
 impl Missing {
@@ -52,6 +52,7 @@ impl Missing {
                 "disjoint code: the program is not PIE, so its own code has one address in all variants"
             }
             Self::Randomization => "randomization: ADDR_NO_RANDOMIZE is inherited, and `personality` is refused",
+            Self::ProgramsSandbox => "the program's own sandbox: a hijacked follower can read more than its leader",
         }
     }
 }
