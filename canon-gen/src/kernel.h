@@ -24,6 +24,16 @@ struct wide_sysinfo {
 // Enumerators in the headers, and missing from older ones.
 #define LANDLOCK_RULE_PATH_BENEATH 1
 #define LANDLOCK_RULE_NET_PORT 2
+#define FSCONFIG_SET_BINARY 2
+#define F_DUPFD_QUERY 1027
+#define F_CREATED_QUERY 1028
+#define MADV_GUARD_INSTALL 102
+#define MADV_GUARD_REMOVE 103
+#define LSM_FLAG_NONE 0
+#define LSM_FLAG_SINGLE 1
+#define SYSLOG_ACTION_READ 2
+#define SYSLOG_ACTION_READ_ALL 3
+#define SYSLOG_ACTION_READ_CLEAR 4
 
 // A 32-bit kernel ignores the upper half of the nanoseconds, and libc leaves it unset.
 struct wide_timespec {

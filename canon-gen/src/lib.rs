@@ -73,7 +73,10 @@ fn constants() -> Result<String> {
         }
         let sets = headers.constants.iter().map(|(set, patterns)| Ok((*set, expand(patterns, &common)?)));
         let sets = sets.collect::<Result<Vec<_>>>()?;
-        let names: Vec<String> = sets.iter().flat_map(|(_, names)| names.clone()).collect();
+        let (mut names, mut seen): (Vec<String>, _) =
+            (sets.iter().flat_map(|(_, names)| names.clone()).collect(), BTreeSet::new());
+        // A constant may be in several sets.
+        names.retain(|name| seen.insert(name.clone()));
         let values = units.iter().map(|unit| unit.evaluate(&names)).collect::<Result<Vec<_>>>()?;
         text.push('\n');
         for (index, name) in names.iter().enumerate() {

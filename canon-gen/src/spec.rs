@@ -82,7 +82,8 @@ pub const KERNEL: Headers = Headers {
         asm/statfs.h asm/termios.h linux/time.h linux/times.h linux/timex.h linux/utime.h linux/resource.h \
         linux/sysinfo.h linux/poll.h linux/eventpoll.h linux/uio.h linux/futex.h linux/prctl.h linux/fs.h \
         linux/sockios.h linux/filter.h linux/ipc.h linux/shm.h linux/sem.h linux/msg.h linux/mqueue.h \
-        linux/random.h linux/openat2.h linux/capability.h linux/wait.h linux/stat.h linux/net.h linux/seccomp.h",
+        linux/random.h linux/openat2.h linux/capability.h linux/wait.h linux/stat.h linux/net.h linux/seccomp.h \
+        linux/fadvise.h linux/mempolicy.h linux/reboot.h",
     additions: include_str!("kernel.h"),
     constants: &[
         ("ERRORS", "E* !EPOLL* !EP_* !ECHO* !EXTA !EXTB !EXTPROC !EXEC_* !EMT_* !EWOULDBLOCK !EDEADLOCK"),
@@ -103,6 +104,17 @@ pub const KERNEL: Headers = Headers {
         ("CLOCKS", "CLOCK_*"),
         ("TIMER_FLAGS", "TIMER_ABSTIME"),
         ("LIMITS", "RLIMIT_*"),
+        // Advice that changes only the caller's own view of its memory.
+        (
+            "OWN_MEMORY_ADVICE",
+            "MADV_DONTNEED MADV_FREE MADV_NORMAL MADV_RANDOM MADV_SEQUENTIAL MADV_WILLNEED MADV_DONTFORK MADV_DOFORK \
+            MADV_MERGEABLE MADV_UNMERGEABLE MADV_HUGEPAGE MADV_NOHUGEPAGE MADV_DONTDUMP MADV_DODUMP MADV_WIPEONFORK \
+            MADV_KEEPONFORK MADV_COLD MADV_PAGEOUT MADV_POPULATE_READ MADV_POPULATE_WRITE MADV_DONTNEED_LOCKED \
+            MADV_COLLAPSE MADV_GUARD_INSTALL MADV_GUARD_REMOVE",
+        ),
+        ("FILE_ADVICE", "POSIX_FADV_*"),
+        ("NODE_FLAGS", "MPOL_MF_STRICT MPOL_MF_MOVE MPOL_MF_MOVE_ALL"),
+        ("LOG_READS", "SYSLOG_ACTION_READ*"),
         ("WHENCE", "SEEK_* !SEEK_MAX"),
         ("", "AT_FDCWD F_* EPOLL_CTL_* PR_SET_* PR_GET_* PR_CAPBSET_* PR_CAP_AMBIENT PR_MCE_KILL PR_MCE_KILL_GET"),
         ("", "FUTEX_WAIT* FUTEX_WAKE* FUTEX_LOCK_* FUTEX_UNLOCK_PI FUTEX_TRYLOCK_PI FUTEX_CMP_* FUTEX_REQUEUE"),
@@ -111,7 +123,8 @@ pub const KERNEL: Headers = Headers {
         ("", "BLKGETSIZE64 BLKSSZGET BLKPBSZGET BLKROGET SIOCGIF* SIOCSIF* SIOCATMARK SIOCOUTQNSD"),
         ("", "BLKGETSIZE BLKIOMIN BLKIOOPT BLKALIGNOFF BLKDISCARDZEROES FIBMAP SIOCGPGRP SIOCSPGRP"),
         ("", "IPC_RMID IPC_SET IPC_STAT SHM_LOCK SHM_UNLOCK GETPID GETVAL GETNCNT GETZCNT SETVAL GETALL SETALL"),
-        ("", "MADV_REMOVE MADV_FREE STATX_BASIC_STATS ITIMER_REAL SYS_* !SYS_SECCOMP !SYS_USER_DISPATCH"),
+        ("", "MADV_REMOVE MADV_HWPOISON MADV_SOFT_OFFLINE ADJ_* FSCONFIG_SET_BINARY LSM_FLAG_*"),
+        ("", "LINUX_REBOOT_CMD_RESTART2 STATX_BASIC_STATS ITIMER_REAL SYS_* !SYS_SECCOMP !SYS_USER_DISPATCH"),
         ("", "SECCOMP_SET_MODE_* SECCOMP_GET_* SECCOMP_MODE_FILTER SECCOMP_MODE_STRICT LANDLOCK_RULE_*"),
         ("", "IPC_64 SEMOP SEMGET SEMCTL SEMTIMEDOP MSGSND MSGRCV MSGGET MSGCTL SHMAT SHMDT SHMGET SHMCTL"),
     ],
@@ -173,6 +186,7 @@ pub const KERNEL: Headers = Headers {
         ("SIGEVENT_VALUE", "struct sigevent", "*sigev_value.sival_ptr"),
         ("SIGINFO_SENT", "siginfo_t", "si_signo si_errno si_code si_pid si_uid *si_ptr"),
         ("SIGINFO_CHILD", "siginfo_t", "si_signo si_errno si_code si_pid si_uid si_status si_utime si_stime"),
+        ("SIGINFO_WAITED", "siginfo_t", "si_signo si_errno si_code si_pid si_uid si_status"),
         ("SIGINFO_FAULT", "siginfo_t", "si_signo si_errno si_code *si_addr"),
         ("SIGINFO_POLL", "siginfo_t", "si_signo si_errno si_code si_band si_fd"),
         ("SIGINFO_SYS", "siginfo_t", "si_signo si_errno si_code *si_call_addr si_syscall si_arch"),
@@ -212,30 +226,114 @@ pub const KERNEL: Headers = Headers {
 
 /// The kernel leaves the socket interface to libc's headers.
 pub const LIBC: Headers = Headers {
-    includes: "sys/socket.h net/if.h netinet/in.h netinet/tcp.h",
-    additions: "",
+    includes: "sys/socket.h net/if.h netinet/in.h netinet/tcp.h netinet/udp.h linux/filter.h linux/if_packet.h \
+        linux/netlink.h linux/tls.h",
+    additions: include_str!("socket.h"),
     constants: &[
         ("FAMILIES", "AF_UNSPEC AF_UNIX AF_INET AF_INET6 AF_NETLINK AF_PACKET"),
         ("MESSAGE_FLAGS", "MSG_* !MSG_TRYHARD"),
         ("", "SOL_SOCKET SO_ATTACH_FILTER SO_ATTACH_REUSEPORT_CBPF SO_DETACH_FILTER SO_RCVTIMEO SO_SNDTIMEO"),
         ("", "SO_KEEPALIVE SO_LINGER SO_SNDBUF SO_RCVBUF SOL_IP IP_TOS SOL_TCP TCP_NODELAY TCP_CORK TCP_QUICKACK"),
         ("", "TCP_KEEPIDLE TCP_KEEPINTVL TCP_KEEPCNT TCP_USER_TIMEOUT TCP_NOTSENT_LOWAT"),
+        // The options of `getsockopt` that neither read the value nor change anything that others can see.
+        (
+            "SOCKET_GETTERS",
+            "SO_ERROR SO_TYPE SO_DEBUG SO_DONTROUTE SO_BROADCAST SO_SNDBUF SO_RCVBUF SO_REUSEADDR SO_REUSEPORT \
+            SO_KEEPALIVE SO_PROTOCOL SO_DOMAIN SO_OOBINLINE SO_NO_CHECK SO_PRIORITY SO_LINGER SO_BSDCOMPAT \
+            SO_TIMESTAMP_* SO_TIMESTAMPNS_* SO_TIMESTAMPING_* SO_RCVTIMEO_* SO_SNDTIMEO_* SO_RCVLOWAT SO_SNDLOWAT \
+            SO_PASSCRED SO_PASSPIDFD SO_PASSSEC SO_PASSRIGHTS SO_PEERCRED SO_PEERPIDFD SO_PEERGROUPS SO_PEERNAME \
+            SO_PEERSEC SO_ACCEPTCONN SO_MARK SO_RCVMARK SO_RXQ_OVFL SO_WIFI_STATUS SO_PEEK_OFF SO_NOFCS \
+            SO_BINDTODEVICE SO_LOCK_FILTER SO_BPF_EXTENSIONS SO_SELECT_ERR_QUEUE SO_BUSY_POLL SO_PREFER_BUSY_POLL \
+            SO_MAX_PACING_RATE SO_INCOMING_CPU SO_MEMINFO SO_INCOMING_NAPI_ID SO_COOKIE SO_ZEROCOPY SO_TXTIME \
+            SO_BINDTOIFINDEX SO_NETNS_COOKIE SO_BUF_LOCK SO_RESERVE_MEM SO_TXREHASH SO_RCVPRIORITY SO_INQ",
+        ),
+        (
+            "IP_GETTERS",
+            "IP_PKTINFO IP_RECVTTL IP_RECVTOS IP_RECVOPTS IP_RETOPTS IP_PASSSEC IP_RECVORIGDSTADDR IP_CHECKSUM \
+            IP_RECVFRAGSIZE IP_RECVERR IP_RECVERR_RFC4884 IP_FREEBIND IP_HDRINCL IP_MULTICAST_LOOP IP_MULTICAST_ALL \
+            IP_TRANSPARENT IP_NODEFRAG IP_BIND_ADDRESS_NO_PORT IP_ROUTER_ALERT IP_TTL IP_MINTTL IP_MULTICAST_TTL \
+            IP_MTU_DISCOVER IP_TOS IP_OPTIONS IP_MTU IP_PKTOPTIONS IP_UNICAST_IF IP_MULTICAST_IF IP_LOCAL_PORT_RANGE \
+            IP_PROTOCOL SO_ORIGINAL_DST",
+        ),
+        (
+            "IPV6_GETTERS",
+            "IPV6_2292PKTOPTIONS IPV6_MTU IPV6_V6ONLY IPV6_RECVPKTINFO IPV6_2292PKTINFO IPV6_RECVHOPLIMIT \
+            IPV6_2292HOPLIMIT IPV6_RECVRTHDR IPV6_2292RTHDR IPV6_HOPOPTS IPV6_RTHDRDSTOPTS IPV6_RTHDR IPV6_DSTOPTS \
+            IPV6_RECVHOPOPTS IPV6_2292HOPOPTS IPV6_RECVDSTOPTS IPV6_2292DSTOPTS IPV6_TCLASS IPV6_RECVTCLASS \
+            IPV6_FLOWINFO IPV6_RECVPATHMTU IPV6_PATHMTU IPV6_TRANSPARENT IPV6_FREEBIND IPV6_RECVORIGDSTADDR \
+            IPV6_UNICAST_HOPS IPV6_MULTICAST_HOPS IPV6_MULTICAST_LOOP IPV6_MULTICAST_IF IPV6_MULTICAST_ALL \
+            IPV6_UNICAST_IF IPV6_MTU_DISCOVER IPV6_RECVERR IPV6_FLOWINFO_SEND IPV6_ADDR_PREFERENCES IPV6_MINHOPCOUNT \
+            IPV6_DONTFRAG IPV6_AUTOFLOWLABEL IPV6_RECVFRAGSIZE IPV6_ROUTER_ALERT IPV6_ROUTER_ALERT_ISOLATE \
+            IPV6_RECVERR_RFC4884 IPV6_ADDRFORM IPV6_CHECKSUM IPV6_HDRINCL SO_ORIGINAL_DST",
+        ),
+        (
+            "TCP_GETTERS",
+            "TCP_INFO TCP_NODELAY TCP_MAXSEG TCP_CORK TCP_KEEPIDLE TCP_KEEPINTVL TCP_KEEPCNT TCP_SYNCNT TCP_LINGER2 \
+            TCP_DEFER_ACCEPT TCP_WINDOW_CLAMP TCP_CC_INFO TCP_QUICKACK TCP_CONGESTION TCP_ULP TCP_FASTOPEN_KEY \
+            TCP_THIN_LINEAR_TIMEOUTS TCP_THIN_DUPACK TCP_REPAIR TCP_REPAIR_QUEUE TCP_REPAIR_WINDOW TCP_QUEUE_SEQ \
+            TCP_USER_TIMEOUT TCP_FASTOPEN TCP_FASTOPEN_CONNECT TCP_FASTOPEN_NO_COOKIE TCP_TX_DELAY TCP_TIMESTAMP \
+            TCP_NOTSENT_LOWAT TCP_INQ TCP_SAVE_SYN TCP_SAVED_SYN TCP_IS_MPTCP TCP_RTO_MAX_MS TCP_RTO_MIN_US \
+            TCP_DELACK_MAX_US",
+        ),
+        ("UDP_GETTERS", "UDP_CORK UDP_ENCAP UDP_NO_CHECK6_TX UDP_NO_CHECK6_RX UDP_SEGMENT UDP_GRO"),
+        (
+            "NETLINK_GETTERS",
+            "NETLINK_PKTINFO NETLINK_BROADCAST_ERROR NETLINK_NO_ENOBUFS NETLINK_LIST_MEMBERSHIPS \
+            NETLINK_LISTEN_ALL_NSID NETLINK_CAP_ACK NETLINK_EXT_ACK NETLINK_GET_STRICT_CHK",
+        ),
+        (
+            "PACKET_GETTERS",
+            "PACKET_STATISTICS PACKET_AUXDATA PACKET_ORIGDEV PACKET_VNET_HDR PACKET_VERSION PACKET_RESERVE \
+            PACKET_LOSS PACKET_TIMESTAMP PACKET_FANOUT PACKET_IGNORE_OUTGOING PACKET_ROLLOVER_STATS \
+            PACKET_TX_HAS_OFF PACKET_QDISC_BYPASS",
+        ),
+        ("GROUP_OPTIONS", "MCAST_JOIN_GROUP MCAST_LEAVE_GROUP"),
+        ("SOURCE_OPTIONS", "MCAST_JOIN_SOURCE_GROUP MCAST_LEAVE_SOURCE_GROUP MCAST_BLOCK_SOURCE MCAST_UNBLOCK_SOURCE"),
+        ("", "SOL_IPV6 SOL_UDP SOL_NETLINK SOL_PACKET SOL_TLS SOL_MPTCP SOL_RAW SOL_ICMPV6 SOL_SCTP SOL_XDP SOL_RDS"),
+        ("", "SO_GET_FILTER IP_MSFILTER MCAST_MSFILTER IPV6_FLOWLABEL_MGR ICMP_FILTER TLS_TX TLS_RX MPTCP_* SCTP_*"),
+        ("", "TCP_ZEROCOPY_RECEIVE TCP_AO_GET_KEYS TCP_MD5SIG TCP_MD5SIG_EXT IPT_SO_* ARPT_SO_* EBT_SO_* SIZEOF_*"),
+        ("", "PACKET_ADD_MEMBERSHIP PACKET_DROP_MEMBERSHIP PACKET_FANOUT_DATA PACKET_RX_RING PACKET_TX_RING"),
+        ("", "AF_XDP AF_RDS IPPROTO_L2TP"),
     ],
     structs: &[
         ("MSGHDR", "struct msghdr", "*msg_name msg_namelen *msg_iov msg_iovlen *msg_control msg_controllen msg_flags"),
         ("MMSGHDR", "struct mmsghdr", "msg_len"),
         ("CMSGHDR", "struct cmsghdr", "cmsg_len cmsg_level cmsg_type"),
         ("IFCONF", "struct ifconf", "*ifc_ifcu.ifcu_buf ifc_len"),
-        ("IFREQ", "struct ifreq", "#ifr_ifrn.ifrn_name #ifr_ifru.ifru_addr"),
+        ("IFREQ_WHOLE_NAME", "struct ifreq", "#ifr_ifrn.ifrn_name"),
+        // The answers. The kernel also ends the name at its last byte.
+        ("IFREQ_NUMBER", "struct ifreq", "#ifr_ifrn.ifrn_name[15] ifr_ifru.ifru_ivalue"),
+        ("IFREQ_ADDRESS", "struct ifreq", "#ifr_ifrn.ifrn_name[15] #ifr_ifru.ifru_addr"),
+        ("IFREQ_SHORT", "struct ifreq", "#ifr_ifrn.ifrn_name[15] ifr_ifru.ifru_flags"),
         ("IFREQ_NAME", "struct ifreq", "$ifr_ifrn.ifrn_name"),
         ("IFREQ_INDEX", "struct ifreq", "ifr_ifru.ifru_ivalue"),
         ("IFREQ_FLAGS", "struct ifreq", "$ifr_ifrn.ifrn_name ifr_ifru.ifru_flags"),
         (
             "IFREQ_MAP",
             "struct ifreq",
-            "#ifr_ifrn.ifrn_name ifr_ifru.ifru_map.mem_start ifr_ifru.ifru_map.mem_end ifr_ifru.ifru_map.base_addr \
+            "#ifr_ifrn.ifrn_name[15] ifr_ifru.ifru_map.mem_start ifr_ifru.ifru_map.mem_end ifr_ifru.ifru_map.base_addr \
             ifr_ifru.ifru_map.irq ifr_ifru.ifru_map.dma ifr_ifru.ifru_map.port",
         ),
         ("IFREQ_INT", "struct ifreq", "$ifr_ifrn.ifrn_name ifr_ifru.ifru_ivalue"),
+        ("INTERFACE_REQUEST", "struct ip_mreqn", "#imr_address imr_ifindex"),
+        ("GROUP_REQUEST", "struct any_group_req", "interface group.v4.sin_family #group.v4.sin_addr"),
+        ("GROUP6_REQUEST", "struct any_group_req", "interface group.v6.sin6_family #group.v6.sin6_addr"),
+        (
+            "SOURCE_REQUEST",
+            "struct any_group_source_req",
+            "interface group.v4.sin_family #group.v4.sin_addr source.v4.sin_family #source.v4.sin_addr",
+        ),
+        (
+            "SOURCE6_REQUEST",
+            "struct any_group_source_req",
+            "interface group.v6.sin6_family #group.v6.sin6_addr source.v6.sin6_family #source.v6.sin6_addr",
+        ),
+        ("IP_FILTER_REQUEST", "struct bare_ip_msfilter", "#group #interface sources"),
+        ("GROUP_FILTER_REQUEST", "struct any_group_filter", "interface group.v4.sin_family #group.v4.sin_addr sources"),
+        (
+            "GROUP6_FILTER_REQUEST",
+            "struct any_group_filter",
+            "interface group.v6.sin6_family #group.v6.sin6_addr sources",
+        ),
     ],
 };

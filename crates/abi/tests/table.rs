@@ -1,6 +1,6 @@
 //! The rules that the call table must keep, and that its macro cannot enforce.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use mvx_abi::arch::{Names, Number, Struct};
 use mvx_abi::canonical::translate_result;
@@ -73,10 +73,10 @@ fn every_struct_fits_the_buffers_of_the_encoder() {
     // The sizes of `batch` and `native` in canonical/fields.rs.
     const WORDS: usize = 64;
     const BYTES: usize = 256;
-    for (name, layout) in kinds().flat_map(|(name, kind)| structs(kind).into_iter().map(move |it| (name, it))) {
+    for ((name, kind), layout) in kinds().flat_map(|line| structs(line.1).into_iter().map(move |it| (line, it))) {
         assert!((1..=WORDS).contains(&layout.words()), "{name}");
         for arch in Arch::ALL {
-            assert!((1..=BYTES).contains(&layout.size(arch)), "{name}");
+            assert!(layout.size(arch) > 0 && (layout.size(arch) <= BYTES || !kind.is_written()), "{name}");
             for field in layout.fields {
                 assert!(field.offset(arch) + field.size(arch) <= layout.size(arch), "{name}: {}", field.name);
                 assert!(field.size(arch) <= 8 * field.words(), "{name}: {}", field.name);
@@ -115,4 +115,63 @@ fn names_and_errors_translate_by_name() {
             assert_eq!(translate_result(-error.on(from), from, to), -error.on(to), "{}", error.name);
         }
     }
+}
+
+/// The calls with a line that is `Input`. Add one only if it is known to have no outward effect beyond consuming input.
+const INPUT: &str = "\
+    accept4 cachestat capget chdir clock_getres clock_gettime clock_nanosleep dup \
+    epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 eventfd2 faccessat faccessat2 fadvise64 \
+    fchdir fcntl fgetxattr file_getattr flistxattr fstatfs futex futex_wait futex_wake \
+    get_mempolicy getcpu getcwd getdents getdents64 getegid geteuid getgid getgroups \
+    getitimer getpeername getpgid getpid getppid getpriority getrandom getresgid getresuid \
+    getrusage getsid getsockname getsockopt gettid gettimeofday getuid getxattr \
+    inotify_add_watch inotify_init1 inotify_rm_watch ioctl ioprio_get \
+    landlock_create_ruleset lgetxattr listmount listxattr listxattrat llistxattr \
+    lsm_get_self_attr lsm_list_modules memfd_create mincore mlock mlock2 mlockall mmap \
+    mq_getsetattr mq_timedreceive msgctl msgrcv munlock munlockall nanosleep openat \
+    pidfd_open pipe2 ppoll prctl pread64 preadv preadv2 prlimit64 pselect6 read readahead \
+    readlinkat readv recvfrom recvmmsg recvmsg rt_sigaction rt_sigpending rt_sigprocmask \
+    rt_sigreturn rt_sigsuspend rt_sigtimedwait sched_get_priority_max sched_get_priority_min \
+    sched_getaffinity sched_getattr sched_getparam sched_getscheduler sched_rr_get_interval \
+    sched_yield seccomp semctl setitimer shmctl signalfd4 socket socketpair statfs statmount \
+    statx sysinfo timer_create timer_delete timer_getoverrun timer_gettime timer_settime \
+    timerfd_create timerfd_gettime timerfd_settime times umask uname wait4 waitid";
+/// The calls with a line that is `Local`. Add one only if it touches nothing but the variant itself.
+const LOCAL: &str = "\
+    arch_prctl brk clone3 get_robust_list madvise mbind membarrier mmap mprotect mremap \
+    mseal munmap pkey_alloc prctl rseq set_mempolicy set_mempolicy_home_node set_robust_list \
+    set_tid_address sigaltstack";
+
+fn is_lax(class: Class) -> bool {
+    matches!(class, Class::Input | Class::Local)
+}
+
+#[test]
+fn only_calls_that_were_judged_run_ahead_of_agreement() {
+    for (class, judged) in [(Class::Input, INPUT), (Class::Local, LOCAL)] {
+        let lines = TABLE.iter().filter(|spec| spec.class == class && spec.number != Number::NONE);
+        let found: BTreeSet<_> = lines.map(|spec| spec.name).collect();
+        let judged: BTreeSet<_> = judged.split_whitespace().collect();
+        assert_eq!(found.symmetric_difference(&judged).collect::<Vec<_>>(), [&""; 0], "{class:?}");
+    }
+}
+
+/// A line that chooses by a command, an option or a family leaves the unknown ones to the call's last line.
+#[test]
+fn an_unknown_command_is_critical_or_refused() {
+    for lines in TABLE.chunk_by(|left, right| left.name == right.name) {
+        let mut arguments = lines.iter().flat_map(|line| line.arguments);
+        let has_commands = arguments.any(|it| matches!(it.kind, Kind::Is(_) | Kind::Operation(_)));
+        let last = lines.last().unwrap();
+        assert!(!has_commands || matches!(last.class, Class::Critical | Class::Refused), "{}", last.name);
+    }
+}
+
+/// Where flags choose, the last line is the call without any of them.
+#[test]
+fn few_calls_end_in_a_line_that_is_laxer_than_another() {
+    let calls = TABLE.chunk_by(|left, right| left.name == right.name);
+    let mixed = calls.filter(|lines| lines.iter().any(|line| !is_lax(line.class)));
+    let lax: Vec<_> = mixed.filter_map(<[_]>::last).filter(|last| is_lax(last.class)).map(|last| last.name).collect();
+    assert_eq!(lax, ["openat", "mmap", "mprotect", "mbind"]);
 }

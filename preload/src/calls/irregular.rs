@@ -1,9 +1,11 @@
 //! Calls whose arguments or result need a small correction before they are regular.
 
+use linux_raw_sys::errno::EINVAL;
 use linux_raw_sys::general::*;
-use mvx_abi::generated::constants::IPC_STAT;
+use mvx_abi::canonical::{MAX_SEGMENTS, Memory, read_field};
+use mvx_abi::generated::constants::{IP_MSFILTER, IPC_STAT};
 use mvx_abi::generated::numbers;
-use mvx_abi::generated::structs::SEMID_DS;
+use mvx_abi::generated::structs::{GROUP_FILTER_REQUEST, IP_FILTER_REQUEST, SEMID_DS};
 use mvx_abi::{Arch, Call, Class};
 
 use crate::exchange::Note;
@@ -48,10 +50,8 @@ pub fn all_semaphores(thread: &mut Thread, call: &mut Call) -> i64 {
     }
     thread.check(call, Class::Input);
     thread.leave(call, 0);
-    call.arguments[4] = thread.share(
-        Note::Word,
-        mvx_abi::canonical::read_field(Arch::NATIVE, const { SEMID_DS.field("sem_nsems") }, &status),
-    );
+    call.arguments[4] =
+        thread.share(Note::Word, read_field(Arch::NATIVE, const { SEMID_DS.field("sem_nsems") }, &status));
     thread.end_record();
     thread.replicate(call)
 }
@@ -70,4 +70,27 @@ pub fn set_times(thread: &mut Thread, call: &mut Call) -> i64 {
 pub fn take_terminal(thread: &mut Thread, call: &mut Call) -> i64 {
     call.arguments[2] = u64::from(call.arguments[2] as u32 == 1);
     thread.replicate(call)
+}
+
+/// The kernel puts no limit on the messages of `recvmmsg`, but a record does. The call may give fewer than asked.
+pub fn receive_many(thread: &mut Thread, call: &mut Call) -> i64 {
+    call.arguments[2] = u64::from(call.arguments[2] as u32).min(MAX_SEGMENTS as u64);
+    super::passing::run(thread, call)
+}
+
+/// Reads a multicast filter. The kernel writes as many sources as the request asks for, whatever `optlen` says, so
+/// a request for more than fit fails.
+pub fn source_filter(thread: &mut Thread, call: &Call) -> i64 {
+    let (layout, count, source_size) = match call.arguments[2] as u32 == IP_MSFILTER.on(Arch::NATIVE) as u32 {
+        true => (IP_FILTER_REQUEST, const { IP_FILTER_REQUEST.field("sources") }, 4),
+        false => (GROUP_FILTER_REQUEST, const { GROUP_FILTER_REQUEST.field("sources") }, 128),
+    };
+    thread.replicate_with(call, call.spec.class, |thread, call| {
+        let size = layout.size(Arch::NATIVE);
+        let needed = |request| size as u64 + source_size * read_field(Arch::NATIVE, count, request);
+        match (ProgramMemory.read(call.arguments[3], size).map(needed), ProgramMemory.get::<u32>(call.arguments[4])) {
+            (Ok(needed), Ok(room)) if needed > room.into() => sys::error(EINVAL),
+            _ => thread.execute(call),
+        }
+    })
 }

@@ -24,6 +24,8 @@ mod proc_files;
 mod remap;
 mod repeated;
 mod root;
+mod select_limit;
+mod unread;
 mod values;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -142,7 +144,10 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
 
         Handler::EpollControl => events::register(thread, call),
         Handler::EpollWait => events::wait(thread, call),
-        Handler::SelectWithMask => events::select(thread, call),
+        Handler::SelectWithMask => {
+            select_limit::apply(thread, call);
+            events::select(thread, call)
+        }
         Handler::Clock => thread.replicate_with(call, Class::Input, events::read_clock),
         Handler::Futex => futex::futex(thread, call),
         Handler::Yield if thread.process.shares_turn() => thread.replicate(call),
@@ -172,6 +177,14 @@ fn by_handler(thread: &mut Thread, call: &mut Call) -> i64 {
         Handler::AllSemaphores => irregular::all_semaphores(thread, call),
         Handler::SetTimes => irregular::set_times(thread, call),
         Handler::TakeTerminal => irregular::take_terminal(thread, call),
+        Handler::ReceiveMany => irregular::receive_many(thread, call),
+        Handler::SourceFilter => irregular::source_filter(thread, call),
+        Handler::GroupFilter => unread::group_filter(thread, call),
+        Handler::SignatureKey => unread::signature_key(thread, call),
+        Handler::PacketMembership => unread::packet_membership(thread, call),
+        Handler::NameOption => unread::name_option(thread, call),
+        Handler::AdjustClock => unread::adjust_clock(thread, call),
+        Handler::Mount => unread::mount(thread, call),
 
         Handler::SignalAction => {
             let comparable = state::comparable_action(thread, call);

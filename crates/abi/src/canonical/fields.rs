@@ -4,7 +4,7 @@ use super::{Fault, Memory, Overflow, ReplayError};
 use crate::arch::{Arch, Field, FieldKind, Struct};
 use crate::record::{Frame, Head, Sink, Tag};
 
-/// Enough for the largest struct of the table, in either form.
+/// Enough for the fields of any struct of the table, and for all the bytes of one that is written.
 const BATCH_WORDS: usize = 64;
 
 #[inline]

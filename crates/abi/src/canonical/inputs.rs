@@ -87,8 +87,9 @@ fn pointee<M: Memory>(memory: &M, call: &Call, position: usize, sink: &mut impl 
             Ok(())
         }
         Kind::Address(length) => socket_address(memory, address, given(length), head, sink),
-        Kind::Send(count) => message::each(memory, call, position, count)
-            .try_for_each(|message| Message::read(memory, message)?.encode_sent(memory, position, sink)),
+        Kind::Send(count) => message::each(memory, call, position, count).try_for_each(|message| {
+            Message::read(memory, message)?.encode_sent(memory, position, count.is_some(), sink)
+        }),
         Kind::Receive(count) => message::each(memory, call, position, count)
             .try_for_each(|message| Message::read(memory, message)?.encode_room(memory, position, sink)),
         Kind::InThrough(layout, size) => {

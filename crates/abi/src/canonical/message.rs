@@ -3,7 +3,8 @@
 use super::fields::store;
 use super::inputs::{self, MAX_ADDRESS};
 use super::{Fault, MAX_SEGMENTS, MAX_TRANSFER, Memory, ReplayError, Segments, capacity, read_field};
-use crate::arch::Field;
+use crate::arch::{Arch, Field};
+use crate::generated::constants::{IP_PKTINFO, MSG_EOR, SOL_IP};
 use crate::generated::structs::{CMSGHDR, MMSGHDR, MSGHDR};
 use crate::record::{Frame, Head, MAX_PAYLOAD, Sink, Tag};
 use crate::table::Call;
@@ -31,6 +32,16 @@ pub(super) fn each<M: Memory>(
     let count = count.map_or(1, |at| capacity(memory, call, Count::Given(at)).min(MAX_SEGMENTS));
     let first = call.arguments[position];
     (0..count).map(move |index| (index, first.wrapping_add((index * MMSGHDR.size(M::ARCH)) as u64)))
+}
+
+/// The level, type and data of each control message, up to one whose length does not fit.
+fn control_items<M: Memory>(mut rest: &[u8]) -> impl Iterator<Item = Result<&[u8], Fault>> {
+    core::iter::from_fn(move || {
+        let length = read_field(M::ARCH, ITEM_LENGTH, rest.get(..CMSGHDR.size(M::ARCH))?) as usize;
+        let item = rest.get(..length).filter(|item| item.len() >= CMSGHDR.size(M::ARCH));
+        rest = item.and_then(|_| rest.get(length.next_multiple_of(M::ARCH.word())..)).unwrap_or_default();
+        Some(item.map(|item| &item[ITEM_BODY.offset(M::ARCH)..]).ok_or(Fault))
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -71,48 +82,60 @@ impl Message {
         Head::new(tag, position, self.index, 0)
     }
 
-    fn encode_sizes(&self, position: usize, sink: &mut impl Sink) {
-        sink.words(self.head(Tag::Fields, position), &[self.name.1 as u64, self.segments.1 as u64]);
-    }
-
-    pub fn encode_sent(&self, memory: &impl Memory, position: usize, sink: &mut impl Sink) -> Result<(), Fault> {
-        self.encode_sizes(position, sink);
+    /// `sendmmsg`, for which `is_one_of_many` holds, takes `MSG_EOR` from each message's own flags.
+    pub fn encode_sent<M: Memory>(
+        &self,
+        memory: &M,
+        position: usize,
+        is_one_of_many: bool,
+        sink: &mut impl Sink,
+    ) -> Result<(), Fault> {
+        let words = [self.name.1 as u64, self.segments.1 as u64, self.flags & MSG_EOR.on(M::ARCH) as u64];
+        sink.words(self.head(Tag::Fields, position), &words[..2 + usize::from(is_one_of_many)]);
         if self.name.0 != 0 {
             inputs::socket_address(memory, self.name.0, self.name.1, self.head(Tag::Address, position), sink)?;
         }
-        self.encode_control(memory, position, sink)?;
+        for item in control_items::<M>(memory.read(self.control.0, self.control.1)?) {
+            match item {
+                Ok(item) => self.encode_sent_item(M::ARCH, item, position, sink),
+                // Most protocols reject the message, but one that ignores control messages sends its data.
+                Err(Fault) => sink.frame(Frame::new(self.head(Tag::Fault, position), &[])),
+            }
+        }
         inputs::gather(memory, self.segments(memory)?, self.head(Tag::Bytes, position), sink)
     }
 
+    fn encode_sent_item(&self, arch: Arch, item: &[u8], position: usize, sink: &mut impl Sink) {
+        let packet_info = [SOL_IP, IP_PKTINFO].map(|constant| (constant.on(arch) as u32).to_le_bytes());
+        match <[u8; 20]>::try_from(item) {
+            // Its last field, `ipi_addr`, is only for receiving.
+            Ok(mut item) if item.starts_with(packet_info.as_flattened()) => {
+                item[16..].fill(0);
+                sink.data(self.head(Tag::Control, position), &item);
+            }
+            _ => sink.data(self.head(Tag::Control, position), item),
+        }
+    }
+
     pub fn encode_room(&self, memory: &impl Memory, position: usize, sink: &mut impl Sink) -> Result<(), Fault> {
-        self.encode_sizes(position, sink);
+        sink.words(self.head(Tag::Fields, position), &[self.name.1 as u64, self.segments.1 as u64]);
         inputs::lengths(self.segments(memory)?, self.head(Tag::Lengths, position), sink);
         Ok(())
     }
 
-    fn encode_control<M: Memory>(&self, memory: &M, position: usize, sink: &mut impl Sink) -> Result<(), Fault> {
-        let mut rest = memory.read(self.control.0, self.control.1)?;
-        while rest.len() >= CMSGHDR.size(M::ARCH) {
-            let length = read_field(M::ARCH, ITEM_LENGTH, rest) as usize;
-            // The kernel rejects the whole message for a length that does not fit.
-            let item = rest.get(..length).filter(|item| item.len() >= CMSGHDR.size(M::ARCH)).ok_or(Fault)?;
-            sink.data(self.head(Tag::Control, position), &item[ITEM_BODY.offset(M::ARCH)..]);
-            rest = rest.get(length.next_multiple_of(M::ARCH.word())..).unwrap_or_default();
-        }
-        Ok(())
-    }
-
     /// Emits what the kernel put into this message, which had `name_room` for its address.
-    pub fn encode_received(
+    pub fn encode_received<M: Memory>(
         &self,
-        memory: &impl Memory,
+        memory: &M,
         position: usize,
         (length, name_room): (usize, usize),
         sink: &mut impl Sink,
     ) -> Result<(), Fault> {
         inputs::data(memory, self.name.0, self.name.1.min(name_room), self.head(Tag::Address, position), sink)?;
         inputs::segment_data(memory, self.segments(memory)?, length, self.head(Tag::Bytes, position), sink)?;
-        self.encode_control(memory, position, sink)?;
+        for item in control_items::<M>(memory.read(self.control.0, self.control.1)?) {
+            sink.data(self.head(Tag::Control, position), item?);
+        }
         sink.words(self.head(Tag::Fields, position), &[length as u64, self.name_length, self.flags]);
         Ok(())
     }

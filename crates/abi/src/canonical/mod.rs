@@ -17,13 +17,14 @@ use crate::arch::{Arch, Field};
 use crate::generated::constants::{EINTR, ERRORS};
 use crate::generated::structs::IOVEC;
 use crate::table::Arguments;
-use crate::table::kinds::{Count, Element};
+use crate::table::kinds::{Count, Element, Shape};
 
 /// The kernel moves no more than this in one call.
 pub const MAX_TRANSFER: usize = 0x7fff_f000;
 /// The kernel's limit on the segments of an iovec and the messages of one call.
 pub const MAX_SEGMENTS: usize = 1024;
 const SMALLEST_PAGE: usize = 4096;
+const LARGEST_PAGE: usize = 64 << 10;
 
 /// The result of a call that a signal interrupted and that `SA_RESTART` may start again.
 pub const RESTART_IF_ASKED: i64 = -512;
@@ -109,12 +110,25 @@ fn capacity<M: Memory>(memory: &M, call: &crate::Call, count: Count) -> usize {
     };
     match count {
         Count::Fixed(count) => count,
-        Count::Given(at) | Count::Returned(at) => value(at),
+        Count::Given(at) | Count::Returned(at) | Count::StatedUpTo(at) => value(at),
+        Count::Stated(at, default) => match pointed(memory, &call.arguments, at) {
+            0 if memory.number(call.arguments[at], 4) == Ok(0) => default,
+            size @ 4..=LARGEST_PAGE => size,
+            // The kernel refuses such a size, and reads no further.
+            _ => 4,
+        },
+        Count::NodesFor(at) => value(at).saturating_sub(1).div_ceil(64) * 8,
         Count::AfterWord(at) | Count::ReturnedAfterWord(at) => value(at) + M::ARCH.word(),
         Count::Pointed(at) => pointed(memory, &call.arguments, at),
         Count::BitsFor(at) => value(at).div_ceil(8 * M::ARCH.word()) * M::ARCH.word(),
         Count::PagesOf(at) => (call.arguments[at] as usize).div_ceil(SMALLEST_PAGE).min(MAX_TRANSFER),
     }
+}
+
+/// The same in bytes.
+#[inline]
+fn size_of_shape<M: Memory>(memory: &M, call: &crate::Call, shape: Shape) -> usize {
+    capacity(memory, call, shape.count).saturating_mul(shape.element.size(M::ARCH))
 }
 
 fn pointed(memory: &impl Memory, arguments: &Arguments, at: usize) -> usize {

@@ -2,10 +2,10 @@
 
 use super::inputs::{data, segment_data, shaped};
 use super::message::{self, Message, TRANSFERRED};
-use super::{Fault, Memory, Segments, capacity, is_error, is_interruption, pointed, read_field};
+use super::{Fault, Memory, Segments, capacity, is_error, is_interruption, pointed, read_field, size_of_shape};
 use crate::generated::structs::MMSGHDR;
 use crate::record::{Head, Sink, Tag};
-use crate::table::kinds::{Count, Kind};
+use crate::table::kinds::{Count, Kind, Shape};
 use crate::table::{Call, positions};
 
 /// Emits the outputs of `ran`, which gave `result`. `asked` is the call as the program made it: where a call
@@ -33,14 +33,20 @@ fn output<M: Memory>(
     let head = Head::new(Tag::Bytes, position, 0, 0);
     let returned = result as usize;
     match ran.spec.arguments[position].kind {
+        Kind::Update(read, shape @ Shape { count: Count::Pointed(at), .. }) => {
+            let reported = if is_error(result) { 0 } else { pointed(memory, &ran.arguments, at) };
+            let filled = reported.max(size_of_shape(memory, asked, read));
+            shaped(memory, shape, address, capacity(memory, asked, shape.count).min(filled), position, sink)
+        }
         Kind::Update(_, shape) => shaped(memory, shape, address, capacity(memory, ran, shape.count), position, sink),
         Kind::Remainder(shape) if is_interruption(M::ARCH, result) => shaped(memory, shape, address, 1, position, sink),
-        _ if is_error(result) => Ok(()),
+        _ if is_error(result) || result == 0 && ran.spec.may_find_nothing => Ok(()),
         Kind::Out(shape) => {
             let filled = match shape.count {
                 Count::Returned(_) => returned,
                 Count::ReturnedAfterWord(_) => returned.saturating_add(M::ARCH.word()),
                 Count::Pointed(at) => pointed(memory, &ran.arguments, at),
+                Count::StatedUpTo(_) => pointed(memory, &ran.arguments, position),
                 _ => usize::MAX,
             };
             shaped(memory, shape, address, capacity(memory, asked, shape.count).min(filled), position, sink)

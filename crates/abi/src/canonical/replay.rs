@@ -43,9 +43,8 @@ impl Replay {
         let address = call.arguments[position];
         // A reported length takes the place of the room, so nothing may follow it into that room.
         let is_late = match kind {
-            Kind::Out(Shape { count: Count::Pointed(at), .. }) => self.written >> at & 1 != 0,
             Kind::Receive(_) | Kind::OutThrough(_) => frame.head.index() < self.finished,
-            _ => false,
+            _ => kind.length_behind().is_some_and(|at| self.written >> at & 1 != 0),
         };
         if is_late || matches!(kind, Kind::OutThrough(_)) && frame.head.index() != 0 {
             return Err(ReplayError::Malformed);

@@ -4,10 +4,12 @@
 use super::fields::store;
 use super::inputs::{MAX_ADDRESS, MAX_STRING, MAX_STRINGS};
 use super::message::{self, CONTROL, Message, NAME, SEGMENTS};
-use super::{BASE, Fault, MAX_TRANSFER, Memory, Segments, capacity, read_field};
+use super::{BASE, Fault, MAX_TRANSFER, Memory, Segments, capacity, read_field, size_of_shape};
+use crate::generated::constants::MSG_TRUNC;
+use crate::generated::numbers;
 use crate::generated::structs::{IOVEC, MMSGHDR, MSGHDR};
+use crate::table::Call;
 use crate::table::kinds::{Count, Kind, Shape};
-use crate::table::{Call, positions};
 
 /// Memory that lives as long as the call, reachable through the same `Memory`.
 pub trait Arena {
@@ -23,21 +25,35 @@ pub const BAD_POINTER: u64 = 8;
 #[inline]
 pub fn stage<M: Memory>(memory: &M, arena: &mut impl Arena, call: &Call) -> Call {
     let mut staged = *call;
-    let mut stage = Stage { memory, arena };
-    for position in positions(call.spec.pointers) {
-        if call.arguments[position] != 0 {
+    let mut stage = Stage { memory, arena, may_discard: may_discard::<M>(call) };
+    // Backwards, so that a buffer's room comes from the copy of its length, which no thread can raise.
+    for position in (0..call.spec.arguments.len()).rev() {
+        if call.spec.pointers >> position & 1 != 0 && call.arguments[position] != 0 {
             let is_sent =
                 matches!(call.spec.arguments[position].kind, Kind::In(_) | Kind::Gather(_) | Kind::Send(None));
             let uncopied = if is_sent { BAD_POINTER } else { call.arguments[position] };
-            staged.arguments[position] = stage.argument(call, position).unwrap_or(uncopied);
+            staged.arguments[position] = stage.argument(&staged, position).unwrap_or(uncopied);
         }
     }
     staged
 }
 
+/// With `MSG_TRUNC`, TCP counts bytes that it does not write.
+#[inline]
+fn may_discard<M: Memory>(call: &Call) -> bool {
+    let flags = match call.spec.number {
+        numbers::recvfrom | numbers::recvmmsg => call.arguments[3],
+        numbers::recvmsg => call.arguments[2],
+        _ => 0,
+    };
+    flags & MSG_TRUNC.on(M::ARCH) as u64 != 0
+}
+
 struct Stage<'a, M, A> {
     memory: &'a M,
     arena: &'a mut A,
+    /// Room must then start with the buffer's contents, which come back from it.
+    may_discard: bool,
 }
 
 impl<M: Memory, A: Arena> Stage<'_, M, A> {
@@ -45,7 +61,7 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
     fn argument(&mut self, call: &Call, position: usize) -> Result<u64, Fault> {
         let (memory, address) = (self.memory, call.arguments[position]);
         let given = |at| capacity(memory, call, Count::Given(at));
-        let size = |shape: Shape| capacity(memory, call, shape.count).saturating_mul(shape.element.size(M::ARCH));
+        let size = |shape: Shape| size_of_shape(memory, call, shape);
         match call.spec.arguments[position].kind {
             Kind::Text(limit) => self.text(address, limit),
             Kind::Texts => self.texts(address),
@@ -53,7 +69,7 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
             // Some calls succeed without writing, and then the old contents must come back.
             Kind::Out(shape) | Kind::Remainder(shape) if memory.is_writable(address) => self.copy(address, size(shape)),
             Kind::In(shape) => self.input(address, size(shape)),
-            Kind::Update(shape, _) => self.copy(address, size(shape)),
+            Kind::Update(read, written) => self.copy(address, size(read).max(size(written))),
             Kind::Mask => self.copy(address, 8),
             Kind::Address(length) => self.copy(address, given(length).min(MAX_ADDRESS)),
             Kind::Gather(count) => self.segments((address, given(count)), Self::input),
@@ -99,6 +115,9 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
         // Only the kernel can stop short at the end of a mapping; a copy would take input that has nowhere to go.
         if length > 0 && ![0, length as u64 - 1].iter().all(|at| self.memory.is_writable(address.wrapping_add(*at))) {
             return Err(Fault);
+        }
+        if self.may_discard {
+            return self.copy(address, length);
         }
         self.arena.allocate(length).ok_or(Fault)
     }

@@ -391,6 +391,18 @@ pub const SIGINFO_CHILD: &Struct = &Struct {
     ],
 };
 
+pub const SIGINFO_WAITED: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "si_pid", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "si_uid", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "si_status", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(20, 4), Place(20, 4)] },
+    ],
+};
+
 pub const SIGINFO_FAULT: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
@@ -642,11 +654,34 @@ pub const IFCONF: &Struct = &Struct {
     ],
 };
 
-pub const IFREQ: &Struct = &Struct {
+pub const IFREQ_WHOLE_NAME: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
         Field { name: "ifr_ifrn.ifrn_name", kind: Bytes, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+    ],
+};
+
+pub const IFREQ_NUMBER: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name[15]", kind: Bytes, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
+        Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+    ],
+};
+
+pub const IFREQ_ADDRESS: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name[15]", kind: Bytes, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
         Field { name: "ifr_ifru.ifru_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)] },
+    ],
+};
+
+pub const IFREQ_SHORT: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name[15]", kind: Bytes, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
+        Field { name: "ifr_ifru.ifru_flags", kind: Signed, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
     ],
 };
 
@@ -675,7 +710,7 @@ pub const IFREQ_FLAGS: &Struct = &Struct {
 pub const IFREQ_MAP: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Bytes, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifrn.ifrn_name[15]", kind: Bytes, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
         Field { name: "ifr_ifru.ifru_map.mem_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)] },
         Field { name: "ifr_ifru.ifru_map.mem_end", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)] },
         Field { name: "ifr_ifru.ifru_map.base_addr", kind: Unsigned, places: [Place(32, 2), Place(32, 2), Place(24, 2), Place(24, 2)] },
@@ -690,5 +725,82 @@ pub const IFREQ_INT: &Struct = &Struct {
     fields: &[
         Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
         Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+    ],
+};
+
+pub const INTERFACE_REQUEST: &Struct = &Struct {
+    sizes: [12, 12, 12, 12],
+    fields: &[
+        Field { name: "imr_address", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "imr_ifindex", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+    ],
+};
+
+pub const GROUP_REQUEST: &Struct = &Struct {
+    sizes: [136, 136, 132, 132],
+    fields: &[
+        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "group.v4.sin_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "group.v4.sin_addr", kind: Bytes, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
+    ],
+};
+
+pub const GROUP6_REQUEST: &Struct = &Struct {
+    sizes: [136, 136, 132, 132],
+    fields: &[
+        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "group.v6.sin6_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "group.v6.sin6_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)] },
+    ],
+};
+
+pub const SOURCE_REQUEST: &Struct = &Struct {
+    sizes: [264, 264, 260, 260],
+    fields: &[
+        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "group.v4.sin_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "group.v4.sin_addr", kind: Bytes, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "source.v4.sin_family", kind: Unsigned, places: [Place(136, 2), Place(136, 2), Place(132, 2), Place(132, 2)] },
+        Field { name: "source.v4.sin_addr", kind: Bytes, places: [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)] },
+    ],
+};
+
+pub const SOURCE6_REQUEST: &Struct = &Struct {
+    sizes: [264, 264, 260, 260],
+    fields: &[
+        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "group.v6.sin6_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "group.v6.sin6_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)] },
+        Field { name: "source.v6.sin6_family", kind: Unsigned, places: [Place(136, 2), Place(136, 2), Place(132, 2), Place(132, 2)] },
+        Field { name: "source.v6.sin6_addr", kind: Bytes, places: [Place(144, 16), Place(144, 16), Place(140, 16), Place(140, 16)] },
+    ],
+};
+
+pub const IP_FILTER_REQUEST: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "group", kind: Bytes, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "interface", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "sources", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+    ],
+};
+
+pub const GROUP_FILTER_REQUEST: &Struct = &Struct {
+    sizes: [144, 144, 140, 140],
+    fields: &[
+        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "group.v4.sin_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "group.v4.sin_addr", kind: Bytes, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "sources", kind: Unsigned, places: [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)] },
+    ],
+};
+
+pub const GROUP6_FILTER_REQUEST: &Struct = &Struct {
+    sizes: [144, 144, 140, 140],
+    fields: &[
+        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "group.v6.sin6_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "group.v6.sin6_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)] },
+        Field { name: "sources", kind: Unsigned, places: [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)] },
     ],
 };

@@ -6,7 +6,8 @@ super::calls! {
     pselect6(nfds: Int, readfds: InOut(bytes(BitsFor(nfds))), writefds: InOut(bytes(BitsFor(nfds))), exceptfds: InOut(bytes(BitsFor(nfds))), timeout: InOut(one(TIMESPEC)), mask: Mask) => Input, blocks, by(SelectWithMask);
     epoll_create1(flags: Bits) => Input, opens;
     epoll_ctl(epfd: Fd, op: Is(&[EPOLL_CTL_ADD, EPOLL_CTL_MOD]), fd: Fd, event: In(one(EPOLL_REQUEST))) => Input, by(EpollControl);
-    epoll_ctl(epfd: Fd, op: Int, fd: Fd) => Input;
+    epoll_ctl(epfd: Fd, op: Is(&[EPOLL_CTL_DEL]), fd: Fd) => Input;
+    epoll_ctl(epfd: Fd, op: Int) => Refused, with(EINVAL, "mvx does not know this operation");
     epoll_pwait(epfd: Fd, events: Out(array(EPOLL_EVENT, Returned(maxevents))), maxevents: Int, timeout: Int, mask: Null) => Input, blocks, by(EpollWait);
     epoll_pwait(epfd: Fd, events: Out(array(EPOLL_EVENT, Returned(maxevents))), maxevents: Int, timeout: Int, mask: Mask, size: Size) => Input, blocks, by(EpollWait);
     epoll_pwait2(epfd: Fd, events: Out(array(EPOLL_EVENT, Returned(maxevents))), maxevents: Int, timeout: In(one(TIMESPEC)), mask: Mask, size: Size) => Input, blocks, by(EpollWait);
@@ -23,8 +24,8 @@ super::calls! {
     times(buf: Out(one(TMS))) => Input;
     clock_settime(clock: Named(CLOCKS), time: In(one(TIMESPEC))) => Critical;
     settimeofday(time: In(one(TIMEVAL)), zone: In(plain(8))) => Critical;
-    adjtimex(buf: Update(one(TIMEX_REQUEST), one(TIMEX))) => Critical;
-    clock_adjtime(clock: Named(CLOCKS), buf: Update(one(TIMEX_REQUEST), one(TIMEX))) => Critical;
+    adjtimex(buf: Update(one(TIMEX_REQUEST), one(TIMEX))) => Critical, by(AdjustClock);
+    clock_adjtime(clock: Named(CLOCKS), buf: Update(one(TIMEX_REQUEST), one(TIMEX))) => Critical, by(AdjustClock);
     nanosleep(duration: In(one(TIMESPEC)), remaining: Remainder(one(TIMESPEC))) => Input, blocks;
     clock_nanosleep(clock: Named(CLOCKS), flags: Has(TIMER_FLAGS, &[TIMER_ABSTIME]), deadline: In(one(TIMESPEC))) => Input, blocks;
     clock_nanosleep(clock: Named(CLOCKS), flags: Bits, duration: In(one(TIMESPEC)), remaining: Remainder(one(TIMESPEC))) => Input, blocks;

@@ -36,7 +36,8 @@ super::calls! {
     sync() => Output, blocks;
     syncfs(fd: Fd) => Output, blocks;
     sync_file_range(fd: Fd, offset: Offset, length: Offset, flags: Bits) => Output, blocks;
-    fadvise64(fd: Fd, offset: Offset, length: Offset, advice: Int) => Input;
+    fadvise64(fd: Fd, offset: Offset, length: Offset, advice: Is(FILE_ADVICE.constants)) => Input;
+    fadvise64(fd: Fd, offset: Offset, length: Offset, advice: Int) => Refused, with(EINVAL, "mvx does not know this advice");
     readahead(fd: Fd, offset: Offset, count: Size) => Input;
     cachestat(fd: Fd, range: In(plain(16)), stat: Out(plain(40)), flags: Bits) => Input;
 
@@ -85,7 +86,7 @@ super::calls! {
     file_getattr(dir: Fd, path: Path, attr: Out(bytes(Given(size))), size: Size, flags: Flags(AT_FLAGS)) => Input;
     file_setattr(dir: Fd, path: Path, attr: In(bytes(Given(size))), size: Size, flags: Flags(AT_FLAGS)) => Critical;
 
-    mount(source: Path, target: Path, fstype: Path, flags: Size, data: Path) => Critical;
+    mount(source: Path, target: Path, fstype: Path, flags: Size, data: In(plain(PATH_MAX))) => Critical, by(Mount);
     umount2(target: Path, flags: Bits) => Critical;
     mount_setattr(dir: Fd, path: Path, flags: Bits, attr: In(bytes(Given(size))), size: Size) => Critical;
     move_mount(olddir: Fd, oldpath: Path, newdir: Fd, newpath: Path, flags: Bits) => Critical;
@@ -93,10 +94,11 @@ super::calls! {
     open_tree_attr(dir: Fd, path: Path, flags: Bits, attr: In(bytes(Given(size))), size: Size) => Critical, opens;
     fsopen(name: Path, flags: Bits) => Critical, opens;
     fspick(dir: Fd, path: Path, flags: Bits) => Critical, opens;
+    fsconfig(fd: Fd, command: Is(&[FSCONFIG_SET_BINARY]), key: Text(256), value: In(bytes(Given(aux))), aux: Int) => Critical;
     fsconfig(fd: Fd, command: Uint, key: Text(256), value: Path, aux: Int) => Critical;
     fsmount(fd: Fd, flags: Bits, attributes: Bits) => Critical, opens;
-    listmount(request: In(plain(24)), ids: Out(each(8, Returned(count))), count: Size, flags: Bits) => Input;
-    statmount(request: In(plain(24)), buf: Out(bytes(Given(size))), size: Size, flags: Bits) => Input;
+    listmount(request: In(bytes(Stated(request, 4))), ids: Out(each(8, Returned(count))), count: Size, flags: Bits) => Input;
+    statmount(request: In(bytes(Stated(request, 4))), buf: Out(bytes(StatedUpTo(size))), size: Size, flags: Bits) => Input;
     swapon(path: Path, flags: Bits) => Critical;
     swapoff(path: Path) => Critical;
     acct(path: Path) => Critical;

@@ -38,7 +38,8 @@ pub enum Kind {
     In(Shape),
     /// Written if the call succeeds.
     Out(Shape),
-    /// Read as the first and written as the second, whether the call succeeds or not.
+    /// Read as the first and written as the second, whether the call succeeds or not. If the second is `Pointed`,
+    /// the call writes back what it has read, and more than that only if it succeeds.
     Update(Shape, Shape),
     /// Written if the call is interrupted.
     Remainder(Shape),
@@ -86,6 +87,12 @@ pub enum Count {
     ReturnedAfterWord(Position),
     /// Bytes enough for as many bits as the argument says.
     BitsFor(Position),
+    /// Bytes enough for one bit less than the argument says, in units of 64 bits, as a mask of NUMA nodes has.
+    NodesFor(Position),
+    /// What the first 32 bits behind the argument at this position say. If they are 0, this many.
+    Stated(Position, usize),
+    /// What the call writes into the first 32 bits, up to what the argument at this position says.
+    StatedUpTo(Position),
     /// One for each page of the length at this position.
     PagesOf(Position),
 }
@@ -94,6 +101,7 @@ pub const PATH_MAX: usize = 4096;
 
 #[allow(non_upper_case_globals)]
 pub const Path: Kind = Kind::Text(PATH_MAX);
+pub const NOTHING: Shape = plain(0);
 pub const INT: Shape = plain(4);
 pub const INT64: Shape = plain(8);
 pub const SIGNAL_SET: Shape = plain(8);
@@ -154,6 +162,15 @@ impl Kind {
 
     /// Whether the call overwrites the only record of how much room it was given.
     pub const fn overwrites_capacity(&self) -> bool {
-        matches!(self, Kind::Out(Shape { count: Count::Pointed(_), .. }) | Kind::Receive(_))
+        self.length_behind().is_some() || matches!(self, Kind::Receive(_))
+    }
+
+    /// The position of the pointer through which the call takes this buffer's room, and reports its length.
+    pub const fn length_behind(&self) -> Option<Position> {
+        match self {
+            Kind::Out(Shape { count: Count::Pointed(at), .. })
+            | Kind::Update(_, Shape { count: Count::Pointed(at), .. }) => Some(*at),
+            _ => None,
+        }
     }
 }

@@ -11,8 +11,9 @@ super::calls! {
     munmap(address: Any, length: Size) => Local, by(Unmap);
     mremap(address: Any, length: Size, new_length: Size, flags: Bits, new_address: Any) => Local, by(Remap);
     brk(address: Any) => Local, by(Break);
-    madvise(address: Any, length: Size, advice: Is(&[MADV_REMOVE])) => Critical, by(OnRange);
-    madvise(address: Any, length: Size, advice: Int) => Local, by(OnRange);
+    madvise(address: Any, length: Size, advice: Is(OWN_MEMORY_ADVICE.constants)) => Local, by(OnRange);
+    madvise(address: Any, length: Size, advice: Is(&[MADV_HWPOISON, MADV_SOFT_OFFLINE])) => Refused, with(EINVAL, "each variant would take pages from the whole host");
+    madvise(address: Any, length: Size, advice: Int) => Critical, by(OnRange);
     msync(address: Any, length: Size, flags: Bits) => Output, blocks;
     mincore(address: Any, length: Size, vec: Out(bytes(PagesOf(length)))) => Input;
     mlock(address: Any, length: Size) => Input, repeated;
@@ -20,15 +21,16 @@ super::calls! {
     munlock(address: Any, length: Size) => Input, repeated;
     mlockall(flags: Bits) => Input, repeated;
     munlockall() => Input, repeated;
+    mbind(address: Any, length: Size, mode: Int, nodes: Any, maxnode: Size, flags: Has(NODE_FLAGS, &[MPOL_MF_MOVE_ALL])) => Refused, with(EPERM, "it moves the pages of other processes");
     mbind(address: Any, length: Size, mode: Int, nodes: Any, maxnode: Size, flags: Bits) => Local;
     set_mempolicy(mode: Int, nodes: Any, maxnode: Size) => Local;
     set_mempolicy_home_node(address: Any, length: Size, node: Size, flags: Size) => Local;
-    get_mempolicy(mode: Out(INT), nodes: Out(bytes(BitsFor(maxnode))), maxnode: Size, address: Any, flags: Size) => Input;
+    get_mempolicy(mode: Out(INT), nodes: Out(bytes(NodesFor(maxnode))), maxnode: Size, address: Any, flags: Size) => Input;
     mseal(address: Any, length: Size, flags: Size) => Local, by(OnRange);
     // Runtimes probe for protection keys and do without, so this is not worth a warning.
     pkey_alloc() => Local, by(Absent);
 
-    shmget(key: Int, size: Size, flags: Mode) => Critical;
+    shmget(key: Int, size: Size, flags: Bits) => Critical;
     shmat(id: Int, address: Any, flags: Mode) => Critical, by(AttachSegment);
     shmdt(address: Any) => Output, by(DetachSegment);
     shmctl(id: Int, cmd: Is(&[IPC_STAT]), buf: Out(one(SHMID_DS))) => Input;

@@ -13,6 +13,7 @@ mod refused;
 mod rewriter;
 mod sandbox;
 mod signals;
+mod socket_options;
 mod sockets;
 mod spec;
 mod system;
@@ -49,6 +50,7 @@ const FAMILIES: &[&[Spec]] = &[
     files::CALLS,
     controls::CALLS,
     sockets::CALLS,
+    socket_options::CALLS,
     events::CALLS,
     memory::CALLS,
     processes::CALLS,

@@ -7,8 +7,8 @@ super::calls! {
     execveat(dir: Fd, path: Path, argv: Texts, envp: Texts, flags: Flags(AT_FLAGS)) => Critical, gated, by(Exec);
     exit(status: Int) => Critical, by(ExitThread);
     exit_group(status: Int) => Critical, by(ExitProcess);
-    wait4(pid: Int, status: Out(INT), options: Bits, usage: Out(one(RUSAGE))) => Input, blocks;
-    waitid(kind: Int, id: Int, info: Out(SIGINFO), options: Bits, usage: Out(one(RUSAGE))) => Input, blocks, by(ChildInfo);
+    wait4(pid: Int, status: Out(INT), options: Bits, usage: Out(one(RUSAGE))) => Input, blocks, may_find_nothing;
+    waitid(kind: Int, id: Int, info: Update(NOTHING, one(SIGINFO_WAITED)), options: Bits, usage: Out(one(RUSAGE))) => Input, blocks;
     set_tid_address(address: Any) => Local, by(TidAddress);
     set_robust_list(head: Any, size: Size) => Local, by(RobustList);
     get_robust_list(pid: Int, head: Any, size: Any) => Local, by(RobustList);
@@ -45,6 +45,8 @@ super::calls! {
     setfsuid(uid: Int) => Critical, gated, repeated;
     setfsgid(gid: Int) => Critical, gated, repeated;
     setgroups(size: Int, list: In(each(4, Given(size)))) => Critical, gated, repeated;
+    // This only asks for the version, and the rest of the header is not read.
+    capget(header: InOut(INT), data: Null) => Input;
     capget(header: InOut(one(CAP_HEADER)), data: Out(each(12, Given(sets))), sets: Uint) => Input, by(Capabilities);
     capset(header: InOut(one(CAP_HEADER)), data: In(each(12, Given(sets))), sets: Uint) => Critical, gated, repeated, by(Capabilities);
 
@@ -63,7 +65,8 @@ super::calls! {
     sched_getscheduler(pid: Int) => Input;
     sched_setscheduler(pid: Int, policy: Int, param: In(INT)) => Critical, repeated;
     sched_getattr(pid: Int, attr: Out(bytes(Given(size))), size: Uint, flags: Bits) => Input;
-    sched_setattr(pid: Int, attr: In(plain(48)), flags: Bits) => Critical, repeated;
+    // With `E2BIG` the kernel writes the size that it knows.
+    sched_setattr(pid: Int, attr: Update(bytes(Stated(attr, 48)), INT), flags: Bits) => Critical, repeated;
     sched_get_priority_max(policy: Int) => Input;
     sched_get_priority_min(policy: Int) => Input;
     sched_rr_get_interval(pid: Int, interval: Out(one(TIMESPEC))) => Input;

@@ -1,6 +1,6 @@
 //! Calls that never run under mvx, and why.
 
-const UNSEEN: &str = "the kernel would act on shared memory, with no call to check";
+pub(super) const UNSEEN: &str = "the kernel would act on shared memory, with no call to check";
 const FOREIGN: &str = "it reaches into another process, whose addresses differ between variants";
 const BLINDING: &str = "it could blind the monitor or lock it out";
 const KERNEL: &str = "it hands code or hardware to the caller";

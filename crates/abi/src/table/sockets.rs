@@ -1,8 +1,14 @@
 //! Sockets, and the other ways in which processes exchange messages.
 
+use super::refused::UNSEEN;
+
 super::calls! {
-    socket(domain: Named(FAMILIES), kind: Bits, protocol: Int) => Input, opens;
-    socketpair(domain: Named(FAMILIES), kind: Bits, protocol: Int, fds: Out(plain(8))) => Input, by(MakePair);
+    socket(domain: Is(&[AF_INET, AF_INET6]), kind: Bits, protocol: Is(&[IPPROTO_L2TP])) => Refused, with(EPROTONOSUPPORT, "its addresses have a field where the family has padding");
+    socket(domain: Is(&[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK]), kind: Bits, protocol: Int) => Input, opens;
+    socket(domain: Is(&[AF_XDP, AF_RDS])) => Refused, with(EAFNOSUPPORT, UNSEEN);
+    socket(domain: Named(FAMILIES), kind: Bits, protocol: Int) => Critical, opens;
+    socketpair(domain: Is(&[AF_UNIX]), kind: Bits, protocol: Int, fds: Out(plain(8))) => Input, by(MakePair);
+    socketpair(domain: Named(FAMILIES), kind: Bits, protocol: Int, fds: Out(plain(8))) => Critical, by(MakePair);
     bind(fd: Fd, addr: Address(addrlen), addrlen: Int) => Critical;
     connect(fd: Fd, addr: Address(addrlen), addrlen: Int) => Critical, blocks;
     listen(fd: Fd, backlog: Int) => Critical;
@@ -10,14 +16,6 @@ super::calls! {
     shutdown(fd: Fd, how: Int) => Output;
     getsockname(fd: Fd, addr: Out(bytes(Pointed(addrlen))), addrlen: InOut(INT)) => Input;
     getpeername(fd: Fd, addr: Out(bytes(Pointed(addrlen))), addrlen: InOut(INT)) => Input;
-    getsockopt(fd: Fd, level: Int, optname: Int, optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
-    setsockopt(fd: Fd, level: Is(&[SOL_SOCKET]), optname: Is(&[SO_ATTACH_FILTER, SO_ATTACH_REUSEPORT_CBPF]), optval: InThrough(FILTER_PROGRAM, 8), optlen: Int) => Critical;
-    setsockopt(fd: Fd, level: Is(&[SOL_SOCKET]), optname: Is(&[SO_RCVTIMEO, SO_SNDTIMEO]), optval: In(bytes(Given(optlen))), optlen: Int) => Output, by(OpenFileState);
-    // What servers set for each connection. As output, these can join the held queue.
-    setsockopt(fd: Fd, level: Is(&[SOL_SOCKET]), optname: Is(&[SO_KEEPALIVE, SO_LINGER, SO_SNDBUF, SO_RCVBUF]), optval: In(bytes(Given(optlen))), optlen: Int) => Output;
-    setsockopt(fd: Fd, level: Is(&[SOL_TCP]), optname: Is(&[TCP_NODELAY, TCP_CORK, TCP_QUICKACK, TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT, TCP_USER_TIMEOUT, TCP_NOTSENT_LOWAT]), optval: In(bytes(Given(optlen))), optlen: Int) => Output;
-    setsockopt(fd: Fd, level: Is(&[SOL_IP]), optname: Is(&[IP_TOS]), optval: In(bytes(Given(optlen))), optlen: Int) => Output;
-    setsockopt(fd: Fd, level: Int, optname: Int, optval: In(bytes(Given(optlen))), optlen: Int) => Critical;
     sendto(fd: Fd, buf: In(bytes(Given(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Null) => Output, blocks;
     sendto(fd: Fd, buf: In(bytes(Given(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Address(addrlen), addrlen: Int) => Output, blocks;
     sendmsg(fd: Fd, msg: Send(None), flags: Flags(MESSAGE_FLAGS)) => Output, blocks, by(PassDescriptors);
@@ -25,7 +23,7 @@ super::calls! {
     recvfrom(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Null) => Input, blocks;
     recvfrom(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Out(bytes(Pointed(addrlen))), addrlen: InOut(INT)) => Input, blocks;
     recvmsg(fd: Fd, msg: Receive(None), flags: Flags(MESSAGE_FLAGS)) => Input, blocks, by(PassDescriptors);
-    recvmmsg(fd: Fd, msgs: Receive(Some(count)), count: Uint, flags: Flags(MESSAGE_FLAGS), timeout: InOut(one(TIMESPEC))) => Input, blocks, by(PassDescriptors);
+    recvmmsg(fd: Fd, msgs: Receive(Some(count)), count: Uint, flags: Flags(MESSAGE_FLAGS), timeout: InOut(one(TIMESPEC))) => Input, blocks, by(ReceiveMany);
 
     mq_open(name: Path, flags: Has(OPEN_FLAGS, &[O_CREAT]), mode: Mode, attr: In(one(MQ_SIZES))) => Critical, opens;
     mq_open(name: Path, flags: Flags(OPEN_FLAGS)) => Critical, opens;

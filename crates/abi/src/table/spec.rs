@@ -46,6 +46,14 @@ pub enum Handler {
     OpenFileState,
     FileLock,
     PassDescriptors,
+    ReceiveMany,
+    SourceFilter,
+    GroupFilter,
+    SignatureKey,
+    PacketMembership,
+    NameOption,
+    AdjustClock,
+    Mount,
     Close,
     CloseRange,
     Duplicate,
@@ -113,6 +121,7 @@ pub struct Spec {
     pub handler: Handler,
     pub blocks: bool,
     pub returns_descriptor: bool,
+    pub may_find_nothing: bool,
     pub is_gated: bool,
     pub is_repeated: bool,
     /// For a refused call: why, and its canonical error.
@@ -140,6 +149,7 @@ impl Spec {
             handler: Handler::Regular,
             blocks: false,
             returns_descriptor: false,
+            may_find_nothing: false,
             is_gated: false,
             is_repeated: false,
             refusal: None,
@@ -178,6 +188,11 @@ impl Spec {
     /// The result is a new descriptor.
     pub const fn opens(self) -> Self {
         Self { returns_descriptor: true, ..self }
+    }
+
+    /// The call writes nothing when it returns 0.
+    pub const fn may_find_nothing(self) -> Self {
+        Self { may_find_nothing: true, ..self }
     }
 
     /// The kernel itself holds the call until the core has every follower's consent.

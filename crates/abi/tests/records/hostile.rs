@@ -31,10 +31,12 @@ fn with_rooms<const A: usize>(memory: &Fake<A>, line: usize) -> Call {
                 let Shape { element, count } = shape;
                 let count = match count {
                     Count::Fixed(count) => count,
-                    Count::Given(at) | Count::Returned(at) => set(at, ROOM, ROOM),
+                    Count::Given(at) | Count::Returned(at) | Count::StatedUpTo(at) => set(at, ROOM, ROOM),
                     Count::AfterWord(at) | Count::ReturnedAfterWord(at) => set(at, ROOM, ROOM + arch.word()),
                     Count::Pointed(at) => set(at, memory.map((ROOM as u32).to_le_bytes().into(), true) as usize, ROOM),
                     Count::BitsFor(at) => set(at, 8 * ROOM, ROOM),
+                    Count::NodesFor(at) => set(at, 8 * ROOM + 1, ROOM),
+                    Count::Stated(..) => panic!("a leader could raise that room"),
                     Count::PagesOf(at) => set(at, 4096 * ROOM, ROOM),
                 };
                 memory.room(match element {

@@ -1,5 +1,6 @@
 //! Properties of the record encoding, checked on fake memories of every architecture.
 
+mod classes;
 mod fake;
 mod frames;
 mod hostile;

@@ -1,0 +1,144 @@
+//! Arguments of which the kernel uses only a part, as one of their fields says. Programs leave the rest unset.
+//!
+//! Each is replaced by a copy in which that rest is zero. The copy is both compared and given to the kernel.
+
+use alloc::vec::Vec;
+
+use linux_raw_sys::errno::EFAULT;
+use linux_raw_sys::net::{AF_INET, AF_INET6, IPPROTO_IPV6};
+use mvx_abi::arch::{Constant, Field};
+use mvx_abi::canonical::{Memory, read_field, write_field};
+use mvx_abi::generated::constants::*;
+use mvx_abi::generated::structs::{GROUP_FILTER_REQUEST, TIMEX_REQUEST};
+use mvx_abi::table::kinds::PATH_MAX;
+use mvx_abi::{Arch, Call};
+
+use crate::memory::ProgramMemory;
+use crate::sys;
+use crate::thread::Thread;
+
+/// The size of `sockaddr_storage`.
+const ADDRESS: usize = 128;
+
+fn clear_from(bytes: &mut [u8], start: usize) {
+    bytes.get_mut(start..).unwrap_or_default().fill(0);
+}
+
+fn short_at(bytes: &[u8], offset: usize) -> usize {
+    bytes.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |short| u16::from_ne_bytes(*short).into())
+}
+
+/// Keeps the family and the host of a socket address.
+fn keep_host(address: &mut [u8], is_ipv6: bool) {
+    let host = if is_ipv6 { 8..24 } else { 4..8 };
+    address.get_mut(2..host.start).unwrap_or_default().fill(0);
+    clear_from(address, host.end);
+}
+
+/// Makes a `setsockopt` with a copy of its value that `clear` has changed. A value that cannot be read, or is too
+/// long to be valid, is compared as it is.
+fn set_option(thread: &mut Thread, call: &mut Call, clear: impl FnOnce(&mut Vec<u8>)) -> i64 {
+    const LONGEST: usize = 1 << 20;
+    let length = call.arguments[4] as u32 as usize;
+    if let Some(Ok(value)) = (1..=LONGEST).contains(&length).then(|| ProgramMemory.read(call.arguments[3], length)) {
+        let mut value = value.to_vec();
+        clear(&mut value);
+        if let Ok(copy) = thread.scratch.bytes(&value) {
+            (call.arguments[3], call.arguments[4]) = (copy, value.len() as u64);
+        }
+    }
+    thread.replicate(call)
+}
+
+/// `SO_BINDTODEVICE`, `TCP_CONGESTION` and `TCP_ULP` take a name, which ends at its NUL.
+pub fn name_option(thread: &mut Thread, call: &mut Call) -> i64 {
+    set_option(thread, call, |name| name.iter_mut().skip_while(|byte| **byte != 0).for_each(|byte| *byte = 0))
+}
+
+/// `struct packet_mreq`, whose `mr_alen` says how much of the address counts.
+pub fn packet_membership(thread: &mut Thread, call: &mut Call) -> i64 {
+    const LENGTH_AT: usize = 6;
+    const ADDRESS_AT: usize = 8;
+    set_option(thread, call, |request| {
+        let end = ADDRESS_AT + short_at(request, LENGTH_AT);
+        clear_from(request, end);
+    })
+}
+
+/// `struct tcp_md5sig`: a peer's address, and a key of `tcpm_keylen` bytes.
+pub fn signature_key(thread: &mut Thread, call: &mut Call) -> i64 {
+    const LENGTH_AT: usize = ADDRESS + 2;
+    const KEY_AT: usize = ADDRESS + 8;
+    let has_extensions = call.arguments[2] as u32 == TCP_MD5SIG_EXT.on(Arch::NATIVE) as u32;
+    set_option(thread, call, |value| {
+        let (family, end) = (short_at(value, 0) as u32, KEY_AT + short_at(value, LENGTH_AT));
+        clear_from(value, end);
+        if let (AF_INET | AF_INET6, Some(peer)) = (family, value.get_mut(..ADDRESS)) {
+            keep_host(peer, family == AF_INET6);
+        }
+        // `tcpm_prefixlen` and `tcpm_ifindex`.
+        for extension in [ADDRESS + 1..LENGTH_AT, LENGTH_AT + 2..KEY_AT].into_iter().filter(|_| !has_extensions) {
+            value.get_mut(extension).unwrap_or_default().fill(0);
+        }
+    })
+}
+
+/// `struct group_filter`: a group and a list of sources, each a `sockaddr_storage`.
+pub fn group_filter(thread: &mut Thread, call: &mut Call) -> i64 {
+    const INTERFACE: usize = 4;
+    const GROUP: &Field = GROUP_FILTER_REQUEST.field("group.v4.sin_family");
+    let is_ipv6 = call.arguments[1] as u32 == IPPROTO_IPV6 as u32;
+    set_option(thread, call, |filter| {
+        if filter.len() < GROUP_FILTER_REQUEST.size(Arch::NATIVE) {
+            return;
+        }
+        // A 32-bit variant has no padding here. It never leads, and compares the leader's layout.
+        let group = GROUP.offset(Arch::CANONICAL);
+        filter.splice(INTERFACE..GROUP.offset(Arch::NATIVE), (INTERFACE..group).map(|_| 0));
+        keep_host(&mut filter[group..group + ADDRESS], is_ipv6);
+        let (head, sources) = filter.split_at_mut(GROUP_FILTER_REQUEST.size(Arch::CANONICAL));
+        let count = read_field(Arch::CANONICAL, const { GROUP_FILTER_REQUEST.field("sources") }, head);
+        sources.chunks_mut(ADDRESS).for_each(|source| keep_host(source, is_ipv6));
+        clear_from(sources, (count as usize).saturating_mul(ADDRESS));
+    })
+}
+
+/// `adjtimex` and `clock_adjtime`, whose `modes` says which fields count.
+pub fn adjust_clock(thread: &mut Thread, call: &mut Call) -> i64 {
+    type Timex = [u8; TIMEX_REQUEST.size(Arch::NATIVE)];
+    let position = call.spec.pointers.trailing_zeros() as usize;
+    let address = call.arguments[position];
+    let Ok(given) = ProgramMemory.read(address, size_of::<Timex>()) else { return thread.replicate(call) };
+    let modes = read_field(Arch::NATIVE, const { TIMEX_REQUEST.field("modes") }, given) as i64;
+    let has = |mode: Constant| modes & mode.on(Arch::NATIVE) == mode.on(Arch::NATIVE);
+    let is_used = |name| match name {
+        "offset" => has(ADJ_OFFSET) && modes != ADJ_OFFSET_SS_READ.on(Arch::NATIVE),
+        "freq" => has(ADJ_FREQUENCY),
+        "maxerror" => has(ADJ_MAXERROR),
+        "esterror" => has(ADJ_ESTERROR),
+        "status" => has(ADJ_STATUS),
+        "constant" => has(ADJ_TIMECONST) || has(ADJ_TAI),
+        "time.tv_sec" | "time.tv_usec" => has(ADJ_SETOFFSET),
+        "tick" => has(ADJ_TICK),
+        _ => true,
+    };
+    let mut request: Timex = [0; _];
+    for field in TIMEX_REQUEST.fields.iter().filter(|field| is_used(field.name)) {
+        write_field(Arch::NATIVE, field, &mut request, read_field(Arch::NATIVE, field, given));
+    }
+    let Ok(copy) = thread.scratch.bytes(&request) else { return thread.replicate(call) };
+    call.arguments[position] = copy;
+    let result = thread.replicate(call);
+    let answer = || ProgramMemory.write(address, ProgramMemory.read(copy, size_of::<Timex>())?);
+    if result >= 0 && answer().is_err() { sys::error(EFAULT) } else { result }
+}
+
+/// `mount` reads a whole page of options, however short the string is.
+pub fn mount(thread: &mut Thread, call: &mut Call) -> i64 {
+    if let Ok(options) = ProgramMemory.text(call.arguments[4], PATH_MAX) {
+        let mut page = options.to_vec();
+        page.resize(PATH_MAX, 0);
+        call.arguments[4] = thread.scratch.bytes(&page).unwrap_or(call.arguments[4]);
+    }
+    thread.replicate(call)
+}
