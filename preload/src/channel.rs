@@ -5,10 +5,11 @@ use core::sync::atomic::AtomicU32;
 use core::time::Duration;
 
 use linux_raw_sys::errno::EPROTO;
-use mvx_abi::control::{Ask, MAX_VARIANTS, Trail};
+use mvx_abi::control::{CallHistory, MAX_VARIANTS};
 use mvx_abi::generated::numbers;
-use mvx_ring::memo::Memo;
+use mvx_abi::request::Request;
 use mvx_ring::pages::*;
+use mvx_ring::patch_sites::PatchSiteCache;
 use mvx_ring::turn::Futex as _;
 use mvx_ring::{Host, Mirror, Reader, Rest, Side, Writer};
 
@@ -23,7 +24,7 @@ pub struct Leader {
 
 pub struct Follower {
     pub reader: Reader<'static, Mirror, Patience>,
-    pub trail: &'static mut Trail,
+    pub trail: &'static mut CallHistory,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a channel has one, and is itself boxed")]
@@ -39,7 +40,7 @@ pub struct Pages {
     pub log: &'static LogPage,
     /// This variant's own.
     pub status: &'static Status,
-    pub memo: &'static Memo,
+    pub memo: &'static PatchSiteCache,
 }
 
 pub struct Channel {
@@ -72,14 +73,14 @@ impl Channel {
         let (end, status, memo) = if leads {
             let sides = cursors.iter().flatten().map(|cursor| &page::<CursorPage>(cursor).side);
             let writer = Writer::new(storage, host, &log_page.side, sides);
-            (End::Leader(Leader { writer, held: Held::default() }), &log_page.status, &log_page.memo)
+            (End::Leader(Leader { writer, held: Held::default() }), &log_page.status, &log_page.patch_sites)
         } else {
             let mapping = cursors[0].as_ref().ok_or(Errno(EPROTO))?;
             let cursor = page::<CursorPage>(mapping);
             // SAFETY: the trail is plain data within the mapping, and only this channel writes it.
-            let trail = unsafe { &mut *((mapping.address + TRAIL_OFFSET as u64) as *mut Trail) };
+            let trail = unsafe { &mut *((mapping.address + HISTORY_OFFSET as u64) as *mut CallHistory) };
             let reader = Reader::new(storage, host, &cursor.side, &log_page.side);
-            (End::Follower(Follower { reader, trail }), &cursor.status, &cursor.memo)
+            (End::Follower(Follower { reader, trail }), &cursor.status, &cursor.patch_sites)
         };
         status.seen_at.store(core::ptr::from_ref(status) as usize as u64, core::sync::atomic::Ordering::Relaxed);
         Ok(Self { end, pages: Pages { id, log: log_page, status, memo }, cursors, _log: log })
@@ -133,7 +134,7 @@ impl Host for Patience {
     }
 
     fn ring_doorbell(&mut self) {
-        control::tell(Ask::Doorbell, self.log, [0; 3]);
+        control::tell(Request::Doorbell, self.log);
     }
 
     #[inline]

@@ -8,8 +8,9 @@ use bytemuck::{bytes_of, bytes_of_mut};
 use linux_raw_sys::errno::{EINTR, EMFILE, EPROTO};
 use linux_raw_sys::general::*;
 use linux_raw_sys::net::*;
-use mvx_abi::control::{Ask, MAX_TEXT, MAX_VARIANTS, Reply, Request};
+use mvx_abi::control::MAX_VARIANTS;
 use mvx_abi::generated::numbers;
+use mvx_abi::request::{MAX_TEXT, Reply, Request};
 
 use crate::sys::{self, Errno, Fd, address_of, address_of_mut, message};
 use crate::{start, thread};
@@ -41,33 +42,28 @@ fn socket() -> i32 {
     thread::current_process().map_or_else(|| start::FIRST_SOCKET.load(Relaxed), |process| process.control.load(Relaxed))
 }
 
-pub fn send(ask: Ask, log: u32, values: [u64; 3], text: &[u8], descriptors: &[i32]) -> Result<(), Errno> {
-    let request = Request { ask: ask as u32, log, values };
-    message::send::<MAX_DESCRIPTORS>(socket(), [bytes_of(&request), text], descriptors)
+pub fn send(request: Request, log: u32, text: &[u8], descriptors: &[i32]) -> Result<(), Errno> {
+    message::send::<MAX_DESCRIPTORS>(socket(), [bytes_of(&request.encode(log)), text], descriptors)
 }
 
 /// Says something that needs no answer.
-pub fn tell(ask: Ask, log: u32, values: [u64; 3]) {
-    if send(ask, log, values, &[], &[]).is_err() {
+pub fn tell(request: Request, log: u32) {
+    if send(request, log, &[], &[]).is_err() {
         sys::exit(FAILED);
     }
 }
 
-/// Waits for the core's answer. Its error, if any, is the one for the program.
-pub fn ask(ask: Ask, log: u32, values: [u64; 3], attached: Option<&Fd>) -> Result<Answer, Errno> {
-    ask_about(ask, log, values, &[], attached.map(Fd::number))
-}
-
 /// For a request that is answered with one descriptor.
-pub fn ask_for_file(request: Ask, log: u32, value: u64) -> Result<Fd, Errno> {
-    ask(request, log, [value, 0, 0], None)?.descriptors().next().ok_or(Errno(EPROTO))
+pub fn ask_for_file(request: Request, log: u32) -> Result<Fd, Errno> {
+    ask(request, log, None)?.descriptors().next().ok_or(Errno(EPROTO))
 }
 
-pub fn ask_about(ask: Ask, log: u32, values: [u64; 3], text: &[u8], attached: Option<i32>) -> Result<Answer, Errno> {
+/// Waits for the core's answer. Its error, if any, is the one for the program.
+pub fn ask(request: Request, log: u32, attached: Option<i32>) -> Result<Answer, Errno> {
     with_spare_descriptors(|| {
         let [line, far_end] = message::socket_pair()?;
         let descriptors = [far_end.number(), attached.unwrap_or(-1)];
-        send(ask, log, values, text, &descriptors[..1 + usize::from(attached.is_some())])?;
+        send(request, log, &[], &descriptors[..1 + usize::from(attached.is_some())])?;
         drop(far_end);
         receive(line)
     })
@@ -128,13 +124,13 @@ impl Write for Line {
 }
 
 pub fn warn(text: fmt::Arguments<'_>) {
-    let _ = send(Ask::Warning, 0, [0; 3], Line::new(text).as_bytes(), &[]);
+    let _ = send(Request::Warning, 0, Line::new(text).as_bytes(), &[]);
 }
 
 /// Ends the run, because this variant cannot be checked any further.
 #[cold]
 pub fn fail(text: fmt::Arguments<'_>) -> ! {
-    if send(Ask::Failure, 0, [0; 3], Line::new(text).as_bytes(), &[]).is_err() {
+    if send(Request::Failure, 0, Line::new(text).as_bytes(), &[]).is_err() {
         let line = Line::new(format_args!("mvx: {text}\n"));
         let _ = sys::for_program(numbers::write, [2, address_of(line.as_bytes()), line.length as u64]);
         sys::exit(FAILED);

@@ -6,10 +6,10 @@ use core::ops::Range;
 
 use linux_raw_sys::errno::{EEXIST, ENOMEM};
 use linux_raw_sys::general::*;
-use mvx_abi::control::{Layout, MAX_VARIANTS};
+use mvx_abi::address_plan::DataRange;
+use mvx_abi::control::Layout;
 use mvx_abi::generated::numbers;
 
-use crate::arch::DATA_REGION;
 use crate::calls::FileId;
 use crate::guard::arena;
 use crate::lock::Lock;
@@ -18,14 +18,8 @@ use crate::sys::{self, Errno};
 /// The one table that belongs to an address space rather than to a process.
 pub static SPACE: Lock<Space> = Lock::new(Space { band: 0..0, heap: 0..0, gaps: Vec::new(), files: Vec::new() });
 
-const GIB: u64 = 1 << 30;
-/// A variant's band holds its heap at the bottom, its mappings from the top down, and a pinned stack above.
-const BAND_SIZE: u64 = 2047 * GIB;
-const HEAP_ROOM: u64 = 256 * GIB;
-pub const STACK_ROOM: u64 = GIB;
-/// Between the bands of two variants, beside a random part.
-const STRIDE: u64 = 3072 * GIB;
-const BASE_RANGE: u64 = (DATA_REGION.end - DATA_REGION.start).saturating_sub(STRIDE * MAX_VARIANTS as u64);
+const HEAP_ROOM: u64 = 256 << 30;
+pub const STACK_ROOM: u64 = DataRange::STACK_ROOM;
 
 pub struct Space {
     /// Empty if the kernel chooses all addresses.
@@ -58,17 +52,6 @@ impl FileRange {
     }
 }
 
-/// 0 if the address space, whose top is near `stack`, has no room for the bands.
-pub fn choose_base(stack: u64) -> u64 {
-    let offset = sys::random().checked_rem(BASE_RANGE).filter(|_| stack > DATA_REGION.end);
-    offset.map_or(0, |offset| DATA_REGION.start + whole_pages(offset))
-}
-
-/// The top of a stack that has the same address in every variant.
-pub fn common_stack_top(leaders_base: u64) -> Option<u64> {
-    (leaders_base != 0 && !DATA_REGION.is_empty()).then_some(leaders_base + BAND_SIZE + STACK_ROOM)
-}
-
 pub fn whole_pages(length: u64) -> u64 {
     length.saturating_add(sys::page_size() - 1) & !(sys::page_size() - 1)
 }
@@ -79,16 +62,9 @@ pub fn pages(address: u64, length: u64) -> Range<u64> {
 
 impl Space {
     pub fn arrange(&mut self, layout: Layout, variant: u32, leaders_base: u64) {
-        let base = match layout {
-            _ if leaders_base == 0 || DATA_REGION.is_empty() => return,
-            Layout::Independent => return,
-            Layout::Shifted if variant != 0 => {
-                leaders_base + STRIDE * u64::from(variant) + sys::random() % 256 * 4 * GIB
-            }
-            Layout::Shifted | Layout::SameData => leaders_base,
-        };
-        (self.band, self.heap) = (base..base + BAND_SIZE, base..base);
-        self.gaps.push(base + HEAP_ROOM..self.band.end);
+        let Some(data) = DataRange::new(layout, variant, leaders_base, sys::random()) else { return };
+        (self.band, self.heap) = (data.heap().start..data.mappings().end, data.heap().start..data.heap().start);
+        self.gaps.push(data.mappings());
     }
 
     pub fn is_in_band(&self, address: u64) -> bool {

@@ -12,8 +12,9 @@ use linux_raw_sys::errno::EPROTO;
 use linux_raw_sys::general::RLIMIT_STACK;
 use linux_raw_sys::prctl::PR_SET_NAME;
 use mvx_abi::canonical::Memory;
-use mvx_abi::control::{Ask, BUILD, Layout, Settings};
+use mvx_abi::control::{BUILD, Layout, Settings};
 use mvx_abi::generated::numbers;
+use mvx_abi::request::Request;
 use mvx_abi::table::kinds::PATH_MAX;
 use mvx_abi::{Arch, Call, Class};
 use mvx_ring::pages::VariantPage;
@@ -26,11 +27,12 @@ use crate::guard::{arena, keys, territory};
 use crate::memory::ProgramMemory;
 use crate::process::Process;
 use crate::signals::{self, Action, IGNORE, RESERVED};
-use crate::space::{self, SPACE};
+use crate::space::SPACE;
 use crate::sys::{self, Errno, Mapping};
 use crate::thread::{self, Home, OwnedChannel, Thread};
 use crate::{arch, heap, intercept, interpose, libraries};
 use environment::{Auxiliary, Inherited, Vectors};
+use mvx_abi::address_plan::DataRange;
 
 /// The socket to the core, until there is a process to keep it.
 pub static FIRST_SOCKET: AtomicI32 = AtomicI32::new(-1);
@@ -109,7 +111,9 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     crate::quirks::gnulib::IS_PRESENT.store(identity.has_gnulib_names != 0, Relaxed);
     calls::mixed::begin(identity.is_mixed != 0);
     let same_stack = layout == Layout::SameData || settings.same_stack != 0;
-    interpose::move_stack_to(space::common_stack_top(data_base).filter(|_| same_stack));
+    interpose::move_stack_to(
+        DataRange::new(Layout::SameData, 0, data_base, 0).map(DataRange::stack_top).filter(|_| same_stack),
+    );
     heap::end_start_up();
     let has_backstop = arch::arm_backstop().or_fail("arm Syscall User Dispatch, which needs Linux 5.11");
     intercept::HAS_BACKSTOP.store(has_backstop, Relaxed);
@@ -123,7 +127,7 @@ extern "C" fn start(_: i32, arguments: usize, environment: usize) {
 }
 
 fn join(control: i32, carried: Option<&Carried>) -> Result<&'static mut Thread, Errno> {
-    let mut answer = control::ask(Ask::Hello, carried.map_or(0, |carried| carried.log), [BUILD, 0, 0], None)?;
+    let mut answer = control::ask(Request::Hello { build: BUILD }, carried.map_or(0, |carried| carried.log), None)?;
     let settings: Settings = bytemuck::try_pod_read_unaligned(answer.text()).map_err(|_| Errno(EPROTO))?;
     let log = answer.reply.value;
     let mut files = answer.descriptors();
@@ -144,7 +148,7 @@ fn share_identity(
     (mask, ignored): (u64, u64),
     carried: Option<&Carried>,
 ) -> Identity {
-    let (stack_limit, thread_stack_size) = match carried.filter(|_| thread.process.settings.band[1] != 0) {
+    let (stack_limit, thread_stack_size) = match carried.filter(|_| thread.process.settings.code.moves_libraries()) {
         Some(carried) => (
             carried.stack_limit,
             if carried.stack_limit == u64::MAX { UNLIMITED_THREAD_STACK } else { carried.stack_limit },
@@ -156,7 +160,7 @@ fn share_identity(
         pid: crate::handover::own_pid(thread.process).into(),
         mask,
         ignored,
-        data_base: space::choose_base(vectors.arguments()),
+        data_base: DataRange::choose_start(vectors.arguments(), sys::page_size(), sys::random()),
         random: ProgramMemory.get(random).unwrap_or_default(),
         ids: IDS.map(|id| vectors.get(id).unwrap_or(0)),
         stack_limit,
@@ -179,7 +183,7 @@ fn share_identity(
     }
     thread.end_record();
 
-    if thread.process.settings.band[1] != 0 {
+    if thread.process.settings.code.moves_libraries() {
         // The limit was raised for the exec alone.
         sys::set_limit(RLIMIT_STACK, [identity.stack_limit, u64::MAX]).or_fail("restore the stack's limit");
         libraries::thread_stack_size(Some(identity.thread_stack_size as usize));

@@ -1,19 +1,18 @@
-//! What a shim and its core tell each other outside the log.
-//!
-//! All processes of a variant share one packet socket to the core. A request that wants an answer brings a socket
-//! for it as its first descriptor.
+//! What the core gives a shim at its start, and what a follower leaves for the core to read.
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 
 use crate::Class;
+use crate::address_plan::CodePlan;
 use crate::handover::PidAlias;
 use crate::record::{Brief, MAX_PAYLOAD};
+use crate::request::Request;
 use crate::table::TABLE;
 
 /// The variable that gives a new program's shim its descriptors. The shim takes it out of the environment.
 pub const SHIM_VARIABLE: &str = "MVX_SHIM_DESCRIPTORS";
 /// The extra dot keeps the loader from taking a program's own `dlopen` of that descriptor number for the shim.
-pub const SHIM_FOLDER: &str = "/proc/self/fd/./";
+pub const SHIM_DIRECTORY: &str = "/proc/self/fd/./";
 
 /// qemu-user reorders the environment, drops its duplicates and obeys some of it. So under an emulator entry number N
 /// travels as the value of this prefix and N, and the shim puts the environment together again.
@@ -38,7 +37,7 @@ pub fn is_for_loader(entry: &[u8]) -> bool {
 
 /// Tells a shim from another build of mvx, which a sysroot may hold.
 pub const BUILD: u64 = {
-    let (mut hash, mut line) = ((size_of::<Settings>() + size_of::<Trail>()) as u64, 0);
+    let (mut hash, mut line) = ((size_of::<Settings>() + size_of::<CallHistory>()) as u64, 0);
     while line < TABLE.len() {
         let (name, mut at) = (TABLE[line].name.as_bytes(), 0);
         while at < name.len() {
@@ -47,7 +46,7 @@ pub const BUILD: u64 = {
         }
         line += 1;
     }
-    hash ^ Ask::MAX_VALUE as u64
+    hash ^ Request::COUNT as u64
 };
 
 /// With these a service manager names the process that something is meant for.
@@ -66,101 +65,6 @@ pub const HIDDEN_MARK: u8 = 1;
 pub const RELAYED_CODE: i32 = -7;
 
 pub const MAX_VARIANTS: usize = 16;
-/// The longest text that follows a request or a reply.
-pub const MAX_TEXT: usize = 4096;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
-#[repr(u32)]
-pub enum Ask {
-    /// A new program has started, with the shim of `BUILD` `values[0]`. Answered with `Settings` and the log's descriptors.
-    Hello,
-    /// The leader wants a log for a child: `values[0]` is 1 for a thread. Answered with its id and descriptors.
-    /// The answering socket stays open until the child has said `Born`, or never will.
-    OpenLog,
-    /// As `OpenLog`, for a follower, with the id in `values[0]`.
-    JoinLog,
-    /// The sender is the process of this log. Answered once it cannot outlive the core.
-    Born,
-    /// The parallel thread of this log has made its last call.
-    ThreadEnded,
-    /// May the leader exec the attached file? Answered with an `Inspection`, and the shim if so.
-    Inspect,
-    /// A follower wants the program that its leader ran, and the shim. Answered as for `Inspection::Program`;
-    /// with the loader as its launcher if `values[0]` is 1.
-    Program,
-    /// A follower wants its copy of the shared file or segment `values[0..2]`; `values[2]` is 1 to make it.
-    SharedCopy,
-    /// The leader has mapped the attached file, or else a System V segment, shared and writable.
-    SharedFile,
-    /// A variant that is about to exec wants its own `/proc/PID/fd`, which it cannot reach from its root.
-    DescriptorDirectory,
-    /// Does the attached file lead to a variant's memory or addresses? `values[0]` is the leader's pid as it sees it.
-    /// With no file, the text is a `ProcFile` to read anew. Answered with 1 if so: the text is its `ProcFile`, and
-    /// a masked copy comes with it. Refused if no copy can stand for it.
-    ExamineFile,
-    /// A variant wants its own `AddressFile` `values[0]`, which it cannot open.
-    OwnProcFile,
-    /// The leader wants the path of the attached file, from its own root.
-    PathOf,
-    /// A follower can read more than its leader: it could not follow a `chroot`, or repeat a Landlock ruleset.
-    Unconfined,
-    /// A variant wants its own `/proc/self/mem`, to redirect a sealed vDSO.
-    OwnMemory,
-    /// A follower makes the gated call `values[0..2]`; or, if `values[2]` is `WITHDRAWN`, no longer does.
-    Consent,
-    /// The core's own news: the gate has stopped the call with the number `values[0]`.
-    Trespass,
-    /// An instruction of a follower's has faulted with the signal `values[0]`.
-    Faulted,
-    /// A follower that may lead has its program where it will stay, and needs no more execs to move it.
-    Placed,
-    /// The kernel has put some of a variant's code outside its band.
-    Unplaced,
-    /// The leader makes memory executable that has the same address in every variant.
-    SharedCode,
-    /// There is something new in a page that the core waits on.
-    Doorbell,
-    /// A follower has left its `Evidence`.
-    Diverged,
-    /// The call at table line `values[0]` was refused; `values[1]` is its number or command.
-    Refused,
-    /// A `handover::Step`.
-    HandOver,
-    /// The text is a warning.
-    Warning,
-    /// The shim cannot go on, and the text says why.
-    Failure,
-    /// The core is to finish a held send that the kernel took only in part.
-    Drain,
-    /// The core is to try that send now.
-    Push,
-}
-
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Request {
-    pub ask: u32,
-    pub log: u32,
-    pub values: [u64; 3],
-}
-
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Reply {
-    /// 0, or the error that the program's call fails with.
-    pub error: u32,
-    pub value: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
-#[repr(u32)]
-pub enum Inspection {
-    /// The reply's text, unless it is empty, is how to start the program: words, each ended by a NUL, of which the last
-    /// is the program's path and goes after `argv[0]`.
-    Program,
-    /// The reply's text is the interpreter, to be inspected in turn, and after a NUL its argument, if it has one.
-    Script,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
 #[repr(u32)]
@@ -183,10 +87,7 @@ pub enum Layout {
 pub struct Settings {
     /// Where the shim's page of calls is, and its memory after that; or 0.
     pub arena: u64,
-    /// The start and end of the addresses for this variant's libraries, or 0 where the kernel has its own way.
-    pub band: [u64; 2],
-    /// Those of all such variants together; empty if code is not kept apart.
-    pub all_bands: [u64; 2],
+    pub code: CodePlan,
     /// 0 for the leader.
     pub variant: u32,
     pub policy: u32,
@@ -238,12 +139,12 @@ pub const WINDOW: usize = 64;
 /// What a follower keeps for the core to read when the run goes wrong.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Trail {
+pub struct CallHistory {
     /// Call `n`, counted from 0, is at `n % HISTORY`.
-    pub history: [PastCall; HISTORY],
+    pub calls: [PastCall; HISTORY],
     /// The follower's own last call that faulted or waits for the leader: its line + 1, and first argument.
     pub arrived: [u64; 2],
-    pub evidence: Evidence,
+    pub mismatch: Mismatch,
     /// Last, so that a peer can leave it out.
     pub disputed: Disputed,
 }
@@ -266,18 +167,18 @@ pub struct PastCall {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Evidence {
-    pub leader: Testimony,
-    pub follower: Testimony,
+pub struct Mismatch {
+    pub leader: MismatchSide,
+    pub follower: MismatchSide,
     /// Where in the two frames' payloads the windows start, and where they first differ.
     pub window_start: u64,
     pub difference: u64,
 }
 
-/// One side of a mismatch.
+/// The call of the leader, or of the follower, that differed.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Testimony {
+pub struct MismatchSide {
     pub record: Brief<512>,
     /// The head of the first frame that differs.
     pub head: u64,

@@ -1,31 +1,13 @@
 //! What shims and their core tell each other while the leader's role passes to a follower.
 
-use bytemuck::Contiguous;
+use bytemuck::{CheckedBitPattern, Contiguous, NoUninit};
 
-/// `values[0]` of `Ask::HandOver`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
-#[repr(u32)]
-pub enum Step {
-    /// All of the leader's threads are paused. Answered if the core has a successor for it.
-    Resign,
-    /// The leader stays, because of the `Obstacle` in `values[1]`.
-    Decline,
-    /// A variant has reached the end of the old log. Answered with its new number, the `PidAlias` as text, and the
-    /// new log's descriptors. The old leader first gets a socket, whose other end is the successor's line.
-    Rejoin,
-    /// The successor has all that the old leader had.
-    Done,
-    /// The process whose id the program knows is no leader now, and has got a signal: see `Forwarded`.
-    Forward,
-}
-
-/// The `values` of `Step::Forward`.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// A signal that has come to a former leader, whose id the program still has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Forwarded {
-    pub step: u32,
-    pub signal: u16,
-    pub code: i16,
+pub struct ForwardedSignal {
+    pub signal: u32,
+    pub code: i32,
     pub sender: u32,
     pub user: u32,
     pub value: u64,
@@ -40,7 +22,7 @@ pub struct PidAlias {
 }
 
 /// Why the leader's process cannot be replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous, NoUninit, CheckedBitPattern)]
 #[repr(u32)]
 pub enum Obstacle {
     BusyThread,
@@ -76,7 +58,7 @@ impl Obstacle {
     }
 
     /// Whether it may be gone at the next try.
-    pub const fn is_passing(self) -> bool {
+    pub const fn is_temporary(self) -> bool {
         matches!(self, Self::BusyThread | Self::Children | Self::OwnFile | Self::UnsentOutput)
     }
 }

@@ -4,14 +4,16 @@
 
 extern crate alloc;
 
+pub mod address_plan;
 pub mod arch;
 pub mod canonical;
 pub mod control;
+pub mod gate;
 pub mod generated;
-pub mod guard;
 pub mod handover;
 pub mod procfs;
 pub mod record;
+pub mod request;
 pub mod seccomp;
 pub mod table;
 

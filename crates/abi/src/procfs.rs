@@ -3,9 +3,9 @@
 
 use alloc::vec::Vec;
 
-use bytemuck::{Contiguous, Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, Contiguous, NoUninit, Pod, Zeroable};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous, NoUninit, CheckedBitPattern)]
 #[repr(u32)]
 pub enum AddressFile {
     Maps,
@@ -23,7 +23,7 @@ pub enum AddressFile {
 }
 
 /// What the core has found an open file to be.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct ProcFile {
     /// An `AddressFile`.

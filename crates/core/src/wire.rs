@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use mvx_abi::control::Ask;
+use mvx_abi::request::Request as Ask;
 use mvx_compact::{DigestKey, FileNumber, Gap, Piece};
 use mvx_link::{Connection, Receiver};
 use serde::de::DeserializeOwned;
@@ -93,7 +93,7 @@ pub enum FromPeer {
         phase: u32,
     },
     /// The follower's history and evidence.
-    Trail {
+    CallHistory {
         log: LogId,
         bytes: Bytes,
     },
@@ -125,16 +125,17 @@ pub enum FromPeer {
 #[derive(Serialize, Deserialize)]
 pub enum GuardNews {
     Lacks(Missing),
-    Consent { log: LogId, values: [u64; 3] },
+    Consent { log: LogId, call: [u64; 2], withdraws: bool },
     Faulted { log: LogId, signal: i64 },
 }
 
 impl GuardNews {
-    pub fn of(&Request { ask, log, values, .. }: &Request) -> Option<Self> {
+    pub fn of(&Request { ask, log, .. }: &Request) -> Option<Self> {
         match ask {
-            Ask::Consent => Some(Self::Consent { log, values }),
-            Ask::Faulted => Some(Self::Faulted { log, signal: values[0] as i64 }),
-            Ask::Unplaced => Some(Self::Lacks(Missing::DisjointCode)),
+            Ask::Approve { call } => Some(Self::Consent { log, call: bytemuck::cast(call), withdraws: false }),
+            Ask::WithdrawApproval { call } => Some(Self::Consent { log, call: bytemuck::cast(call), withdraws: true }),
+            Ask::Faulted { signal } => Some(Self::Faulted { log, signal: signal.into() }),
+            Ask::CodeMisplaced => Some(Self::Lacks(Missing::DisjointCode)),
             Ask::Unconfined => Some(Self::Lacks(Missing::ProgramsSandbox)),
             _ => None,
         }

@@ -6,19 +6,19 @@
 #![no_std]
 
 #[cfg(not(loom))]
-pub mod drains;
-#[cfg(not(loom))]
-pub mod memo;
+pub mod handover;
 #[cfg(not(loom))]
 mod mirror;
 #[cfg(not(loom))]
 pub mod pages;
+#[cfg(not(loom))]
+pub mod patch_sites;
+#[cfg(not(loom))]
+pub mod pending_sends;
 mod reader;
 #[cfg(not(loom))]
 pub mod scheduling;
 mod side;
-#[cfg(not(loom))]
-pub mod succession;
 pub mod turn;
 mod writer;
 

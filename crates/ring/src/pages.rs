@@ -3,28 +3,28 @@
 //! | file | written by | holds |
 //! | --- | --- | --- |
 //! | log | the leader | a `LogPage`, then `LOG_CAPACITY` bytes of frames |
-//! | cursor | one follower | a `CursorPage`, then a `Trail` |
+//! | cursor | one follower | a `CursorPage`, then a `CallHistory` |
 //! | variant | the processes of one variant | a `VariantPage` |
 
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::*};
 
-use mvx_abi::control::Trail;
+use mvx_abi::control::CallHistory;
 
 use crate::Side;
-use crate::drains::{Drains, PARCEL_SIZE};
-use crate::memo::Memo;
+use crate::handover::HandoverFlags;
+use crate::patch_sites::PatchSiteCache;
+use crate::pending_sends::{CHUNK_SIZE, PendingSends};
 use crate::scheduling::SchedulingChanges;
-use crate::succession::Succession;
 use crate::turn::{Tickets, Turn};
 
 /// The largest page of any architecture, so that the frames can be mapped by themselves.
 pub const HEADER_SIZE: usize = 64 * 1024;
 /// Also the window: how far the leader can run ahead.
 pub const LOG_CAPACITY: usize = 1024 * 1024;
-pub const TRAIL_OFFSET: usize = 5 * 1024;
-pub const CURSOR_SIZE: usize = TRAIL_OFFSET + size_of::<Trail>();
+pub const HISTORY_OFFSET: usize = 5 * 1024;
+pub const CURSOR_SIZE: usize = HISTORY_OFFSET + size_of::<CallHistory>();
 
-const _: () = assert!(size_of::<LogPage>() <= HEADER_SIZE && size_of::<CursorPage>() <= TRAIL_OFFSET);
+const _: () = assert!(size_of::<LogPage>() <= HEADER_SIZE && size_of::<CursorPage>() <= HISTORY_OFFSET);
 
 /// Marks a page that is valid whatever its bytes, and that is changed only through atomics.
 pub trait Page: 'static {}
@@ -96,14 +96,14 @@ pub struct LogPage {
     pub status: Status,
     /// Which thread of the process runs.
     pub turn: Turn,
-    pub succession: Succession,
+    pub handover: HandoverFlags,
     pub counts: [AtomicU64; 4],
     /// How many bytes of output have been held in all, and how many wait now.
     pub held_bytes: AtomicU64,
     pub queued_bytes: AtomicU64,
-    pub memo: Memo,
+    pub patch_sites: PatchSiteCache,
     /// Part of a held send, on its way to the core.
-    pub parcel: [AtomicU8; PARCEL_SIZE],
+    pub pending_send: [AtomicU8; CHUNK_SIZE],
 }
 
 impl LogPage {
@@ -119,7 +119,7 @@ impl LogPage {
 pub struct CursorPage {
     pub side: Side,
     pub status: Status,
-    pub memo: Memo,
+    pub patch_sites: PatchSiteCache,
 }
 
 #[repr(C)]
@@ -127,7 +127,7 @@ pub struct VariantPage {
     /// Which of the leader's processes that share writable memory runs, by the id of its log.
     pub turn: Turn,
     pub tickets: Tickets,
-    pub drains: Drains,
+    pub pending_sends: PendingSends,
     /// Nonzero once the leader has mapped any file shared.
     pub maps_files: AtomicU32,
     /// Marks by a hash of each such file, never cleared. A false match costs only time.

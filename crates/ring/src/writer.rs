@@ -122,15 +122,6 @@ impl<'a, S: Storage, H: Host> Writer<'a, S, H> {
         fits
     }
 
-    /// For a core: as `push`, but refuses if the readers have left no room.
-    pub fn try_push(&mut self, frame: Frame<'_>) -> bool {
-        let fits = self.has_room_for(frame.head.size());
-        if fits {
-            self.push(frame);
-        }
-        fits
-    }
-
     fn has_room_for(&mut self, size: usize) -> bool {
         if self.position + size as u64 > self.limit {
             self.limit = self.slowest() + self.storage.capacity() as u64;

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::*;
 use linux_raw_sys::errno::{EAGAIN, EINVAL};
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::RESTART;
-use mvx_abi::control::Ask;
+use mvx_abi::request::Request;
 use mvx_abi::{Call, Class};
 
 use super::emulated_vfork::{self, Loan};
@@ -69,7 +69,7 @@ pub fn clone(thread: &mut Thread, call: &Call) -> i64 {
         ));
         sys::error(EINVAL)
     } else if needs_log {
-        raw(open_log(thread, Ask::OpenLog, is_thread.into())
+        raw(open_log(thread, Request::OpenLog { is_thread })
             .map(|opened| log.insert(opened).0.pages.id.into())
             .or(Err(Errno(EAGAIN))))
     } else {
@@ -87,7 +87,7 @@ pub fn clone(thread: &mut Thread, call: &Call) -> i64 {
         thread.publish();
     }
     if needs_log && !thread.leads {
-        log = Some(open_log(thread, Ask::JoinLog, plan as u64).or_fail("open a child's log"));
+        log = Some(open_log(thread, Request::JoinLog { id: plan as u32 }).or_fail("open a child's log"));
     }
     let arguments = CloneArguments::of(&call.arguments);
     let (channel, lifeline) = log.unzip();
@@ -104,8 +104,8 @@ pub fn clone(thread: &mut Thread, call: &Call) -> i64 {
     result
 }
 
-fn open_log(thread: &Thread, ask: Ask, value: u64) -> Result<(OwnedChannel, Fd), Errno> {
-    let mut answer = control::ask(ask, thread.pages.id, [value, 0, 0], None)?;
+fn open_log(thread: &Thread, request: Request) -> Result<(OwnedChannel, Fd), Errno> {
+    let mut answer = control::ask(request, thread.pages.id, None)?;
     let channel = Channel::map(answer.reply.value, thread.leads, answer.descriptors())?;
     Ok((OwnedChannel::new(channel), answer.line))
 }
@@ -222,7 +222,7 @@ pub fn begin_child(thread: &mut Thread) {
     if thread.process.settings.is_emulated != 0 {
         emulated_vfork::borrow(birth.loan);
     }
-    control::ask(Ask::Born, thread.pages.id, [0; 3], None).or_fail("announce a child");
+    control::ask(Request::ProcessStarted, thread.pages.id, None).or_fail("announce a child");
     drop(Fd(birth.lifeline));
     thread.check(&call, Class::Input);
     thread.leave(&call, 0);

@@ -8,9 +8,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{Memory, RESTART};
-use mvx_abi::control::{Ask, HIDDEN_MARK, SHIM_FOLDER};
+use mvx_abi::control::{HIDDEN_MARK, SHIM_DIRECTORY};
 use mvx_abi::generated::numbers;
 use mvx_abi::record::MAX_PAYLOAD;
+use mvx_abi::request::Request;
 use mvx_abi::seccomp::Instruction;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
@@ -140,13 +141,13 @@ fn lead(thread: &mut Thread, call: &Call, mut target: Target) -> Result<u64, Err
 }
 
 fn start_program(thread: &mut Thread, carried: Carried, mut target: Target, prepared: &Prepared) -> Result<u64, Errno> {
-    let path = Line::new(format_args!("{SHIM_FOLDER}{}\0", prepared.shim.number()));
+    let path = Line::new(format_args!("{SHIM_DIRECTORY}{}\0", prepared.shim.number()));
     if sys::for_program(numbers::faccessat, [AT_FDCWD as u64, address_of(path.as_bytes()), 0]).is_ok() {
         return replace_program(thread, carried, target, prepared, None);
     }
     // This root has no /proc, so the loader finds the shim from a working directory outside it, and the shim goes back.
     let here = sys::open(AT_FDCWD, c".", O_PATH)?;
-    let descriptors = control::ask_for_file(Ask::DescriptorDirectory, thread.pages.id, 0)?;
+    let descriptors = control::ask_for_file(Request::OpenFdDirectory, thread.pages.id)?;
     if target.folder as i32 == AT_FDCWD {
         target.folder = here.word();
     }
@@ -196,7 +197,7 @@ fn run_own_program(
     [arguments, environment]: [u64; 2],
     (search, through_loader): (Search, bool),
 ) -> Result<u64, Errno> {
-    let answer = control::ask(Ask::Program, thread.pages.id, [through_loader.into(), 0, 0], None)?;
+    let answer = control::ask(Request::GetProgram { through_loader }, thread.pages.id, None)?;
     let prepared = Prepared::from(thread, answer)?;
     let (folder, flags) = (prepared.program.word(), AT_EMPTY_PATH.into());
     let target = Target { folder, path: address_of(c""), arguments, environment, flags };
@@ -212,7 +213,7 @@ fn replace_program(
 ) -> Result<u64, Errno> {
     let file = carried.write(thread.block.filters.chain().as_deref().unwrap_or_default())?;
     let (shim, settings) = (&prepared.shim, &thread.process.settings);
-    let shim_folder = if folder.is_some() { "./" } else { SHIM_FOLDER };
+    let shim_folder = if folder.is_some() { "./" } else { SHIM_DIRECTORY };
     [shim, &file].into_iter().chain(folder).try_for_each(Fd::pass_through_exec)?;
     if target.environment != 0 {
         ProgramMemory.read(target.environment, size_of::<usize>())?;

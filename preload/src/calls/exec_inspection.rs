@@ -3,8 +3,8 @@
 use linux_raw_sys::errno::{EFAULT, ELOOP, EPROTO};
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::Memory;
-use mvx_abi::control::{Ask, Inspection};
 use mvx_abi::generated::numbers;
+use mvx_abi::request::{Inspection, Request};
 use mvx_abi::table::kinds::PATH_MAX;
 
 use super::exec::{INTERPRETER_DEPTH, Target};
@@ -53,7 +53,7 @@ pub fn inspect(thread: &mut Thread, target: Target) -> Result<(Prepared, &'stati
         )?;
         let ids = [numbers::getuid, numbers::geteuid, numbers::getgid, numbers::getegid].map(|it| sys::plain(it, []));
         let is_privileged = ids[0] != ids[1] || ids[2] != ids[3];
-        let answer = control::ask(Ask::Inspect, thread.pages.id, [is_privileged.into(), 0, 0], Some(&file))?;
+        let answer = control::ask(Request::InspectExec { is_privileged }, thread.pages.id, Some(file.number()))?;
         if answer.reply.value == Inspection::Program as u32 {
             let words = ProgramMemory.read(thread.scratch.value(&words)?, size_of_val(&words))?;
             return Ok((Prepared::from(thread, answer)?, &bytemuck::cast_slice(words)[first..]));

@@ -6,8 +6,8 @@ use linux_raw_sys::errno::{EINVAL, EPERM};
 use linux_raw_sys::general::*;
 use mvx_abi::Call;
 use mvx_abi::canonical::{Fault, RESTART};
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
+use mvx_abi::request::Request;
 use mvx_abi::table::Handler;
 use mvx_ring::pages::Phase;
 
@@ -46,7 +46,7 @@ pub fn exit(thread: &mut Thread, call: &Call) -> i64 {
     thread.pages.status.set(Phase::InCall);
     if !process.is_serial() {
         thread.publish();
-        control::tell(Ask::ThreadEnded, thread.pages.id, [0; 3]);
+        control::tell(Request::ThreadExited, thread.pages.id);
     } else if thread.leads {
         thread.release_turn(false);
     } else {

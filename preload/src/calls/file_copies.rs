@@ -8,9 +8,9 @@ use linux_raw_sys::errno::EPROTO;
 use linux_raw_sys::general::*;
 use mvx_abi::Call;
 use mvx_abi::canonical::{Memory, Segments};
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
 use mvx_abi::record::MAX_PAYLOAD;
+use mvx_abi::request::Request;
 use mvx_abi::table::kinds::Kind;
 
 use crate::control::{self, OrFail};
@@ -52,10 +52,14 @@ pub fn mark_mapped(thread: &Thread, id: FileId, may_write: bool) -> bool {
 }
 
 pub fn shared_copy(thread: &Thread, FileId([high, low]): FileId, create: bool) -> Result<Fd, Errno> {
-    control::ask(Ask::SharedCopy, thread.pages.id, [high, low, create.into()], None)?
-        .descriptors()
-        .next()
-        .ok_or(Errno(EPROTO))
+    control::ask(
+        Request::OpenSharedCopy { file: mvx_abi::request::FileId([high, low]), create },
+        thread.pages.id,
+        None,
+    )?
+    .descriptors()
+    .next()
+    .ok_or(Errno(EPROTO))
 }
 
 /// Logs the data in `range` of the file, without its holes. Returns false if it cannot be read.

@@ -232,7 +232,7 @@ pub fn install(thread: &mut Thread, call: &Call) -> i64 {
         thread.process.threads.lock().iter().for_each(|other| other.block.filters.inherit(&thread.block.filters));
     }
     if thread.leads {
-        thread.pages.log.succession.set_anchor(Obstacle::Sandbox as u32);
+        thread.pages.log.handover.set_obstacle(Obstacle::Sandbox as u32);
     }
     0
 }

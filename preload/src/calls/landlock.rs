@@ -3,9 +3,9 @@
 use linux_raw_sys::errno::EBADF;
 use linux_raw_sys::general::*;
 use mvx_abi::Call;
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
 use mvx_abi::handover::Obstacle;
+use mvx_abi::request::Request;
 use mvx_abi::table::kinds::PATH_MAX;
 
 use super::descriptors::Special;
@@ -41,7 +41,7 @@ pub fn run(thread: &mut Thread, call: &Call) -> i64 {
         numbers::landlock_add_rule if call.arguments[1] as u32 == RULE_PATH_BENEATH as u32 => add_path(thread, call),
         numbers::landlock_add_rule if thread.leads => {}
         numbers::landlock_add_rule => drop(with_own_ruleset(thread, call)),
-        _ if thread.leads => thread.pages.log.succession.set_anchor(Obstacle::Sandbox as u32),
+        _ if thread.leads => thread.pages.log.handover.set_obstacle(Obstacle::Sandbox as u32),
         // With no ruleset the call only changes what is logged.
         _ if call.arguments[0] as i32 == -1 || with_own_ruleset(thread, call).is_ok() => {}
         _ => root::tell_unconfined(thread),
@@ -62,7 +62,7 @@ fn with_own_ruleset(thread: &Thread, call: &Call) -> Result<u64, Errno> {
 fn add_path(thread: &mut Thread, call: &Call) {
     let Ok(mut rule) = ProgramMemory.get::<PathRule>(call.arguments[2]) else { return };
     if thread.leads {
-        let answer = control::ask_about(Ask::PathOf, thread.pages.id, [0; 3], &[], Some(rule[2] as i32));
+        let answer = control::ask(Request::PathOf, thread.pages.id, Some(rule[2] as i32));
         return answer.iter().for_each(|answer| thread.tell(Note::Path, answer.text()));
     }
     let mut path = [0; PATH_MAX + 1];

@@ -7,10 +7,11 @@ use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::errno::{EACCES, EINVAL, ENODEV};
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{Memory, read_field};
-use mvx_abi::control::{Ask, Policy};
+use mvx_abi::control::Policy;
 use mvx_abi::generated::constants::IPC_STAT;
 use mvx_abi::generated::numbers;
 use mvx_abi::generated::structs::SHMID_DS;
+use mvx_abi::request::Request;
 use mvx_abi::{Arch, Call, Class};
 
 use super::file_copies::{self, FileId};
@@ -150,7 +151,7 @@ fn map_for_real(thread: &Thread, call: &Call, is_shared: bool) -> Result<(u64, M
 fn announce(thread: &Thread, mapped: Mapped, file: &[i32]) -> Mapped {
     let may_write = mapped.may_write != 0 && thread.process.policy != Policy::Strict;
     if may_write {
-        let _ = control::send(Ask::SharedFile, thread.pages.id, [0; 3], &[], file);
+        let _ = control::send(Request::MappedShared, thread.pages.id, &[], file);
     }
     let is_written = file_copies::mark_mapped(thread, mapped.id, may_write);
     if is_written {

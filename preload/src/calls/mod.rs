@@ -32,8 +32,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::errno::{EINVAL, ENOSYS};
 use mvx_abi::canonical::translate_result;
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
+use mvx_abi::request::Request;
 use mvx_abi::table::Handler;
 use mvx_abi::{Arch, Call, Class};
 
@@ -214,7 +214,7 @@ fn agreed(thread: &mut Thread, call: &Call, work: impl FnOnce(&mut Thread, &Call
 fn refuse(thread: &mut Thread, call: &Call) -> i64 {
     thread.replicate_with(call, Class::Input, |thread, call| {
         let last = call.spec.arguments.len().checked_sub(1).map_or(0, |last| call.arguments[last] as u32);
-        control::tell(Ask::Refused, thread.pages.id, [call.line as u64, last.into(), 0]);
+        control::tell(Request::Refused { line: call.line as u32, argument: last }, thread.pages.id);
         call.spec
             .refusal
             .map_or(sys::error(ENOSYS), |(_, error)| translate_result(-error, Arch::CANONICAL, Arch::NATIVE))

@@ -9,10 +9,10 @@ use bytemuck::Contiguous;
 use linux_raw_sys::errno::{EINVAL, EIO, ENODEV, ENOENT, ESRCH};
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{MAX_TRANSFER, Memory, Segments};
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
 use mvx_abi::procfs::{AddressFile, ProcFile};
 use mvx_abi::record::MAX_PAYLOAD;
+use mvx_abi::request::Request;
 use mvx_abi::{Call, Class};
 
 use super::descriptors::Special;
@@ -55,7 +55,7 @@ pub fn open_own(thread: &Thread, kind: AddressFile) -> Result<Fd, Errno> {
     let open = || control::with_spare_descriptors(|| Fd::from_result(sys::for_program(numbers::openat, arguments)));
     let own = thread.block.filters.allow(numbers::openat, arguments).then(open).and_then(Result::ok);
     own.filter(|own| is_emulated || sys::is_in_proc(own.number()))
-        .map_or_else(|| control::ask_for_file(Ask::OwnProcFile, thread.pages.id, kind as u64), Ok)
+        .map_or_else(|| control::ask_for_file(Request::OpenProcFile { kind }, thread.pages.id), Ok)
 }
 
 fn read_whole(file: i32) -> Result<Vec<u8>, Errno> {

@@ -7,8 +7,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::errno::ELOOP;
 use linux_raw_sys::general::*;
 use mvx_abi::Call;
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
+use mvx_abi::request::Request;
 use mvx_abi::table::kinds::PATH_MAX;
 
 use super::landlock;
@@ -95,5 +95,5 @@ pub fn change_root(thread: &mut Thread, call: &Call) -> i64 {
 
 /// For the report.
 pub fn tell_unconfined(thread: &Thread) {
-    control::tell(Ask::Unconfined, thread.pages.id, [0; 3]);
+    control::tell(Request::Unconfined, thread.pages.id);
 }

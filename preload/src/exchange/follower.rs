@@ -4,8 +4,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use linux_raw_sys::errno::EFAULT;
 use mvx_abi::canonical::{self, Replay, ReplayError};
-use mvx_abi::control::{Ask, Evidence, HISTORY, Testimony, WINDOW};
+use mvx_abi::control::{HISTORY, Mismatch, MismatchSide, WINDOW};
 use mvx_abi::record::{DIGEST_START, Frame, Head, Sink, Tag};
+use mvx_abi::request::Request;
 use mvx_abi::{Arch, Call};
 use mvx_ring::pages::Phase;
 use mvx_ring::{Mirror, Reader, Stop};
@@ -24,7 +25,7 @@ const EAGERNESS: u32 = 8;
 /// The log holds what no honest leader writes.
 #[cold]
 pub fn corrupt() -> ! {
-    control::tell(Ask::Diverged, arch::current_block().process.channel.pages.id, [1, 0, 0]);
+    control::tell(Request::Diverged { is_corrupt: true }, arch::current_block().process.channel.pages.id);
     control::await_end()
 }
 
@@ -59,15 +60,15 @@ impl Sink for Comparison<'_> {
     fn frame(&mut self, own: Frame<'_>) {
         let Follower { reader, trail } = &mut *self.follower;
         if self.differs {
-            return trail.evidence.follower.record.push(own, EVIDENCE_BYTES);
+            return trail.mismatch.follower.record.push(own, EVIDENCE_BYTES);
         }
         let head = peek(reader);
         let leaders = reader.take(head);
         if leaders == own || head.tag() == Tag::Digest && matches_digest(self.digest_key, leaders, own) {
-            trail.history[self.slot].record.push(own, PAST_BYTES);
+            trail.calls[self.slot].record.push(own, PAST_BYTES);
         } else {
             self.differs = true;
-            testify(&mut trail.evidence, trail.history[self.slot].record.as_bytes(), leaders, own);
+            testify(&mut trail.mismatch, trail.calls[self.slot].record.as_bytes(), leaders, own);
             if head.tag() == Tag::Digest {
                 trail.disputed.hash = hash_in(leaders).copied().unwrap_or_default();
                 trail.disputed.payload.iter_mut().zip(own.payload).for_each(|(place, byte)| *place = *byte);
@@ -89,11 +90,11 @@ fn matches_digest(key: &[u8; 32], digest: Frame<'_>, own: Frame<'_>) -> bool {
 }
 
 #[cold]
-fn testify(evidence: &mut Evidence, agreed: &[u8], leaders: Frame<'_>, own: Frame<'_>) {
+fn testify(evidence: &mut Mismatch, agreed: &[u8], leaders: Frame<'_>, own: Frame<'_>) {
     let difference = leaders.payload.iter().zip(own.payload).take_while(|(left, right)| left == right).count();
     let start = difference.saturating_sub(WINDOW / 4) & !7;
     (evidence.difference, evidence.window_start) = (difference as u64, start as u64);
-    let record = |side: &mut Testimony, frame: Frame<'_>| {
+    let record = |side: &mut MismatchSide, frame: Frame<'_>| {
         mvx_abi::record::frames(agreed).for_each(|frame| side.record.copy(frame));
         side.record.push(frame, EVIDENCE_BYTES);
         side.head = frame.head.0;
@@ -122,7 +123,7 @@ impl Thread {
         let End::Follower(follower) = self.end() else { return };
         let number = follower.reader.calls();
         let slot = number as usize % HISTORY;
-        let past = &mut follower.trail.history[slot];
+        let past = &mut follower.trail.calls[slot];
         past.record.clear();
         past.returned = 0;
         let mut comparison = Comparison { follower, digest_key, slot, differs: false };
@@ -149,15 +150,15 @@ impl Thread {
     fn diverge(&mut self, call: &Call) -> ! {
         let mut head = Head::END;
         if let End::Follower(Follower { reader, trail }) = self.end() {
-            head = Head(trail.evidence.leader.head);
+            head = Head(trail.mismatch.leader.head);
             // Reading on would let the leader overwrite the bytes behind a digest, which its core still needs.
             let is_digest = head.tag() == Tag::Digest;
             while !is_digest && head.tag() != Tag::End && reader.is_ready() {
                 head = peek(reader);
-                trail.evidence.leader.record.push(reader.take(head), EVIDENCE_BYTES);
+                trail.mismatch.leader.record.push(reader.take(head), EVIDENCE_BYTES);
             }
         }
-        control::tell(Ask::Diverged, self.pages.id, [0; 3]);
+        control::tell(Request::Diverged { is_corrupt: false }, self.pages.id);
         if self.process.settings.may_lead != 0 {
             handover::await_verdict(self, call, head);
         }
@@ -190,7 +191,7 @@ impl Thread {
             && line != Call::START
             && follower.reader.calls() - number <= HISTORY as u64
         {
-            let past = &mut follower.trail.history[number as usize % HISTORY];
+            let past = &mut follower.trail.calls[number as usize % HISTORY];
             (past.returned, past.result) = (1, result);
         }
         if let Some(ticket) = ticket {
@@ -227,9 +228,9 @@ impl Thread {
         if let End::Follower(Follower { trail, .. }) = self.end() {
             let fault = Frame::new(Head::new(Tag::Fault, own_fault.unwrap_or(0), 0, 0), &[]);
             let (leaders, own) = if own_fault.is_some() { (Frame::END, fault) } else { (fault, Frame::END) };
-            testify(&mut trail.evidence, trail.history[slot].record.as_bytes(), leaders, own);
+            testify(&mut trail.mismatch, trail.calls[slot].record.as_bytes(), leaders, own);
         }
-        control::tell(Ask::Diverged, self.pages.id, [0; 3]);
+        control::tell(Request::Diverged { is_corrupt: false }, self.pages.id);
         control::await_end()
     }
 }

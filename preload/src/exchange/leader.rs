@@ -50,7 +50,7 @@ impl Thread {
 
     #[inline]
     pub(super) fn log_enter(&mut self, call: &Call, lock_step: bool, order: Order) {
-        if self.pages.log.succession.is_due() {
+        if self.pages.log.handover.is_due() {
             handover::before_call(self, call);
         }
         self.log_inputs(call, if lock_step { Checking::LockStep } else { Checking::Async });
@@ -58,7 +58,7 @@ impl Thread {
         let End::Leader(Leader { writer, .. }) = self.end() else { return };
         if lock_step {
             writer.await_agreement();
-            if self.pages.log.succession.is_deposed() {
+            if self.pages.log.handover.is_outvoted() {
                 handover::after_agreement(self, call);
             }
         } else if !returns_at_once(call.spec) {
@@ -142,7 +142,8 @@ impl Thread {
         let is_output = class == Class::Output;
         let failure = is_output.then(|| self.prepare_output(ran)).flatten();
         let preempted = |thread: &Self| {
-            let behind = || (is_output && thread.process.variant.drains.has_any()).then(|| thread.behind_drains(ran));
+            let behind =
+                || (is_output && thread.process.variant.pending_sends.has_any()).then(|| thread.behind_drains(ran));
             failure.or_else(|| behind().flatten())
         };
         let result = if let Some(events) = (order == Order::Glances).then(|| self.glance(ran)).flatten() {

@@ -49,7 +49,7 @@ impl Thread {
     fn checking(&self, call: &Call, class: Class) -> Checking {
         match (self.process.policy, self.process.settings.class_of(call.line).unwrap_or(class)) {
             (Policy::Strict, _) | (_, Class::Critical) => Checking::LockStep,
-            _ if self.pages.log.succession.is_cautious() => Checking::LockStep,
+            _ if self.pages.log.handover.needs_lock_step() => Checking::LockStep,
             // Parallel threads have a log each, and so no one queue that would keep their sends in order.
             (Policy::Safe, Class::Output) if self.process.orders_locks.load(Relaxed) => Checking::LockStep,
             (Policy::Safe, Class::Output) => Checking::Held,

@@ -5,9 +5,9 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::errno::{EEXIST, ENOMEM, EPERM};
 use linux_raw_sys::general::*;
+use mvx_abi::address_plan::arena_size;
 use mvx_abi::canonical::{BAD_POINTER, Fault, Memory, written_through};
 use mvx_abi::generated::numbers;
-use mvx_abi::guard::arena_size;
 use mvx_abi::table::{SPARE_SIZE, positions};
 use mvx_abi::{Arch, Call};
 

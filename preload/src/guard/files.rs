@@ -3,9 +3,9 @@
 
 use linux_raw_sys::errno::{EACCES, EPROTO};
 use linux_raw_sys::general::*;
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
 use mvx_abi::procfs::ProcFile;
+use mvx_abi::request::Request;
 
 use crate::control::{self, Answer};
 use crate::sys::{self, Errno, Fd};
@@ -26,7 +26,7 @@ pub fn mask(log: u32, fd: i32, status: &statx) -> Result<Option<ProcFile>, Errno
     if !may_concern(fd, status) {
         return Ok(None);
     }
-    let answer = control::ask_about(Ask::ExamineFile, log, [sys::real_pid().into(), 0, 0], &[], Some(fd));
+    let answer = control::ask(Request::ExamineFile { pid: sys::real_pid() }, log, Some(fd));
     if answer.as_ref().is_err_and(|error| *error == Errno(EACCES)) {
         control::warn(format_args!("opening a process's memory fails with EACCES: it could blind the monitor"));
     }
@@ -35,7 +35,7 @@ pub fn mask(log: u32, fd: i32, status: &statx) -> Result<Option<ProcFile>, Errno
 
 /// Puts a new copy in the place of the old one. With any error the old one stays.
 pub fn mask_anew(log: u32, fd: i32, file: ProcFile) -> Result<(), Errno> {
-    let answer = control::ask_about(Ask::ExamineFile, log, [0; 3], bytemuck::bytes_of(&file), None)?;
+    let answer = control::ask(Request::RefreshFile { file }, log, None)?;
     replace(fd, answer).map(drop)
 }
 
@@ -54,5 +54,5 @@ fn replace(fd: i32, mut answer: Answer) -> Result<Option<ProcFile>, Errno> {
 pub fn own_memory() -> Result<Fd, Errno> {
     let block = crate::arch::current_block();
     let own = (!block.filters.is_on()).then(|| sys::open(AT_FDCWD, c"/proc/self/mem", O_RDWR).ok()).flatten();
-    own.map_or_else(|| control::ask_for_file(Ask::OwnMemory, block.process.channel.pages.id, 0), Ok)
+    own.map_or_else(|| control::ask_for_file(Request::OpenMem, block.process.channel.pages.id), Ok)
 }

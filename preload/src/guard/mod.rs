@@ -8,8 +8,8 @@ mod maps;
 pub mod territory;
 
 use mvx_abi::Call;
-use mvx_abi::control::Ask;
-use mvx_abi::guard::{GatedCall, WITHDRAWN};
+use mvx_abi::gate::GatedCall;
+use mvx_abi::request::Request;
 
 use crate::control;
 use crate::thread::Thread;
@@ -17,13 +17,13 @@ use crate::thread::Thread;
 /// In a follower, lets the leader through the gate with this call, once.
 pub fn consent(thread: &Thread, call: &Call) {
     if !thread.leads {
-        control::tell(Ask::Consent, thread.pages.id, GatedCall::of(call).values(0));
+        control::tell(Request::Approve { call: GatedCall::of(call) }, thread.pages.id);
     }
 }
 
 /// The leader has given the call up, perhaps before it reached the gate.
 pub fn withdraw_consent(thread: &Thread, call: &Call) {
     if !thread.leads {
-        control::tell(Ask::Consent, thread.pages.id, GatedCall::of(call).values(WITHDRAWN));
+        control::tell(Request::WithdrawApproval { call: GatedCall::of(call) }, thread.pages.id);
     }
 }

@@ -6,15 +6,15 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::errno::EPERM;
 use linux_raw_sys::general::*;
-use mvx_abi::control::{Ask, Layout, Policy, Settings};
+use mvx_abi::address_plan::CodePlan;
+use mvx_abi::control::{Layout, Policy, Settings};
 use mvx_abi::generated::numbers;
-use mvx_abi::guard::stack_limit_for;
 use mvx_abi::procfs::AddressFile;
+use mvx_abi::request::Request;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
 
 use super::maps;
-use crate::arch::DATA_REGION;
 use crate::control;
 use crate::exchange::Note;
 use crate::extent::Extent;
@@ -27,28 +27,6 @@ static HEAP_START: AtomicU64 = AtomicU64::new(u64::MAX);
 /// Below this lies a program that is not PIE, as the core has told the report.
 const LOW: u64 = 1 << 32;
 
-fn range([start, end]: [u64; 2]) -> Range<u64> {
-    start..end
-}
-
-/// Whether the kernel could have put this variant's code there, and no other's.
-fn is_own(settings: &Settings, address: u64) -> bool {
-    let (own, all) = (range(settings.band), range(settings.all_bands));
-    match () {
-        () if all.is_empty() => true,
-        () if own.is_empty() => {
-            !(..DATA_REGION.start).contains(&address) && !followers_zone(settings).contains(&address)
-        }
-        () => own.contains(&address),
-    }
-}
-
-/// The bands, and below them the range in which the kernel puts programs: from two thirds of the address space on.
-fn followers_zone(settings: &Settings) -> Range<u64> {
-    let end = settings.all_bands[1];
-    end.next_power_of_two() / 3 * 2 / SLOT * SLOT..end
-}
-
 pub fn note_program(program: Range<u64>) {
     PROGRAM.set(program.start & !(sys::page_size() - 1)..whole_pages(program.end));
     HEAP_START.store(sys::plain(numbers::brk, [0]).unwrap_or(u64::MAX) & !(sys::page_size() - 1), Relaxed);
@@ -56,8 +34,8 @@ pub fn note_program(program: Range<u64>) {
 
 /// For each library at start-up.
 pub fn note_library(thread: &Thread, address: u64) {
-    if !is_own(&thread.process.settings, address) {
-        control::tell(Ask::Unplaced, thread.pages.id, [0; 3]);
+    if !thread.process.settings.code.is_own(address) {
+        control::tell(Request::CodeMisplaced, thread.pages.id);
     }
 }
 
@@ -71,8 +49,6 @@ pub struct Search {
     tries: u64,
 }
 
-/// Each follower's programs start in every so many of these, and end in the same.
-const SLOT: u64 = 1 << 32;
 const MOST_TRIES: u64 = 24;
 
 /// The kernel puts a program anywhere in one range, whatever the variant. So a follower runs its program again until
@@ -89,20 +65,17 @@ pub fn seek_place(thread: &mut Thread, before: Search) -> Option<(Search, bool)>
         thread.end_record();
         thread.publish();
     }
-    let slot = own.start / SLOT;
-    let is_in_own_slot = slot == own.end / SLOT
-        && (slot + 1).checked_rem(settings.followers.into())
-            == settings.variant.checked_rem(settings.followers).map(u64::from);
+    let is_in_own_slot = CodePlan::is_own_slot(&own, settings.variant, settings.followers);
     let is_clear = own.end <= leaders[0] || leaders[1] <= own.start;
-    if thread.leads || settings.band[1] == 0 {
+    if thread.leads || !settings.code.moves_libraries() {
         return None;
-    } else if own.start < LOW || is_own(settings, own.start) || is_in_own_slot && is_clear {
+    } else if own.start < LOW || settings.code.is_own(own.start) || is_in_own_slot && is_clear {
         if settings.may_lead != 0 {
-            control::tell(Ask::Placed, thread.pages.id, [0; 3]);
+            control::tell(Request::CodePlaced, thread.pages.id);
         }
         return None;
     } else if before.tries > MOST_TRIES + 1 {
-        control::tell(Ask::Unplaced, thread.pages.id, [0; 3]);
+        control::tell(Request::CodeMisplaced, thread.pages.id);
         return None;
     }
     thread.pages.status.set(Phase::Loading);
@@ -114,20 +87,16 @@ pub fn seek_place(thread: &mut Thread, before: Search) -> Option<(Search, bool)>
 
 /// Memory that the program asks for, and that is to be executable, gets its place from the kernel.
 pub fn keep_hint(settings: &Settings, hint: u64, flags: u32) -> u64 {
-    if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 || is_own(settings, hint) { hint } else { 0 }
+    if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 || settings.code.is_own(hint) { hint } else { 0 }
 }
 
 /// Whether `range` lies where only this variant can have code.
 fn is_all_own(settings: &Settings, range: &Range<u64>) -> bool {
     let last = range.end.saturating_sub(1).max(range.start);
-    let zone = followers_zone(settings);
-    let spans_zone = range.start < zone.start && zone.end <= last;
     let is_within = |own: Range<u64>| own.contains(&range.start) && own.contains(&last);
     // The kernel's own heap, which follows the program, in the layout that uses it.
     let heap = || HEAP_START.load(Relaxed)..whole_pages(sys::plain(numbers::brk, [0]).unwrap_or(0));
-    is_own(settings, range.start) && is_own(settings, last) && !spans_zone
-        || is_within(PROGRAM.get())
-        || range.start >= LOW && is_within(heap())
+    settings.code.is_all_own(range) || is_within(PROGRAM.get()) || range.start >= LOW && is_within(heap())
 }
 
 fn is_data(range: &Range<u64>) -> bool {
@@ -136,7 +105,7 @@ fn is_data(range: &Range<u64>) -> bool {
 }
 
 fn is_common(settings: &Settings) -> bool {
-    settings.layout == Layout::SameData as u32 && !range(settings.all_bands).is_empty()
+    settings.layout == Layout::SameData as u32 && settings.code.keeps_code_apart()
 }
 
 /// Whether memory at an address of the program's choosing may become executable.
@@ -145,7 +114,7 @@ pub fn allow_code(thread: &Thread, range: &Range<u64>) -> Result<(), Errno> {
     match is_data(range) {
         true if is_common(settings) => {
             if thread.leads {
-                control::tell(Ask::SharedCode, thread.pages.id, [0; 3]);
+                control::tell(Request::SharedCode, thread.pages.id);
             }
             if thread.process.policy == Policy::Strict { Err(Errno(EPERM)) } else { Ok(()) }
         }
@@ -168,7 +137,8 @@ pub struct Placement([u64; 2]);
 impl Placement {
     pub fn new(settings: &Settings) -> Option<Self> {
         let limit @ [_, hard] = sys::limit(RLIMIT_STACK);
-        let wanted = (settings.band[1] != 0).then(|| stack_limit_for(settings.band[1], sys::random()))?;
+        let wanted =
+            settings.code.moves_libraries().then(sys::random).and_then(|random| settings.code.stack_limit(random))?;
         sys::set_limit(RLIMIT_STACK, [wanted, hard]).ok().map(|()| Self(limit))
     }
 }

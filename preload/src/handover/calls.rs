@@ -35,7 +35,7 @@ pub fn execute(thread: &Thread, call: &Call, arguments: Arguments, run: &dyn Fn(
             process.standing.has_socket_timeouts.store(true, Relaxed);
         }
         numbers::getppid => return ids::known_pid(process, result as u32).into(),
-        _ => anchor(thread, call).into_iter().for_each(|anchor| thread.pages.log.succession.set_anchor(anchor as u32)),
+        _ => anchor(thread, call).into_iter().for_each(|anchor| thread.pages.log.handover.set_obstacle(anchor as u32)),
     }
     result
 }

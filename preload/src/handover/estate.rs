@@ -39,7 +39,7 @@ pub struct Estate {
 /// Changes nothing, so that the leader can still stay.
 pub fn survey(thread: &mut Thread) -> Result<Estate, Obstacle> {
     let process = thread.process;
-    let anchor = thread.pages.log.succession.anchor().and_then(Obstacle::from_integer);
+    let anchor = thread.pages.log.handover.obstacle().and_then(Obstacle::from_integer);
     // Also those that have ended, and that only this process can wait for.
     let any_child = [P_ALL.into(), 0, 0, (WEXITED | WNOHANG | WNOWAIT | __WALL).into(), 0];
     let obstacles = [

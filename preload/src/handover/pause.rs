@@ -8,10 +8,10 @@ use core::sync::atomic::Ordering::*;
 use core::time::Duration;
 
 use linux_raw_sys::general::*;
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
-use mvx_abi::handover::{Obstacle, Step};
+use mvx_abi::handover::Obstacle;
 use mvx_abi::record::{Head, Tag};
+use mvx_abi::request::Request;
 use mvx_abi::table::Handler;
 use mvx_abi::{Call, Class};
 use mvx_ring::turn::Futex as _;
@@ -57,7 +57,7 @@ fn is_system_call(call: &Call) -> bool {
 #[cold]
 pub fn before_call(thread: &mut Thread, call: &Call) {
     // One that has been outvoted makes no call again.
-    if is_repeatable(thread, call) || thread.pages.log.succession.is_deposed() && call.line != Call::PAUSE {
+    if is_repeatable(thread, call) || thread.pages.log.handover.is_outvoted() && call.line != Call::PAUSE {
         lead_pause(thread, is_system_call(call));
     }
 }
@@ -72,7 +72,7 @@ pub fn after_agreement(thread: &mut Thread, call: &Call) {
 
 /// The core has stopped a thread in the program's code. An outvoted leader pauses there.
 pub fn on_interrupt(thread: &mut Thread) {
-    if thread.leads && thread.pages.log.succession.is_deposed() {
+    if thread.leads && thread.pages.log.handover.is_outvoted() {
         lead_pause(thread, false);
     }
 }
@@ -100,7 +100,7 @@ pub fn join(thread: &mut Thread, call: &Call) {
 /// leader is outvoted, skips that record, so that the leader stops waiting and finds out.
 #[cold]
 pub fn await_verdict(thread: &mut Thread, call: &Call, mut last: Head) {
-    thread.pages.log.succession.await_deposal::<Futex>();
+    thread.pages.log.handover.wait_until_outvoted::<Futex>();
     while last.tag() != Tag::End {
         last = thread.take_if(|_| true).map_or(Head::END, |frame| frame.head);
     }
@@ -120,7 +120,7 @@ fn enter(thread: &mut Thread) {
 fn lead_pause(thread: &mut Thread, repeats_call: bool) -> ! {
     thread.retire_ticker();
     enter(thread);
-    let (process, succession) = (thread.process, &thread.pages.log.succession);
+    let (process, succession) = (thread.process, &thread.pages.log.handover);
     let (is_first, is_last) = {
         let mut gathering = process.standing.gathering.lock();
         // It may have been given up since this thread looked.
@@ -155,7 +155,7 @@ fn gather(thread: &mut Thread) -> bool {
         if gathering.is_complete || gathering.paused.first().is_none_or(|first| !core::ptr::eq(*first, thread.block)) {
             break;
         }
-        let is_deposed = thread.pages.log.succession.is_deposed();
+        let is_deposed = thread.pages.log.handover.is_outvoted();
         if kicks >= KICKS && !is_deposed {
             disperse(thread, gathering);
             decline(thread, Obstacle::BusyThread);
@@ -170,15 +170,15 @@ fn gather(thread: &mut Thread) -> bool {
 
 /// In the leader, ends the gathering and wakes the other threads, which then compete for the turn.
 fn disperse(thread: &Thread, mut gathering: crate::lock::Guard<'_, Gathering>) {
-    thread.pages.log.succession.set_rotating(false);
+    thread.pages.log.handover.set_rotating(false);
     gathering.is_complete = false;
     gathering.paused.drain(..).filter(|block| !core::ptr::eq(*block, thread.block)).for_each(Block::pass_baton);
 }
 
 /// An outvoted leader does not go on.
 fn decline(thread: &Thread, obstacle: Obstacle) {
-    control::tell(Ask::HandOver, thread.pages.id, [Step::Decline as u64, obstacle as u64, 0]);
-    if thread.pages.log.succession.is_deposed() {
+    control::tell(Request::DeclineHandover { obstacle }, thread.pages.id);
+    if thread.pages.log.handover.is_outvoted() {
         control::await_end();
     }
 }
@@ -187,9 +187,9 @@ fn resign(thread: &mut Thread) {
     thread.await_followers();
     let (process, pause) = (thread.process, Call::event(Call::PAUSE, 0));
     let surveyed = estate::survey(thread).inspect_err(|obstacle| decline(thread, *obstacle));
-    let is_accepted = || control::ask(Ask::HandOver, thread.pages.id, [Step::Resign as u64, 0, 0], None).is_ok();
+    let is_accepted = || control::ask(Request::Resign, thread.pages.id, None).is_ok();
     let Some(estate) = surveyed.ok().filter(|_| is_accepted()) else {
-        if thread.pages.log.succession.is_deposed() {
+        if thread.pages.log.handover.is_outvoted() {
             control::await_end();
         }
         disperse(thread, process.standing.gathering.lock());

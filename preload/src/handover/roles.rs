@@ -4,8 +4,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use linux_raw_sys::errno::EPROTO;
 use linux_raw_sys::general::*;
-use mvx_abi::control::Ask;
-use mvx_abi::handover::{Forwarded, PidAlias, Step};
+use mvx_abi::handover::{ForwardedSignal, PidAlias};
+use mvx_abi::request::Request;
 
 use super::estate::{self, Estate};
 use super::line::Line;
@@ -25,7 +25,7 @@ struct Part {
 }
 
 fn rejoin(thread: &Thread) -> Result<Part, Errno> {
-    let mut answer = control::ask(Ask::HandOver, thread.pages.id, [Step::Rejoin as u64, 0, 0], None)?;
+    let mut answer = control::ask(Request::Rejoin, thread.pages.id, None)?;
     let (variant, alias) = (answer.reply.value, bytemuck::try_pod_read_unaligned(answer.text()));
     let mut files = answer.descriptors();
     let to_successor: Option<Fd> = if thread.leads { files.next() } else { None };
@@ -48,7 +48,7 @@ fn assume(thread: &mut Thread, variant: u32, alias: PidAlias, channel: Channel) 
 
 /// In the leader, once the old log has ended.
 pub(super) fn step_down(thread: &mut Thread, estate: Estate) {
-    let is_deposed = thread.pages.log.succession.is_deposed();
+    let is_deposed = thread.pages.log.handover.is_outvoted();
     // The program's limits are in the estate, and would only hinder a follower.
     for resource in [RLIMIT_NOFILE, RLIMIT_FSIZE] {
         let [_, hard] = sys::limit(resource);
@@ -76,7 +76,7 @@ pub(super) fn follow_hand_over(thread: &mut Thread) {
     transfer::obey_program(thread, is_known(thread));
     estate::inherit(thread, line).or_fail("take the leader's descriptors over");
     thread.pages.log.turn.reset(thread.tid());
-    control::tell(Ask::HandOver, thread.pages.id, [Step::Done as u64, 0, 0]);
+    control::tell(Request::HandoverDone, thread.pages.id);
     let threads = thread.process.threads.lock();
     // One that has ended in a follower has no id.
     let is_paused =
@@ -107,11 +107,7 @@ pub fn begin(thread: &Thread) {
 pub fn forward(block: &Block, info: &SignalInfo) {
     if block.process.standing.alias().known == sys::real_pid() {
         let (sender, user) = info.origin();
-        let (step, signal, code) = (Step::Forward as u32, info.signal as u16, info.code as i16);
-        control::tell(
-            Ask::HandOver,
-            0,
-            bytemuck::cast(Forwarded { step, signal, code, sender, user, value: info.value }),
-        );
+        let signal = ForwardedSignal { signal: info.signal, code: info.code, sender, user, value: info.value };
+        control::tell(Request::ForwardSignal { signal }, 0);
     }
 }

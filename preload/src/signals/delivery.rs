@@ -5,8 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::errno::EINTR;
 use linux_raw_sys::general::*;
 use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED};
-use mvx_abi::control::Ask;
 use mvx_abi::record::{Frame, Head, Tag};
+use mvx_abi::request::Request;
 use mvx_abi::{Call, Class};
 use mvx_ring::pages::Phase;
 
@@ -152,7 +152,7 @@ pub fn fault(thread: &mut Thread) {
         return enter_handler(thread, &action, &info, mask);
     }
     if !thread.leads {
-        control::tell(Ask::Faulted, thread.pages.id, [info.signal.into(), 0, 0]);
+        control::tell(Request::Faulted { signal: info.signal }, thread.pages.id);
     }
     let call = Call::event(Call::FAULT, info.signal.into());
     thread.check(&call, Class::Critical);

@@ -8,8 +8,8 @@ use bytemuck::Zeroable;
 use linux_raw_sys::errno::ENOSYS;
 use linux_raw_sys::general::*;
 use mvx_abi::control::OWN_SIGNAL;
+use mvx_abi::gate::TRAPPED_CODE;
 use mvx_abi::generated::numbers;
-use mvx_abi::guard::TRAPPED_CODE;
 
 use super::layout::{NativeAction, NativeInfo};
 use super::{Action, RESERVED, SignalInfo, bit};

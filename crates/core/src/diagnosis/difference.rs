@@ -1,6 +1,6 @@
 //! Where two records of the same call part.
 
-use mvx_abi::control::{Evidence, Testimony, WINDOW};
+use mvx_abi::control::{Mismatch, MismatchSide, WINDOW};
 use mvx_abi::record::{Head, MAX_PAYLOAD, Tag};
 use mvx_abi::table::kinds::{Count, Kind, Shape};
 
@@ -30,7 +30,7 @@ fn numbers_around(bytes: &[u8], at: usize) -> Vec<u64> {
     written.chain(raw).collect()
 }
 
-pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Evidence) -> Difference {
+pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Mismatch) -> Difference {
     let (records, arguments) = ([leader, follower], leader.spec.arguments);
     let whole = |position: usize| Difference {
         argument: arguments.get(position).map_or("?", |argument| argument.name).into(),
@@ -55,7 +55,7 @@ pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Evidence) -> 
     let at = (evidence.difference as usize).min(MAX_PAYLOAD);
     let start = (evidence.window_start as usize).min(at);
     // The side's bytes from `from` in its frame on, as far as the window has them.
-    let from = |side: &'_ Testimony, from: usize| {
+    let from = |side: &'_ MismatchSide, from: usize| {
         let length = Head(side.head).length().saturating_sub(start).min(WINDOW);
         from.checked_sub(start).and_then(|skipped| side.window[..length].get(skipped..)).unwrap_or_default().to_vec()
     };

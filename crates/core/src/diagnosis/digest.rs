@@ -1,11 +1,11 @@
 //! Completes the evidence of a follower that had only a digest of the leader's bytes.
 
-use mvx_abi::control::{Trail, WINDOW};
+use mvx_abi::control::{CallHistory, WINDOW};
 use mvx_abi::record::{self, Head, Tag};
 
 /// Finds the disputed frame in `unverified`, the log from the follower's position on, and compares it byte by byte.
-pub fn complete_evidence(trail: &mut Trail, unverified: &[u8], hash: impl Fn(&[u8]) -> [u8; 32]) -> Option<()> {
-    let Trail { evidence, disputed, .. } = trail;
+pub fn complete_evidence(trail: &mut CallHistory, unverified: &[u8], hash: impl Fn(&[u8]) -> [u8; 32]) -> Option<()> {
+    let CallHistory { mismatch: evidence, disputed, .. } = trail;
     let head = Some(Head(evidence.leader.head)).filter(|head| head.tag() == Tag::Digest)?.with_tag(Tag::Bytes);
     let mut frames = record::frames(unverified);
     let leaders = frames.find(|frame| frame.head == head && hash(frame.payload) == disputed.hash)?.payload;

@@ -14,7 +14,7 @@ pub mod text;
 
 use std::time::Duration;
 
-use mvx_abi::control::{HISTORY, Trail};
+use mvx_abi::control::{CallHistory, HISTORY};
 use mvx_abi::generated::constants::SIGNALS;
 use mvx_abi::table::{Call, TABLE};
 
@@ -26,13 +26,13 @@ use text::Record;
 pub use text::printable;
 
 /// A divergence with the history of the follower at `place`, whose trail is returned too.
-fn begin(log: &Log, place: usize, kind: DivergenceKind, summary: String) -> (Divergence, Option<Box<Trail>>) {
+fn begin(log: &Log, place: usize, kind: DivergenceKind, summary: String) -> (Divergence, Option<Box<CallHistory>>) {
     let cursor = log.members.get(place).and_then(|member| member.cursor.as_ref());
     let trail = cursor.map(|cursor| cursor.trail());
     let agreed = cursor.map_or(0, |cursor| cursor.side.calls());
     // The slot after the last agreed call belongs to the one in dispute.
     let past = (agreed.saturating_sub(HISTORY as u64 - 1)..agreed).filter_map(|number| {
-        let past = &trail.as_ref()?.history[number as usize % HISTORY];
+        let past = &trail.as_ref()?.calls[number as usize % HISTORY];
         let record = Record::parse(past.record.as_bytes()).filter(|record| record.line() != Call::START)?;
         Some(
             record.text()
@@ -76,7 +76,7 @@ pub fn mismatch(log: &Log, place: usize) -> Divergence {
     let (mut divergence, Some(trail)) = begin(log, place, DivergenceKind::Call, String::new()) else {
         return corruption(Some(log), place);
     };
-    let evidence = &trail.evidence;
+    let evidence = &trail.mismatch;
     let Some((leader, follower)) =
         Record::parse(evidence.leader.record.as_bytes()).zip(Record::parse(evidence.follower.record.as_bytes()))
     else {

@@ -51,7 +51,7 @@ impl Probe {
         let (context, phase) = (status.context.load(Relaxed), status.phase());
         // A follower that has dissented stays in that call, whatever phase it last showed.
         let has_dissented =
-            |cursor: &Rc<Shared<CursorPage>>| !cursor.trail().evidence.follower.record.as_bytes().is_empty();
+            |cursor: &Rc<Shared<CursorPage>>| !cursor.trail().mismatch.follower.record.as_bytes().is_empty();
         let computing = match phase {
             _ if context == 0 || phase == Phase::Loading => return Err("it was still starting".into()),
             _ if log.members[place].cursor.as_ref().is_some_and(has_dissented) => None,

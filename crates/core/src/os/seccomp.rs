@@ -197,7 +197,7 @@ impl Notification {
     pub fn trap(&self, pid: u32) -> bool {
         const RESTART_AFTER_HANDLER: i32 = 513;
         let mut info = [0i32; 32];
-        info[..3].copy_from_slice(&[libc::SIGSYS, 0, mvx_abi::guard::TRAPPED_CODE]);
+        info[..3].copy_from_slice(&[libc::SIGSYS, 0, mvx_abi::gate::TRAPPED_CODE]);
         // SAFETY: the kernel only reads the description, which is as large as a `siginfo`.
         let sent = unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid, self.tid, libc::SIGSYS, &info) };
         self.answer(if sent == 0 { RESTART_AFTER_HANDLER } else { libc::ENOSYS }, 0)

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use memmap2::{MmapOptions, MmapRaw};
-use mvx_abi::control::Trail;
+use mvx_abi::control::CallHistory;
 use mvx_abi::record::{self, Brief, Tag};
 use mvx_ring::pages::*;
 use mvx_ring::{Host, Mirror, Reader, Rest, Side, Storage, Writer};
@@ -77,15 +77,15 @@ impl Shared<CursorPage> {
         Self::create("mvx-cursor", CURSOR_SIZE, 0)
     }
 
-    pub fn trail(&self) -> Box<Trail> {
-        let mut trail = Box::new(<Trail as bytemuck::Zeroable>::zeroed());
-        let _ = self.file.read_exact_at(bytemuck::bytes_of_mut(&mut *trail), TRAIL_OFFSET as u64);
+    pub fn trail(&self) -> Box<CallHistory> {
+        let mut trail = Box::new(<CallHistory as bytemuck::Zeroable>::zeroed());
+        let _ = self.file.read_exact_at(bytemuck::bytes_of_mut(&mut *trail), HISTORY_OFFSET as u64);
         trail
     }
 
     /// Anything longer than a trail fails against the seal.
     pub fn set_trail(&self, bytes: &[u8]) {
-        let _ = self.file.write_all_at(bytes, TRAIL_OFFSET as u64);
+        let _ = self.file.write_all_at(bytes, HISTORY_OFFSET as u64);
     }
 }
 

@@ -200,13 +200,13 @@ fn environment(program: &Program, own: &[OsString], shim: RawFd, descriptors: &s
         let wrapped =
             own.iter().enumerate().map(|(at, entry)| joined(format!("{WRAPPED_PREFIX}{at}="), entry.as_bytes()));
         let added =
-            [format!("{EMULATED_PRELOAD}{SHIM_FOLDER}{shim}"), format!("{WRAPPED_SHIM_VARIABLE}={descriptors}")];
+            [format!("{EMULATED_PRELOAD}{SHIM_DIRECTORY}{shim}"), format!("{WRAPPED_SHIM_VARIABLE}={descriptors}")];
         let for_loader = own.iter().filter(|entry| is_for_loader(entry.as_bytes())).cloned();
         return wrapped.chain(for_loader).chain(added.map(OsString::from)).collect();
     }
     let preloads = own.iter().rev().find_map(|entry| entry.as_bytes().strip_prefix(b"LD_PRELOAD="));
     let preload = joined(
-        format!("LD_PRELOAD={SHIM_FOLDER}{shim}:"),
+        format!("LD_PRELOAD={SHIM_DIRECTORY}{shim}:"),
         &other_preloads(preloads.unwrap_or_default()).collect::<Vec<_>>().join(&b':'),
     );
     [own, &[preload, format!("{SHIM_VARIABLE}={descriptors}").into()]].concat()

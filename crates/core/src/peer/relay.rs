@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Release;
 
 use bytes::Bytes;
-use mvx_abi::control::Trail;
+use mvx_abi::control::CallHistory;
 use mvx_compact::{Backlog, Copies, Malformed};
 use mvx_link::Receiver;
 use mvx_ring::Urgency;
@@ -202,8 +202,8 @@ impl<'a> Relay<'a> {
             let stands = relayed.stood.0 == position && !has_changed;
             if stands && !relayed.stood.1 {
                 let bytes =
-                    Bytes::copy_from_slice(&bytemuck::bytes_of(&*cursor.trail())[..offset_of!(Trail, disputed)]);
-                self.outbox.send(FromPeer::Trail { log: *id, bytes });
+                    Bytes::copy_from_slice(&bytemuck::bytes_of(&*cursor.trail())[..offset_of!(CallHistory, disputed)]);
+                self.outbox.send(FromPeer::CallHistory { log: *id, bytes });
             }
             relayed.stood = (position, stands);
         }
@@ -213,8 +213,10 @@ impl<'a> Relay<'a> {
     fn send_trail(&self, id: LogId) {
         if let Some(cursor) = self.site.logs.get(&id).and_then(|log| log.members[0].cursor.as_ref()) {
             let (position, calls, phase) = progress(cursor);
-            self.outbox
-                .send(FromPeer::Trail { log: id, bytes: Bytes::copy_from_slice(bytemuck::bytes_of(&*cursor.trail())) });
+            self.outbox.send(FromPeer::CallHistory {
+                log: id,
+                bytes: Bytes::copy_from_slice(bytemuck::bytes_of(&*cursor.trail())),
+            });
             self.outbox.send(FromPeer::Progress { log: id, position, calls, phase });
         }
     }
@@ -239,7 +241,7 @@ impl<'a> Relay<'a> {
             Happening::FromLeader(request) => {
                 GuardNews::of(&request).into_iter().for_each(|news| self.outbox.send(FromPeer::Guard(news)))
             }
-            Happening::Loaded(_) | Happening::HandOver { .. } => {}
+            Happening::Loaded(_) | Happening::Unauthorized { .. } | Happening::HandOver { .. } => {}
         }
         Ok(())
     }

@@ -9,8 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use mvx_abi::control::Ask;
-use mvx_ring::drains::Afterwards;
+use mvx_abi::request::{AfterSend, Request as Ask};
 use nix::errno::Errno;
 use rustix::net::{self, SendFlags, Shutdown};
 use tokio::io::unix::AsyncFd;
@@ -25,7 +24,7 @@ const ORPHAN_PATIENCE: Duration = Duration::from_secs(120);
 
 /// By the socket's inode.
 #[derive(Default)]
-pub struct Drains(HashMap<u64, Drain>);
+pub struct PendingSends(HashMap<u64, Drain>);
 
 struct Drain {
     socket: AsyncFd<OwnedFd>,
@@ -37,7 +36,7 @@ struct Drain {
     last_progress: Instant,
 }
 
-impl Drains {
+impl PendingSends {
     /// What is left to send. The run is not over before this is 0.
     pub fn bytes(&self) -> usize {
         self.0.values().map(|drain| drain.rest.len()).sum()
@@ -86,14 +85,14 @@ impl Site {
         let line = request.line()?;
         let outcome = request.attachment().ok_or(Errno::EMFILE).and_then(|socket| {
             let inode = rustix::fs::fstat(&socket).map_err(|_| Errno::EBADF)?.st_ino;
-            if request.ask == Ask::Drain {
-                self.take_parcel(place, request, (inode, socket))?;
+            if let Ask::FinishSend { length } = request.ask {
+                self.take_parcel(place, request, length, (inode, socket))?;
             }
             let Some(drain) = self.drains.0.get_mut(&inode) else { return Ok(false) };
-            let has = |afterwards: Afterwards| request.ask == Ask::Push && request.values[0] == afterwards as u64;
+            let has = |afterwards: AfterSend| request.ask == Ask::RetrySend { then: afterwards };
             let is_finished = drain.push();
-            drain.shuts_down |= has(Afterwards::ShutDown);
-            drain.is_closed |= has(Afterwards::Closed);
+            drain.shuts_down |= has(AfterSend::Shutdown);
+            drain.is_closed |= has(AfterSend::Close);
             if is_finished {
                 self.end_drain(inode);
             }
@@ -102,9 +101,15 @@ impl Site {
         outcome.map(|is_left| line.answer(is_left.into(), &[], &[])).map_err(|error| line.refuse(error)).ok()
     }
 
-    fn take_parcel(&mut self, place: usize, request: &Request, (inode, socket): (u64, OwnedFd)) -> Result<(), Errno> {
+    fn take_parcel(
+        &mut self,
+        place: usize,
+        request: &Request,
+        length: u32,
+        (inode, socket): (u64, OwnedFd),
+    ) -> Result<(), Errno> {
         let log = self.logs.get(&request.log).ok_or(Errno::EINVAL)?;
-        let parcel = log.page.parcel.get(..request.values[0] as usize).ok_or(Errno::EINVAL)?;
+        let parcel = log.page.pending_send.get(..length as usize).ok_or(Errno::EINVAL)?;
         if self.drains.bytes() + parcel.len() > MAX_BYTES {
             return Err(Errno::ENOBUFS);
         }
@@ -112,7 +117,7 @@ impl Site {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let socket = crate::os::writable(socket).map_err(|_| Errno::ENOBUFS)?;
-                self.variants[place].local.as_ref().ok_or(Errno::EINVAL)?.page.drains.add(inode);
+                self.variants[place].local.as_ref().ok_or(Errno::EINVAL)?.page.pending_sends.add(inode);
                 let (rest, last_progress) = (VecDeque::new(), Instant::now());
                 entry.insert(Drain { socket, rest, place, shuts_down: false, is_closed: false, last_progress })
             }
@@ -125,7 +130,7 @@ impl Site {
     fn end_drain(&mut self, inode: u64) {
         let place = self.drains.0.remove(&inode).map(|drain| drain.place);
         if let Some(local) = place.and_then(|place| self.variants.get(place)?.local.as_ref()) {
-            local.page.drains.remove::<Waker>(inode);
+            local.page.pending_sends.remove::<Waker>(inode);
         }
     }
 

@@ -59,6 +59,12 @@ pub enum Happening {
         place: usize,
         request: Request,
     },
+    /// The gate has stopped a call.
+    Unauthorized {
+        log: LogId,
+        place: usize,
+        number: u32,
+    },
     Warning(String),
     Failure {
         place: usize,
@@ -96,7 +102,7 @@ pub struct Site {
     pub logs: BTreeMap<LogId, Log>,
     pub shim: File,
     pub settings: Settings,
-    pub drains: drain::Drains,
+    pub drains: drain::PendingSends,
     pub gate: guard::Gate,
     happenings: VecDeque<Happening>,
     /// Logs whose leader is gone, and whose followers have been seen with nothing left to check.

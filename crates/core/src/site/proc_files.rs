@@ -22,14 +22,14 @@ fn errno(error: io::Error) -> Errno {
 }
 
 /// `Ask::ExamineFile`.
-pub(super) fn examine(request: &mut Request) -> Option<()> {
+pub(super) fn examine(request: &mut Request, pid: u32, known: Option<ProcFile>) -> Option<()> {
     let line = request.line()?;
-    let file = match request.attachment() {
-        Some(file) => Ok(File::from(file)),
-        None => reopen(bytemuck::try_pod_read_unaligned(&request.bytes).ok()?),
+    let file = match known {
+        Some(file) => reopen(file),
+        None => Ok(File::from(request.attachment()?)),
     };
     let answer = |file: File| {
-        let Some(found) = identify(&file, request.sender, request.values[0] as u32)? else {
+        let Some(found) = identify(&file, request.sender, pid)? else {
             line.answer(0, &[], &[]);
             return Ok(());
         };
@@ -42,9 +42,8 @@ pub(super) fn examine(request: &mut Request) -> Option<()> {
 }
 
 /// `Ask::OwnProcFile`.
-pub(super) fn open_own(request: &mut Request) -> Option<()> {
-    let (line, own) =
-        (request.line()?, ProcFile { kind: request.values[0] as u32, pid: request.sender, ..Default::default() });
+pub(super) fn open_own(request: &mut Request, kind: AddressFile) -> Option<()> {
+    let (line, own) = (request.line()?, ProcFile { kind: kind as u32, pid: request.sender, ..Default::default() });
     reopen(own).map(|file| line.answer(0, &[], &[file.as_fd()])).map_err(|error| line.refuse(errno(error))).ok()
 }
 

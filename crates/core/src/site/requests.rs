@@ -5,7 +5,8 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
-use mvx_abi::control::{Ask, BUILD, Inspection, OWN_DESCRIPTOR, Settings};
+use mvx_abi::control::{BUILD, OWN_DESCRIPTOR, Settings};
+use mvx_abi::request::{FileId, Inspection, Request as Ask};
 use mvx_ring::pages::Phase;
 use nix::errno::Errno;
 
@@ -17,46 +18,51 @@ impl Site {
         let (log, leads) = (request.log, self.variants[place].index == 0);
         request.place = place;
         let happening = match request.ask {
-            Ask::Trespass => None,
-            Ask::Consent | Ask::Faulted if leads => None,
-            Ask::Consent | Ask::Faulted | Ask::Unplaced | Ask::Unconfined => Some(Happening::FromLeader(request)),
+            Ask::Approve { .. } | Ask::WithdrawApproval { .. } | Ask::Faulted { .. } if leads => None,
+            Ask::Approve { .. }
+            | Ask::WithdrawApproval { .. }
+            | Ask::Faulted { .. }
+            | Ask::CodeMisplaced
+            | Ask::Unconfined => Some(Happening::FromLeader(request)),
             Ask::Doorbell => Some(Happening::Doorbell(log)),
-            Ask::HandOver => Some(Happening::HandOver { place, request }),
+            Ask::Resign | Ask::DeclineHandover { .. } | Ask::Rejoin | Ask::HandoverDone | Ask::ForwardSignal { .. } => {
+                Some(Happening::HandOver { place, request })
+            }
             Ask::Warning => Some(Happening::Warning(request.text)),
             Ask::Failure => Some(Happening::Failure { place, text: request.text }),
-            Ask::Diverged if !leads => Some(Happening::Diverged { log, place, corrupt: request.values[0] != 0 }),
-            Ask::Hello if request.values[0] != BUILD => Some(Happening::Failure {
+            Ask::Diverged { is_corrupt } if !leads => Some(Happening::Diverged { log, place, corrupt: is_corrupt }),
+            Ask::Hello { build } if build != BUILD => Some(Happening::Failure {
                 place,
                 text: "a sysroot's shim is from another version of mvx; build it again with `tests/lab/sysroot`".into(),
             }),
-            Ask::Hello => self.greet(place, &mut request).filter(|_| leads),
-            Ask::Born => self
+            Ask::Hello { .. } => self.greet(place, &mut request).filter(|_| leads),
+            Ask::ProcessStarted => self
                 .welcome_child(place, &mut request)
                 .err()
                 .map(|error| Happening::Failure { place, text: format!("cannot watch a new process: {error}") }),
-            Ask::ThreadEnded => {
+            Ask::ThreadExited => {
                 if self.process_of(log) != log {
                     self.set_gone(log, place, None, None);
                 }
                 None
             }
-            Ask::Drain | Ask::Push if leads => self.serve_drain(place, &mut request).and(None),
-            Ask::ExamineFile if leads => proc_files::examine(&mut request).and(None),
+            Ask::FinishSend { .. } | Ask::RetrySend { .. } if leads => self.serve_drain(place, &mut request).and(None),
+            Ask::ExamineFile { pid } if leads => proc_files::examine(&mut request, pid, None).and(None),
+            Ask::RefreshFile { file } if leads => proc_files::examine(&mut request, 0, Some(file)).and(None),
             Ask::PathOf if leads => proc_files::tell_path(&mut request).and(None),
-            Ask::OwnProcFile => proc_files::open_own(&mut request).and(None),
-            Ask::DescriptorDirectory => proc_files::open_descriptors(&mut request).and(None),
-            Ask::OwnMemory => self.hand_over_memory(place, &mut request).and(None),
+            Ask::OpenProcFile { kind } => proc_files::open_own(&mut request, kind).and(None),
+            Ask::OpenFdDirectory => proc_files::open_descriptors(&mut request).and(None),
+            Ask::OpenMem => self.hand_over_memory(place, &mut request).and(None),
             _ if leads => Some(Happening::FromLeader(request)),
-            Ask::JoinLog => self.join(place, &mut request).and(None),
-            Ask::Program => request
-                .line()
-                .and_then(|line| self.hand_over_program(log, place, &line, request.values[0] != 0))
-                .and(None),
-            Ask::Placed => {
+            Ask::JoinLog { id } => self.join(place, &mut request, id).and(None),
+            Ask::GetProgram { through_loader } => {
+                request.line().and_then(|line| self.hand_over_program(log, place, &line, through_loader)).and(None)
+            }
+            Ask::CodePlaced => {
                 self.allow_moving(self.process_of(log), place, false);
                 None
             }
-            Ask::SharedCopy => self.hand_over_copy(place, &mut request).and(None),
+            Ask::OpenSharedCopy { file, create } => self.hand_over_copy(place, &mut request, file, create).and(None),
             _ => None,
         };
         self.happenings.extend(happening);
@@ -83,8 +89,7 @@ impl Site {
         Some(Happening::Loaded(id))
     }
 
-    fn join(&mut self, place: usize, request: &mut Request) -> Option<()> {
-        let id = request.values[0] as u32;
+    fn join(&mut self, place: usize, request: &mut Request, id: LogId) -> Option<()> {
         let inherited = self.logs.get(&self.process_of(request.log))?.members[place].copies.clone();
         self.logs.get_mut(&id).filter(|log| log.parent == request.log)?.members[place].copies = inherited;
         self.expect_child(id, place, request.line()?)
@@ -125,19 +130,25 @@ impl Site {
         Some(())
     }
 
-    fn hand_over_copy(&mut self, place: usize, request: &mut Request) -> Option<()> {
-        let (line, [high, low, create]) = (request.line()?, request.values);
+    fn hand_over_copy(
+        &mut self,
+        place: usize,
+        request: &mut Request,
+        FileId([high, low]): FileId,
+        create: bool,
+    ) -> Option<()> {
+        let line = request.line()?;
         let process = self.process_of(request.log);
         let copies = &mut self.variants[place].local.as_mut()?.copies;
         copies.retain(|_, copy| copy.strong_count() > 0);
         let copy = match copies.get(&[high, low]).and_then(std::rc::Weak::upgrade) {
             Some(copy) => Ok(copy),
-            None if create != 0 => memory_file("mvx-copy").map(Rc::new).map_err(|_| Errno::ENOMEM),
+            None if create => memory_file("mvx-copy").map(Rc::new).map_err(|_| Errno::ENOMEM),
             None => Err(Errno::ENOENT),
         };
         let copy = copy.map_err(|error| line.refuse(error)).ok()?;
         line.answer(0, &[], &[copy.as_fd()]);
-        if create != 0 {
+        if create {
             copies.insert([high, low], Rc::downgrade(&copy));
             self.logs.get_mut(&process)?.members[place].copies.insert([high, low], copy);
         }

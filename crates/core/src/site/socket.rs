@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 
-use bytemuck::Contiguous;
-use mvx_abi::control::{self, Ask, MAX_TEXT, MAX_VARIANTS, Reply};
+use mvx_abi::control::MAX_VARIANTS;
+use mvx_abi::request::{Header, MAX_TEXT, Reply, Request as Ask};
 use nix::errno::Errno;
 use rustix::net::*;
 use tokio::io::unix::AsyncFd;
@@ -18,10 +18,7 @@ pub struct Request {
     pub log: u32,
     /// Of the variant that sent it.
     pub place: usize,
-    pub values: [u64; 3],
     pub text: String,
-    /// The text as it came.
-    pub bytes: Vec<u8>,
     /// As the kernel vouches for it.
     pub sender: u32,
     descriptors: std::vec::IntoIter<OwnedFd>,
@@ -57,7 +54,7 @@ impl Socket {
 }
 
 fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Request>> {
-    let (mut request, mut text): (control::Request, _) = (bytemuck::Zeroable::zeroed(), [0; MAX_TEXT]);
+    let (mut request, mut text): (Header, _) = (bytemuck::Zeroable::zeroed(), [0; MAX_TEXT]);
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2), ScmCredentials(1))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let mut parts = [IoSliceMut::new(bytemuck::bytes_of_mut(&mut request)), IoSliceMut::new(&mut text)];
@@ -70,12 +67,10 @@ fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Request>> {
             _ => {}
         }
     }
-    Ok(length.checked_sub(size_of_val(&request)).zip(Ask::from_integer(request.ask)).map(|(length, ask)| Request {
+    Ok(length.checked_sub(size_of_val(&request)).zip(Ask::decode(&request)).map(|(length, ask)| Request {
         ask,
         log: request.log,
         place: 0,
-        bytes: text[..length].to_vec(),
-        values: request.values,
         text: String::from_utf8_lossy(&text[..length]).into_owned(),
         sender,
         descriptors: descriptors.into_iter(),
@@ -83,20 +78,6 @@ fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Request>> {
 }
 
 impl Request {
-    /// News of a variant that the core has found out by itself.
-    pub fn from_core(ask: Ask, place: usize, log: u32, values: [u64; 3]) -> Self {
-        Self {
-            ask,
-            log,
-            place,
-            values,
-            text: String::new(),
-            bytes: Vec::new(),
-            sender: 0,
-            descriptors: Default::default(),
-        }
-    }
-
     /// The first descriptor of a request that wants an answer.
     pub fn line(&mut self) -> Option<Line> {
         self.descriptors.next().map(Line)

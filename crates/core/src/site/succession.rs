@@ -31,7 +31,7 @@ impl Site {
         let (old, new) = (log.page.clone(), Shared::log()?);
         new.side.resume_at(&old.side);
         new.status.set(Phase::InCall);
-        new.succession.set_cautious(old.succession.is_cautious());
+        new.handover.set_lock_step(old.handover.needs_lock_step());
         let counts = new.counts.iter().zip(&old.counts).chain([(&new.held_bytes, &old.held_bytes)]);
         counts.for_each(|(new, old)| new.store(old.load(Relaxed), Relaxed));
 

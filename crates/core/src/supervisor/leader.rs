@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use mvx_abi::control::{Ask, Inspection};
+use mvx_abi::request::{Inspection, Request as Ask};
 use mvx_abi::table::{Call, TABLE};
 use nix::errno::Errno;
 
@@ -43,7 +43,6 @@ impl Run<'_> {
             return self.hear_guard(request.place, news);
         }
         match request.ask {
-            Ask::Trespass => return Err(self.trespass(&request)),
             Ask::SharedCode if self.options.rules.policy == Policy::Strict => {
                 self.warn(
                     "making data executable fails with EPERM: under same-data it has one address in all variants",
@@ -53,16 +52,18 @@ impl Run<'_> {
             Ask::SharedCode => {
                 self.note("some data was made executable, and under same-data has one address in all variants")
             }
-            Ask::OpenLog => request.line().into_iter().for_each(|line| self.open_log(&request, line)),
-            Ask::Inspect => self.inspect(request).await,
-            Ask::SharedFile => {
+            Ask::OpenLog { is_thread } => {
+                request.line().into_iter().for_each(|line| self.open_log(request.log, is_thread, line))
+            }
+            Ask::InspectExec { is_privileged } => self.inspect(request, is_privileged).await,
+            Ask::MappedShared => {
                 let name = request
                     .attachment()
                     .map_or("a System V segment".into(), |file| program::path_of(&file).display().to_string());
                 self.note(&format!("stores into the shared mapping of {name} are not checked"));
             }
-            Ask::Refused => {
-                if let Some(warning) = refusal(request.values[0] as usize, request.values[1]) {
+            Ask::Refused { line, argument } => {
+                if let Some(warning) = refusal(line as usize, argument.into()) {
                     self.warn(&warning).await;
                 }
             }
@@ -71,8 +72,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn open_log(&mut self, request: &Request, line: Line) {
-        let (id, parent, is_thread) = (self.next_log, request.log, request.values[0] != 0);
+    fn open_log(&mut self, parent: LogId, is_thread: bool, line: Line) {
+        let id = self.next_log;
         if self.site.open_log(id, parent, is_thread).is_err() || self.books.tracer.attach(id, &mut self.site).is_err() {
             self.site.logs.remove(&id);
             return line.refuse(Errno::EAGAIN);
@@ -84,7 +85,7 @@ impl Run<'_> {
         self.site.expect_child(id, 0, line);
     }
 
-    async fn inspect(&mut self, mut request: Request) {
+    async fn inspect(&mut self, mut request: Request, is_privileged: bool) {
         let Some((line, file)) = request.line().zip(request.attachment()) else { return };
         let sysroot = self.site.variants[0].local.as_ref().and_then(|local| local.first_program.sysroot.clone());
         let refusal = match program::inspect(&program::descriptor_path(&file), sysroot.as_slice()) {
@@ -97,7 +98,7 @@ impl Run<'_> {
                 let words: Vec<_> = [interpreter.as_os_str()].into_iter().chain(argument.as_deref()).collect();
                 return line.answer(Inspection::Script as u32, words.join("\0".as_ref()).as_bytes(), &[]);
             }
-            Ok(Inspected::Program(_)) if request.values[0] != 0 => Refusal::Unmonitorable(PRIVILEGED.into()),
+            Ok(Inspected::Program(_)) if is_privileged => Refusal::Unmonitorable(PRIVILEGED.into()),
             Ok(Inspected::Program(program)) => match self.counterparts(program).and_then(|it| self.check_placement(it))
             {
                 Ok(programs) => return self.prepare_exec(request.log, programs, line),

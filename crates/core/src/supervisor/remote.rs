@@ -274,7 +274,7 @@ impl Run<'_> {
                     tap.get().report(position, calls);
                 }
             }
-            FromPeer::Trail { log, bytes } => cursor(log).into_iter().for_each(|cursor| cursor.set_trail(&bytes)),
+            FromPeer::CallHistory { log, bytes } => cursor(log).into_iter().for_each(|cursor| cursor.set_trail(&bytes)),
             FromPeer::Wanted { log: id, gap } => {
                 remote.shrinker.note_difference(gap.file);
                 let Some(log) = self.site.logs.get(&id) else { return Ok(()) };

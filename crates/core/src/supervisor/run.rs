@@ -101,6 +101,7 @@ impl<'a> Run<'a> {
             }
             self.count_votes().await?;
             self.books.tracer.catch_up(&self.site)?;
+            self.books.warn_of_losses();
             self.release_caller().await;
         }
         self.tend_hand_over().await?;
@@ -155,6 +156,7 @@ impl<'a> Run<'a> {
                 let mourned = if place == 0 { self.mourn_leader(log, status) } else { Ok(()) };
                 mourned.and(self.judge(log, false))?;
             }
+            Happening::Unauthorized { log, place, number } => return Err(self.trespass(log, place, number)),
             Happening::HandOver { .. } => {}
             Happening::Warning(text) => self.warn(&text).await,
             Happening::Failure { place, text } => {

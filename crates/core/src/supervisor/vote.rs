@@ -67,7 +67,7 @@ fn are_allies(log: &Log, one: &Dissent, other: &Dissent) -> bool {
     let view = |dissent: &Dissent| {
         let cursor = log.members[dissent.place].cursor.as_ref()?;
         let trail = cursor.trail();
-        let own = &trail.evidence.follower;
+        let own = &trail.mismatch.follower;
         let claim = match dissent.ground {
             Ground::Mismatch => [own.record.as_bytes(), &own.window, &own.head.to_le_bytes()].concat(),
             Ground::LateLeader => trail.arrived[0].to_le_bytes().into(),
@@ -81,7 +81,7 @@ fn are_allies(log: &Log, one: &Dissent, other: &Dissent) -> bool {
 fn has_crashed(log: &Log, dissent: &Dissent) -> bool {
     log.members[dissent.place].cursor.as_ref().map(|cursor| cursor.trail()).is_some_and(|trail| match dissent.ground {
         Ground::Mismatch => {
-            frames(trail.evidence.follower.record.as_bytes()).next().is_some_and(|own| own.head.index() == Call::FAULT)
+            frames(trail.mismatch.follower.record.as_bytes()).next().is_some_and(|own| own.head.index() == Call::FAULT)
         }
         _ => trail.arrived[0] == Call::FAULT as u64 + 1,
     })

@@ -25,8 +25,6 @@ pub use threads::{adopt, clone, current_block, thread_pointer};
 
 /// The smallest that a kernel may have.
 pub const PAGE_SIZE: usize = 4096;
-/// The part of a 48-bit address space that the kernel leaves empty, where the variants' data goes.
-pub const DATA_REGION: core::ops::Range<u64> = 0x1000_0000_0000..0x5000_0000_0000;
 /// No flag asks for a mapping at a low address.
 pub const MAP_LOW: u32 = 0;
 /// The signature with which glibc registers its restartable-sequence area.

@@ -19,7 +19,5 @@ pub use isa::{pop_signal_frame, push_signal_frame};
 pub use patch::{Patch, patch_generated, patch_library, redirect, redirect_vdso};
 
 pub const PAGE_SIZE: usize = 4096;
-/// No part of so small an address space is sure to be empty.
-pub const DATA_REGION: core::ops::Range<u64> = 0..0;
 /// Every address is low.
 pub const MAP_LOW: u32 = 0;

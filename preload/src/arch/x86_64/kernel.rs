@@ -9,9 +9,9 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
+use mvx_abi::address_plan::CALL_PAGE_SIZE;
 use mvx_abi::canonical::Memory;
 use mvx_abi::generated::numbers;
-use mvx_abi::guard::CALL_PAGE_SIZE;
 use mvx_abi::table::Arguments;
 
 use crate::arch::Attempt;

@@ -19,8 +19,6 @@ pub use redirect::{redirect, redirect_vdso, tail_callee};
 
 /// The smallest that a kernel may have.
 pub const PAGE_SIZE: usize = 4096;
-/// The part of the address space that the kernel leaves empty, where the variants' data goes.
-pub const DATA_REGION: core::ops::Range<u64> = 0x1000_0000_0000..0x5000_0000_0000;
 /// The flag that asks for a mapping at a low address.
 pub const MAP_LOW: u32 = linux_raw_sys::general::MAP_32BIT;
 

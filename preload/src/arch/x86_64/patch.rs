@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
 
 use linux_raw_sys::general::*;
-use mvx_ring::memo::FileKey;
+use mvx_ring::patch_sites::FileKey;
 
 use super::decoder::{self, Site};
 use crate::libraries::Library;
@@ -25,8 +25,7 @@ static PATCHED: Lock<Vec<Site>> = Lock::new(Vec::new());
 /// Called once, before the program has a second thread.
 pub fn patch_libc(libc: &Library) -> Result<(), Errno> {
     let (memo, key) = (crate::arch::current_block().process.channel.pages.memo, file_key(libc)?);
-    if !decoder::prepare(libc, memo.recall(key).map(|sites| sites.map(|site| Site::unpack(site, libc.base)).collect()))
-    {
+    if !decoder::prepare(libc, memo.get(key).map(|sites| sites.map(|site| Site::unpack(site, libc.base)).collect())) {
         return Ok(());
     }
     // SAFETY: the path and base describe the loaded libc, whose code the library only reads here.
@@ -42,7 +41,7 @@ pub fn patch_libc(libc: &Library) -> Result<(), Errno> {
         }
         let sites: Option<Vec<_>> =
             core::mem::take(&mut *PATCHED.lock()).iter().map(|site| site.pack(libc.base)).collect();
-        memo.keep(key, sites.unwrap_or_default().into_iter());
+        memo.put(key, sites.unwrap_or_default().into_iter());
     }
     Ok(())
 }

@@ -9,10 +9,11 @@ use linux_raw_sys::general::{S_IFMT, S_IFSOCK};
 use linux_raw_sys::net::{MSG_DONTWAIT, SHUT_RD, SHUT_RDWR, SHUT_WR};
 use mvx_abi::Call;
 use mvx_abi::canonical::RESTART_IF_ASKED;
-use mvx_abi::control::Ask;
 use mvx_abi::generated::numbers;
-use mvx_ring::drains::{Afterwards, PARCEL_SIZE};
+use mvx_abi::request::AfterSend;
+use mvx_abi::request::Request;
 use mvx_ring::pages::LogPage;
+use mvx_ring::pending_sends::CHUNK_SIZE;
 use mvx_ring::turn::Futex as _;
 
 use super::kernel;
@@ -20,34 +21,33 @@ use super::queue::Target;
 use crate::channel::Pages;
 use crate::control;
 use crate::process::Process;
-use crate::sys::{self, Errno, Fd, Futex};
+use crate::sys::{self, Errno, Futex};
 use crate::thread::Thread;
 
 /// How long a waiter sleeps before it looks for a signal, or tries again.
 const PAUSE: Duration = Duration::from_millis(10);
 
-fn ask(ask: Ask, log: u32, value: u64, fd: i32) -> Result<u32, Errno> {
-    let socket = core::mem::ManuallyDrop::new(Fd(fd));
-    control::ask(ask, log, [value, 0, 0], Some(&socket)).map(|answer| answer.reply.value)
+fn ask(request: Request, log: u32, fd: i32) -> Result<u32, Errno> {
+    control::ask(request, log, Some(fd)).map(|answer| answer.reply.value)
 }
 
 /// Has the core try the socket now, and returns whether any of the send is left. If so, the kernel has just refused
 /// the core, and will therefore raise an event when there is room.
-fn push(log: u32, fd: i32, afterwards: Afterwards) -> bool {
-    ask(Ask::Push, log, afterwards as u64, fd) != Ok(0)
+fn push(log: u32, fd: i32, afterwards: AfterSend) -> bool {
+    ask(Request::RetrySend { then: afterwards }, log, fd) != Ok(0)
 }
 
 fn hand_over(log: &LogPage, id: u32, fd: i32, bytes: &[u8]) -> Result<usize, Errno> {
-    let parcel = &bytes[..bytes.len().min(PARCEL_SIZE)];
-    log.parcel.iter().zip(parcel).for_each(|(place, byte)| place.store(*byte, Relaxed));
-    ask(Ask::Drain, id, parcel.len() as u64, fd).map(|_| parcel.len())
+    let parcel = &bytes[..bytes.len().min(CHUNK_SIZE)];
+    log.pending_send.iter().zip(parcel).for_each(|(place, byte)| place.store(*byte, Relaxed));
+    ask(Request::FinishSend { length: parcel.len() as u32 }, id, fd).map(|_| parcel.len())
 }
 
 /// Gives all of `bytes` to the kernel or the core. Waits only if the core has no room either.
 pub fn deliver(process: &Process, pages: Pages, target: Target, mut bytes: &[u8], flags: u32) -> Result<(), Errno> {
-    let drains = &process.variant.drains;
+    let drains = &process.variant.pending_sends;
     while !bytes.is_empty() {
-        let is_behind = drains.may_have(target.inode) && push(pages.id, target.fd, Afterwards::Nothing);
+        let is_behind = drains.may_have(target.inode) && push(pages.id, target.fd, AfterSend::Nothing);
         let taken = match if is_behind { Err(Errno(EAGAIN)) } else { kernel::send(target.fd, bytes, flags) } {
             Err(Errno(EAGAIN | EINTR)) => hand_over(pages.log, pages.id, target.fd, bytes).unwrap_or_else(|_| {
                 Futex::wait(&0.into(), 0, Some(PAUSE));
@@ -62,7 +62,7 @@ pub fn deliver(process: &Process, pages: Pages, target: Target, mut bytes: &[u8]
 
 /// The program is about to close the socket. The core's copy would keep its events coming.
 pub fn abandon(process: &Process, log: u32, (fd, inode): (i32, u64), epolls: &[i32]) {
-    if process.variant.drains.may_have(inode) && push(log, fd, Afterwards::Closed) {
+    if process.variant.pending_sends.may_have(inode) && push(log, fd, AfterSend::Close) {
         epolls.iter().for_each(|epoll| kernel::stop_watching(*epoll, fd));
     }
 }
@@ -83,7 +83,7 @@ impl Thread {
         let status = sys::status(fd)?;
         let is_socket = u32::from(status.stx_mode) & S_IFMT == S_IFSOCK;
         Some(status.stx_ino)
-            .filter(|inode| is_socket && self.process.variant.drains.may_have(*inode))
+            .filter(|inode| is_socket && self.process.variant.pending_sends.may_have(*inode))
             .ok_or(Errno(ENOTSOCK))
     }
 
@@ -95,17 +95,17 @@ impl Thread {
             self.draining_socket(fd as i32).ok().filter(|_| matches!(how, SHUT_WR | SHUT_RDWR))?;
             let at_once =
                 || if how == SHUT_WR { 0 } else { self.execute_as(call, [fd.into(), SHUT_RD.into(), 0, 0, 0, 0]) };
-            return push(self.pages.id, fd as i32, Afterwards::ShutDown).then(at_once);
+            return push(self.pages.id, fd as i32, AfterSend::Shutdown).then(at_once);
         }
         let (fd, must_not_wait) = destination(call)?;
-        let mark = self.process.variant.drains.mark(self.draining_socket(fd).ok()?);
+        let mark = self.process.variant.pending_sends.mark(self.draining_socket(fd).ok()?);
         let mut patience = match must_not_wait || kernel::is_nonblocking(fd) {
             true => Some(Duration::ZERO),
             false => kernel::send_timeout(fd),
         };
         loop {
             let seen = mark.load(Relaxed);
-            if seen == 0 || !push(self.pages.id, fd, Afterwards::Nothing) {
+            if seen == 0 || !push(self.pages.id, fd, AfterSend::Nothing) {
                 return None;
             }
             if patience == Some(Duration::ZERO) {

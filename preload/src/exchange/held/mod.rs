@@ -88,7 +88,7 @@ impl Thread {
     pub(super) fn hold(&mut self, call: &Call) -> Option<i64> {
         let flags = send_flags(call).filter(|flags| flags & !(MSG_DONTWAIT | MSG_MORE | MSG_NOSIGNAL) == 0);
         let action = flags.map(|flags| Action::Send { flags: flags & MSG_MORE }).or_else(|| options::action(call))?;
-        let (fd, ticker, drains) = (call.arguments[0] as i32, &self.block.ticker, &self.process.variant.drains);
+        let (fd, ticker, drains) = (call.arguments[0] as i32, &self.block.ticker, &self.process.variant.pending_sends);
         if ticker.is_overdue() || self.held()?.queue.is_full() {
             self.release_held();
         }
@@ -170,7 +170,7 @@ impl Thread {
     pub fn settle_held(&mut self) -> bool {
         self.release_held();
         self.block.ticker.stop();
-        !self.process.variant.drains.has_any()
+        !self.process.variant.pending_sends.has_any()
     }
 
     /// Spares held output a question to the kernel about a regular file that has just been opened.

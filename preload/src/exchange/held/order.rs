@@ -178,7 +178,7 @@ impl Thread {
     pub(in crate::exchange) fn prepare_output(&mut self, call: &Call) -> Option<i64> {
         let (process, log) = (self.process, self.pages.id);
         let held = self.held()?;
-        if let Some(closed) = closed_by(call).filter(|_| process.variant.drains.has_any()) {
+        if let Some(closed) = closed_by(call).filter(|_| process.variant.pending_sends.has_any()) {
             for (fd, socket) in held.descriptors.in_range(closed).filter(|(_, socket)| socket.kind == Kind::Tcp) {
                 super::drains::abandon(process, log, (fd, socket.inode), &held.epolls);
             }

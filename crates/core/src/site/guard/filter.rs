@@ -7,10 +7,10 @@
 //! | anywhere else | only what the loader needs to reach the shim |
 
 use libc::{EINVAL, ENOSYS, EPERM, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_TRAP, SECCOMP_RET_USER_NOTIF};
+use mvx_abi::address_plan::CALL_PAGE_SIZE;
 use mvx_abi::arch::Number;
 use mvx_abi::generated::constants::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH};
 use mvx_abi::generated::numbers::*;
-use mvx_abi::guard::CALL_PAGE_SIZE;
 use mvx_abi::table::TABLE;
 use mvx_abi::table::legacy::LEGACY;
 use mvx_abi::{Arch, Class, Spec};

@@ -6,13 +6,12 @@ use std::pin::Pin;
 use std::task::Context;
 use std::time::Duration;
 
-use mvx_abi::control::Ask;
-use mvx_abi::guard::{GatedCall, WITHDRAWN};
+use mvx_abi::gate::GatedCall;
 use mvx_ring::pages::Phase;
 use tokio::time::{Sleep, sleep};
 
 use crate::os::seccomp::Notification;
-use crate::site::{Happening, LogId, Request, Site};
+use crate::site::{Happening, LogId, Site};
 
 /// How many unused consents are kept. An honest run has one for each thread that waits at the gate.
 const MAX_PERMITS: usize = 4096;
@@ -60,16 +59,18 @@ fn leader_of_group(tid: u32) -> Option<u32> {
 }
 
 impl Site {
-    /// The follower at `place` makes this call; or, with `WITHDRAWN`, has learnt that the leader did not.
-    pub fn consent(&mut self, log: LogId, place: usize, [low, high, withdrawal]: [u64; 3]) {
-        let permit = Permit { process: self.process_of(log), place, is_echo: false, call: bytemuck::cast([low, high]) };
-        if withdrawal == WITHDRAWN { self.gate.take(&permit) } else { self.gate.add(permit) }
+    /// The follower at `place` makes this call; or, if it `withdraws`, has learnt that the leader did not.
+    pub fn consent(&mut self, log: LogId, place: usize, call: GatedCall, withdraws: bool) {
+        let permit = Permit { process: self.process_of(log), place, is_echo: false, call };
+        if withdraws { self.gate.take(&permit) } else { self.gate.add(permit) }
     }
 
     /// A follower that has just started may exec its program again to move it, before any of that program has run.
     pub(in crate::site) fn allow_moving(&mut self, process: LogId, place: usize, is_allowed: bool) {
         let guards = self.variants[place].local.as_ref().map(|local| &local.guards);
-        if self.variants[place].index != 0 && guards.is_some_and(|guards| guards.may_lead && !guards.band.is_empty()) {
+        if self.variants[place].index != 0
+            && guards.is_some_and(|guards| guards.may_lead && guards.code.moves_libraries())
+        {
             let permit = Permit { process, place, is_echo: true, call: GatedCall::EXEC };
             if is_allowed { self.gate.add(permit) } else { self.gate.take(&permit) }
         }
@@ -152,8 +153,7 @@ impl Site {
     fn turn_away(&mut self, place: usize, process: LogId, notification: &Notification) {
         // One that has died meanwhile did nothing. Any other is left waiting, for the verdict to end it.
         if notification.is_waiting() {
-            let trespass = Request::from_core(Ask::Trespass, place, process, [notification.number.into(), 0, 0]);
-            self.happenings.push_back(Happening::FromLeader(trespass));
+            self.happenings.push_back(Happening::Unauthorized { log: process, place, number: notification.number });
         }
     }
 }

@@ -3,15 +3,13 @@
 mod fence;
 mod filter;
 mod gate;
-mod territory;
 
 use std::io;
-use std::ops::Range;
 use std::path::PathBuf;
 
 use mvx_abi::Arch;
+use mvx_abi::address_plan::{CALL_PAGE_SIZE, CodePlan, arena_start};
 use mvx_abi::control::Settings;
-use mvx_abi::guard::{CALL_PAGE_SIZE, stack_limit_for};
 use mvx_host::{kernel, randomization};
 use nix::sys::resource::{Resource, getrlimit};
 
@@ -63,10 +61,7 @@ pub struct Guards {
     pub may_lead: bool,
     /// The shim's page of calls, or 0 if it has none.
     pub arena: u64,
-    /// Where its libraries go. Empty for the leader.
-    pub band: Range<u64>,
-    /// Empty unless its code is kept apart from that of other variants here.
-    all_bands: Range<u64>,
+    pub code: CodePlan,
     followers: usize,
     pub missing: Vec<Missing>,
 }
@@ -93,7 +88,10 @@ impl Guards {
         let has_listener = can_filter && is_native && kernel::has_seccomp_notification() && seccomp::can_listen();
         let duty = if may_lead { Duty::Lead { has_listener } } else { Duty::Follow };
         let has_page = can_filter && is_native && (has_listener || !filter::notifies(duty));
-        let (arena, pass) = (if has_page { territory::arena(post.index, random()?) } else { 0 }, random()?);
+        let (arena, pass) = (
+            if has_page { arena_start(randomization::top_of_addresses(), post.index, random()?) } else { 0 },
+            random()?,
+        );
         let rule = match duty {
             _ if has_page => Some(filter::for_native(duty, arena, pass)),
             Duty::Follow if can_filter && !is_native => Some(filter::for_emulated_follower()),
@@ -103,18 +101,14 @@ impl Guards {
         let is_spared = may_lead && !is_strict && post.executable.is_none() && nix::unistd::geteuid().is_root();
         let fence = if may_lead { fence::for_leader(post.executable) } else { fence::for_follower() };
 
-        // Wide randomization would throw libraries out of their band, so a follower then runs without it.
+        // Wide randomization would throw libraries out of their range, so a follower then runs without it.
         let (is_wide, is_off) = (randomization::is_wide(), randomization::is_switched_off());
         let can_switch = (is_wide || is_off) && randomization::switched_persona().is_some();
         let can_place = is_native && !is_emulated && getrlimit(Resource::RLIMIT_STACK)?.1 == libc::RLIM_INFINITY;
         let can_place = can_place && (!is_wide || is_off || can_switch);
-        let all_bands = territory::bands(1..post.followers + 1).filter(|_| can_place);
-        let band = all_bands
-            .as_ref()
-            .and(territory::bands(post.index..post.index + 1))
-            .filter(|band| !band.is_empty())
-            .unwrap_or_default();
-        let wants_off = is_wide && !band.is_empty();
+        let plan = CodePlan::new(randomization::top_of_addresses(), post.index, post.followers).filter(|_| can_place);
+        let code = plan.unwrap_or_default();
+        let wants_off = is_wide && code.moves_libraries();
         let has_dispatch = is_native && matches!(Arch::NATIVE, Arch::X86_64 | Arch::I386) && !is_emulated;
         let lacks = [
             (Missing::Backstop, !has_dispatch && !has_page),
@@ -123,7 +117,7 @@ impl Guards {
             (Missing::Landlock, fence.is_none()),
             (Missing::DomainForRoot, fence.is_some() && is_spared),
             (Missing::ProtectionKeys, !has_page || !kernel::has_protection_keys()),
-            (Missing::DisjointCode, is_native && all_bands.is_none()),
+            (Missing::DisjointCode, is_native && plan.is_none()),
             (Missing::Randomization, is_off && !wants_off && !can_switch),
         ];
         let confinement = Confinement {
@@ -131,23 +125,11 @@ impl Guards {
             wants_listener: has_page && filter::notifies(duty),
             pass,
             fence: fence.filter(|_| !is_spared),
-            stack_limit: (!band.is_empty())
-                .then(|| random().map(|random| stack_limit_for(band.end, random)))
-                .transpose()?,
+            stack_limit: code.stack_limit(random()?),
             stops_randomization: wants_off,
         };
         let missing = lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(missing, _)| missing).collect();
-        Ok((
-            Self {
-                may_lead,
-                arena,
-                band,
-                all_bands: all_bands.unwrap_or_default(),
-                followers: post.followers,
-                missing,
-            },
-            confinement,
-        ))
+        Ok((Self { may_lead, arena, code, followers: post.followers, missing }, confinement))
     }
 
     fn is_shims(&self, address: u64) -> bool {
@@ -155,14 +137,7 @@ impl Guards {
     }
 
     pub fn settings(&self, rest: Settings) -> Settings {
-        let ends = |range: &Range<u64>| [range.start, range.end];
-        Settings {
-            arena: self.arena,
-            band: ends(&self.band),
-            all_bands: ends(&self.all_bands),
-            followers: self.followers as u32,
-            ..rest
-        }
+        Settings { arena: self.arena, code: self.code, followers: self.followers as u32, ..rest }
     }
 
     /// What `strict` will not run without. Protection keys are the processor's to offer; and a follower needs no

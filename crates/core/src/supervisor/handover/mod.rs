@@ -72,7 +72,7 @@ impl Run<'_> {
     /// The leader resigns at its next call, so an idle program stays asleep.
     pub(super) fn ask_for_rotation(&mut self) {
         match self.site.sole_log() {
-            Some((_, log)) => log.page.succession.set_rotating(self.ballots.is_empty()),
+            Some((_, log)) => log.page.handover.set_rotating(self.ballots.is_empty()),
             None => self.note(&format!("the leader does not rotate while {}", Obstacle::Children.reason())),
         }
     }
@@ -86,8 +86,8 @@ impl Run<'_> {
             return self.push_hand_over().await;
         }
         let is_cautious = self.options.on_divergence == OnDivergence::Vote && self.obstacle_to_deposal().is_none();
-        self.site.logs.values().for_each(|log| log.page.succession.set_cautious(is_cautious));
-        let is_asked = self.site.logs.values().any(|log| log.page.succession.is_due());
+        self.site.logs.values().for_each(|log| log.page.handover.set_lock_step(is_cautious));
+        let is_asked = self.site.logs.values().any(|log| log.page.handover.is_due());
         let is_open = !is_asked && self.hand_over.next_rotation.is_none() && self.site.local_followers().count() > 0;
         if let Some(mean) = self.options.rotate_leader.filter(|_| is_open) {
             let interval = mean / 2 + Duration::from_micros(random_below(mean.as_micros() as u64));
@@ -131,7 +131,7 @@ impl Run<'_> {
             return Some(self.options.obstacle_to_hand_over().unwrap_or(TOO_FEW));
         }
         let Some((_, log)) = self.site.sole_log() else { return Some(Obstacle::Children.reason()) };
-        let anchor = log.page.succession.anchor().and_then(Obstacle::from_integer).map(Obstacle::reason);
+        let anchor = log.page.handover.obstacle().and_then(Obstacle::from_integer).map(Obstacle::reason);
         anchor.or((self.site.local_followers().count() < 2).then_some(TOO_FEW))
     }
 
@@ -139,7 +139,7 @@ impl Run<'_> {
     pub(super) async fn depose(&mut self, mut dissent: Dissent, majority: &[usize], agreed: u64) -> Result<(), End> {
         let heirs: Vec<_> = self.site.local_followers().filter(|place| majority.contains(place)).collect();
         let has_waited = self.site.sole_log().is_some_and(|(_, log)| {
-            log.page.succession.is_cautious() && log.page.side.calls() <= agreed.saturating_add(1)
+            log.page.handover.needs_lock_step() && log.page.side.calls() <= agreed.saturating_add(1)
         });
         let obstacle = (self.obstacle_to_deposal().or((heirs.len() < 2).then_some(TOO_FEW)))
             .or((!has_waited).then_some("it has acted on calls that were not agreed"));
@@ -153,7 +153,7 @@ impl Run<'_> {
             self.site.stop_waiting_for(*place);
             self.remotes.dismiss(*place);
         }
-        self.site.logs.values().for_each(|log| log.page.succession.depose::<Waker>());
+        self.site.logs.values().for_each(|log| log.page.handover.outvote::<Waker>());
         self.hand_over.deposal = Some(Deposal { dissent, minority, since: Instant::now() });
         Ok(())
     }

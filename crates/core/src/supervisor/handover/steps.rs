@@ -2,8 +2,8 @@
 
 use std::os::fd::AsFd;
 
-use bytemuck::Contiguous;
-use mvx_abi::handover::{Forwarded, Obstacle, Step};
+use mvx_abi::handover::{ForwardedSignal, Obstacle};
+use mvx_abi::request::Request as Ask;
 use nix::errno::Errno;
 use tokio::time::Instant;
 
@@ -21,25 +21,24 @@ impl Run<'_> {
             return Ok(());
         }
         let has_new_log = self.hand_over.transfer.as_ref().map(|transfer| transfer.has_new_log);
-        match (Step::from_integer(request.values[0] as u32), place, has_new_log) {
-            (Some(Step::Resign), 0, None) => match request.line() {
+        match (request.ask, place, has_new_log) {
+            (Ask::Resign, 0, None) => match request.line() {
                 Some(line) => self.accept_resignation(line).await,
                 None => Ok(()),
             },
-            (Some(Step::Decline), 0, None) => {
-                let obstacle = Obstacle::from_integer(request.values[1] as u32).unwrap_or(Obstacle::BusyThread);
-                self.keep_leader(obstacle.reason(), obstacle.is_passing()).await
+            (Ask::DeclineHandover { obstacle }, 0, None) => {
+                self.keep_leader(obstacle.reason(), obstacle.is_temporary()).await
             }
-            (Some(Step::Rejoin), _, Some(false)) => match request.line().map(|line| self.rejoin(place, line)) {
+            (Ask::Rejoin, _, Some(false)) => match request.line().map(|line| self.rejoin(place, line)) {
                 Some(Err(error)) => Err(self.fail_hand_over(&error.to_string()).await),
                 _ => Ok(()),
             },
-            (Some(Step::Done), 0, Some(true)) => {
+            (Ask::HandoverDone, 0, Some(true)) => {
                 self.install_successor().await;
                 Ok(())
             }
-            (Some(Step::Forward), ..) => {
-                self.forward(request.sender, bytemuck::cast(request.values));
+            (Ask::ForwardSignal { signal }, ..) => {
+                self.forward(request.sender, signal);
                 Ok(())
             }
             _ => Ok(()),
@@ -120,8 +119,8 @@ impl Run<'_> {
     }
 
     /// Passes on a signal that was sent to the process whose id the program knows.
-    fn forward(&mut self, from: u32, Forwarded { signal, code, sender, user, value, .. }: Forwarded) {
-        let relayed = Relayed { signal: signal.into(), code: code.into(), sender, user, value };
+    fn forward(&mut self, from: u32, ForwardedSignal { signal, code, sender, user, value }: ForwardedSignal) {
+        let relayed = Relayed { signal: signal as i32, code: code, sender, user, value };
         let log = self.site.logs.values().find(|log| log.known_pid == Some(from) && !log.members[0].is_gone());
         match (&mut self.hand_over.transfer, log) {
             (_, None) => {}

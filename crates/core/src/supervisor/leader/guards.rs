@@ -4,7 +4,7 @@ use mvx_abi::Call;
 
 use crate::job::Policy;
 use crate::report::{Divergence, variant_name};
-use crate::site::{Missing, Request};
+use crate::site::{LogId, Missing};
 use crate::supervisor::verdict::Ground;
 use crate::supervisor::{Run, Stop};
 use crate::wire::GuardNews;
@@ -13,7 +13,9 @@ use crate::{Error, ErrorKind, diagnosis};
 impl Run<'_> {
     pub(in crate::supervisor) fn hear_guard(&mut self, place: usize, news: GuardNews) -> Result<(), Stop> {
         match news {
-            GuardNews::Consent { log, values } => self.site.consent(log, place, values),
+            GuardNews::Consent { log, call, withdraws } => {
+                self.site.consent(log, place, bytemuck::cast(call), withdraws)
+            }
             GuardNews::Faulted { log, signal } => self.note_fault(log, place, signal),
             GuardNews::Lacks(lack @ Missing::DisjointCode) if self.options.rules.policy == Policy::Strict => {
                 let problem = format!("under the strict policy {} lacks {}", variant_name(place), lack.text());
@@ -33,13 +35,13 @@ impl Run<'_> {
     }
 
     /// No honest shim comes to the gate without consent, so this variant is hijacked.
-    pub(super) fn trespass(&self, request: &Request) -> Stop {
-        let call = Call::from_registers(request.values[0] as u32, [0; 6]).spec.name;
+    pub(in crate::supervisor) fn trespass(&self, log: LogId, place: usize, number: u32) -> Stop {
+        let call = Call::from_registers(number, [0; 6]).spec.name;
         let summary =
-            format!("{} made {call} behind the monitor's back, and the kernel stopped it", variant_name(request.place));
-        let found = diagnosis::corruption(self.site.logs.get(&request.log), request.place);
+            format!("{} made {call} behind the monitor's back, and the kernel stopped it", variant_name(place));
+        let found = diagnosis::corruption(self.site.logs.get(&log), place);
         // No follower is party to a leader's.
-        let ground = if request.place == 0 { Ground::Hijacked } else { Ground::Alone };
-        Stop::diverged(Divergence { summary, syscall: Some(call.into()), ..found }, request.log, request.place, ground)
+        let ground = if place == 0 { Ground::Hijacked } else { Ground::Alone };
+        Stop::diverged(Divergence { summary, syscall: Some(call.into()), ..found }, log, place, ground)
     }
 }

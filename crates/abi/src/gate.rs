@@ -1,4 +1,4 @@
-//! What a shim and its core must reckon alike about the guards around a variant.
+//! The gate: the kernel holds a leader's critical call until every follower has approved the same `GatedCall`.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -6,23 +6,8 @@ use crate::canonical::{Fault, Memory, scalar};
 use crate::table::{Arguments, Handler, Spare};
 use crate::{Arch, Call};
 
-/// The start of the arena holds the only instructions from which the kernel takes any call.
-pub const CALL_PAGE_SIZE: u64 = 4096;
 /// The `si_code` of the `SIGSYS` with which a core sends a thread that has made a call from elsewhere into its shim.
 pub const TRAPPED_CODE: i32 = -8;
-/// Turns an `Ask::Consent` into its withdrawal.
-pub const WITHDRAWN: u64 = 1;
-
-/// How much room the shim's memory has from `arena` on. It depends only on the size of the address space.
-pub const fn arena_size(arena: u64) -> u64 {
-    arena.next_power_of_two() / 1024
-}
-
-/// The `RLIMIT_STACK` with which an exec puts its libraries near the end of a band, even without randomization.
-pub const fn stack_limit_for(band_end: u64, random: u64) -> u64 {
-    const JITTER: u64 = 256 << 30;
-    band_end.next_power_of_two() - band_end + random % JITTER
-}
 
 /// What the gate compares: a call and its integers. What a pointer leads to could change after the decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -53,12 +38,6 @@ impl GatedCall {
     /// As the kernel shows it to the core.
     pub fn from_registers(number: u32, registers: Arguments) -> Self {
         Self::of(&Call::from_registers(number, registers))
-    }
-
-    /// For `Ask::Consent`.
-    pub fn values(self, withdrawal: u64) -> [u64; 3] {
-        let [low, high] = bytemuck::cast(self);
-        [low, high, withdrawal]
     }
 }
 

@@ -5,25 +5,17 @@ use core::sync::atomic::{AtomicU32, Ordering::*};
 use crate::turn::Futex;
 
 /// How much the leader hands the core at a time.
-pub const PARCEL_SIZE: usize = 32 * 1024;
-
-/// What the program has done to a socket that the core is still sending on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Afterwards {
-    Nothing,
-    ShutDown,
-    Closed,
-}
+pub const CHUNK_SIZE: usize = 32 * 1024;
 
 /// Only the core writes this.
 #[repr(C, align(64))]
-pub struct Drains {
+pub struct PendingSends {
     count: AtomicU32,
     /// Counts by a hash of the socket's inode. A false match costs a question to the core.
     marks: [AtomicU32; 1024],
 }
 
-impl Drains {
+impl PendingSends {
     #[inline]
     pub fn has_any(&self) -> bool {
         self.count.load(Acquire) != 0
