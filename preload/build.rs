@@ -1,4 +1,4 @@
-//! Compiles the patcher of syscall_intercept from its crate's folder, and sets how the shim is linked.
+//! Compiles the patcher of syscall_intercept from its crate's directory, and sets how the shim is linked.
 
 use std::env;
 
@@ -11,9 +11,9 @@ fn main() {
         println!("cargo::rustc-cdylib-link-arg={argument}");
     }
     println!("cargo::rustc-link-lib=c");
-    println!("cargo::rerun-if-changed=src/start/glibc_version.c");
-    cc::Build::new().file("src/start/glibc_version.c").expand();
-    println!("cargo::rerun-if-changed=src/arch/x86_64/patch.c");
+    println!("cargo::rerun-if-changed=src/loader/glibc_version.c");
+    cc::Build::new().file("src/loader/glibc_version.c").expand();
+    println!("cargo::rerun-if-changed=src/patch/x86_64/patch.c");
     if env::var("CARGO_CFG_TARGET_ARCH").as_deref() != Ok("x86_64") {
         return;
     }
@@ -22,7 +22,7 @@ fn main() {
     let library = package.expect("syscall-intercept is a dependency").manifest_path.with_file_name("syscall_intercept");
     cc::Build::new()
         .files(["intercept_desc.c", "patcher.c", "intercept_util.c"].map(|file| library.join("src").join(file)))
-        .file("src/arch/x86_64/patch.c")
+        .file("src/patch/x86_64/patch.c")
         .includes([library.join("src"), library.join("include")])
         .define("_GNU_SOURCE", None)
         .define("NDEBUG", None)

@@ -7,7 +7,7 @@ use std::process::Command;
 fn main() {
     let variable = |name| env::var(name).expect("cargo sets this");
     let workspace = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("../..");
-    for source in ["preload", "crates/abi/src", "crates/ring/src"] {
+    for source in ["preload", "crates/abi/src", "crates/ring/src", "crates/state/src"] {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
     // A folder of its own, since the outer build holds the lock on its; one for all feature sets of a profile.

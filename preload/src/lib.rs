@@ -1,37 +1,33 @@
 //! The shim: loaded into every variant, it takes each system call and logs it, or compares it with the log.
 //!
-//! Once the program runs, the shim uses nothing of libc, and works on a stack of its own.
+//! Once the program runs, the shim uses nothing of libc, and works on a stack of its own. docs/architecture.md shows
+//! its layers: each module imports only from those below it.
 
 #![no_std]
 
 extern crate alloc;
 
 mod arch;
-mod calls;
-mod channel;
-mod control;
-mod dispatch;
-mod exchange;
-mod extent;
-mod guard;
+mod check;
+mod compat;
+mod entry;
+mod errno;
+mod execute;
 mod handover;
-mod heap;
-mod intercept;
-mod interpose;
-mod libraries;
-mod lock;
-mod memory;
-mod process;
-mod quirks;
-mod scratch;
-mod signals;
-mod space;
-mod standalone;
-mod start;
+mod loader;
+mod log;
+mod mm;
+mod monitor;
+mod output;
+mod patch;
+mod prelude;
+mod sched;
+mod signal;
 mod sys;
-mod thread;
+mod syscalls;
+mod task;
 
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
-    control::fail(format_args!("the shim has a bug: {info}"))
+    monitor::fail(format_args!("the shim has a bug: {info}"))
 }

@@ -1,13 +1,10 @@
 //! What stands in for the vDSO's functions on a 64-bit architecture, and the way into its real clock.
 #![allow(unsafe_code)]
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use linux_raw_sys::errno::ENOSYS;
 use linux_raw_sys::general::*;
 
 use super::{counter_traps, program_call};
-use crate::sys;
+use crate::prelude::*;
 
 pub extern "C" fn as_call<const NUMBER: u32>(a: u64, b: u64, c: u64) -> i64 {
     // SAFETY: the program asked for just this call.
@@ -16,7 +13,7 @@ pub extern "C" fn as_call<const NUMBER: u32>(a: u64, b: u64, c: u64) -> i64 {
 
 /// libc first asks for the size of a generator's state, and goes back to the call if that fails.
 pub extern "C" fn get_random(buffer: u64, length: u64, flags: u64, _: u64, state_size: u64) -> i64 {
-    if state_size == u64::MAX { sys::error(ENOSYS) } else { as_call::<__NR_getrandom>(buffer, length, flags) }
+    if state_size == u64::MAX { error(ENOSYS) } else { as_call::<__NR_getrandom>(buffer, length, flags) }
 }
 
 /// A way into the real `clock_gettime`, or 0.

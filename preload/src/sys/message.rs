@@ -1,12 +1,14 @@
 //! Packets of two parts, with descriptors, on a Unix socket.
 #![allow(unsafe_code)]
 
-use linux_raw_sys::errno::EINTR;
 use linux_raw_sys::net::*;
 use mvx_abi::arch::Number;
-use mvx_abi::generated::numbers;
 
-use super::{Errno, Fd, address_of, address_of_mut};
+use super::calls;
+use super::raw::{Word, syscall};
+use super::values::Fd;
+use crate::arch::uaccess::address_of;
+use crate::prelude::*;
 
 #[repr(C)]
 struct Rights<const N: usize> {
@@ -36,7 +38,7 @@ impl<const N: usize> Rights<N> {
         }
         loop {
             // SAFETY: the header points to plain bytes of the lengths that it gives.
-            match unsafe { super::call(number, [socket as u64, address_of_mut(&mut message), flags.into()]) } {
+            match unsafe { syscall(number, [socket.word(), (&mut message).word(), flags.into()]) } {
                 Err(Errno(EINTR)) => {}
                 result => return Ok((result? as usize, message.msg_flags)),
             }
@@ -58,7 +60,7 @@ pub fn receive<const N: usize>(
     flags: u32,
 ) -> Result<(usize, u32), Errno> {
     let (mut rights, parts) =
-        (Rights::<N>::new(descriptors), parts.map(|part| [address_of_mut(part) as usize, part.len()]));
+        (Rights::<N>::new(descriptors), parts.map(|part| [part.as_mut_ptr() as usize, part.len()]));
     let received = rights.transfer((numbers::recvmsg, flags), socket, parts)?;
     descriptors.iter_mut().zip(rights.descriptors).for_each(|(place, number)| *place = number);
     Ok(received)
@@ -66,7 +68,6 @@ pub fn receive<const N: usize>(
 
 pub fn socket_pair() -> Result<[Fd; 2], Errno> {
     let (mut pair, kind) = ([0i32; 2], SOCK_SEQPACKET | linux_raw_sys::general::O_CLOEXEC);
-    // SAFETY: the kernel fills the pair.
-    unsafe { super::call(numbers::socketpair, [AF_UNIX.into(), kind.into(), 0, address_of_mut(&mut pair)]) }?;
+    calls::socketpair(AF_UNIX, kind, &mut pair)?;
     Ok(pair.map(Fd))
 }

@@ -97,7 +97,6 @@ pub enum Handler {
     SignalStack,
     SignalWait,
     SignalsPending,
-    ChildInfo,
     OpenFlags,
     SignalQueue,
     SignalDescriptor,

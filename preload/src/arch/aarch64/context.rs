@@ -1,11 +1,9 @@
 //! A thread's registers, as the shim saves them.
 
-use bytemuck::{Pod, Zeroable};
-use mvx_abi::table::Arguments;
-
 use super::instruction;
-use super::records::{Scalable, Vectors};
-use crate::arch::Entry;
+use super::vectors::{Scalable, Vectors};
+use crate::arch::thread_area::Entry;
+use crate::prelude::*;
 
 /// In the order of the kernel's `sigcontext`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -25,7 +23,8 @@ pub struct Context {
     pub(super) vectors: Vectors,
     /// Code that pops `x16` and `x30` and goes on at `pc`. Without any, only the kernel can restore every register.
     pub(super) way_back: u64,
-    pub(super) entry: u64,
+    pub(super) entry: u32,
+    unused: u32,
     pub(super) fault_address: u64,
     /// What the processor said of a fault, or 0.
     pub(super) syndrome: u64,
@@ -35,16 +34,12 @@ pub struct Context {
     pub(super) scalable: Scalable,
 }
 
-const ENTRIES: [Entry; 4] = [Entry::Call, Entry::Fault, Entry::ForeignCall, Entry::Interrupt];
+pub type ThreadArea = crate::arch::thread_area::Area<Context>;
 
 impl Context {
     #[inline]
     pub fn entry(&mut self) -> Entry {
-        ENTRIES[core::mem::take(&mut self.entry) as usize % ENTRIES.len()]
-    }
-
-    pub(super) fn set_entry(&mut self, why: Entry) {
-        self.entry = ENTRIES.iter().position(|entry| *entry == why).unwrap_or(0) as u64;
+        Entry::take(&mut self.entry)
     }
 
     #[inline]

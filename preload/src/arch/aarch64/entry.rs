@@ -9,14 +9,13 @@ use core::mem::offset_of;
 
 use linux_raw_sys::general::__NR_exit;
 
-use super::context::{Context, Registers};
+use super::context::{Context, Registers, ThreadArea};
 use super::instruction::PUSHED;
-use super::records::Vectors;
+use super::vectors::Vectors;
 use super::{frame, threads};
-use crate::memory::ProgramMemory;
-use crate::thread::{self, Block};
+use crate::arch::uaccess::put_user;
 
-const _: () = assert!(offset_of!(Block, context) == 0 && offset_of!(Context, registers) == 0);
+const _: () = assert!(offset_of!(ThreadArea, context) == 0 && offset_of!(Context, registers) == 0);
 
 global_asm!(
     r#"
@@ -42,13 +41,14 @@ global_asm!(
         \action q30, q31, [x1, #480]
     .endm
 
+    .hidden mvx_dispatch, mvx_start_child
     .text
     .p2align 6
     symbol mvx_enter
         stp x0, x1, [sp, #16]
         mrs x0, tpidr_el0
-        adrp x1, :gottprel:mvx_block
-        ldr x1, [x1, :gottprel_lo12:mvx_block]
+        adrp x1, :gottprel:mvx_area
+        ldr x1, [x1, :gottprel_lo12:mvx_area]
         ldr x0, [x0, x1]
         each_pair stp
         ldp x2, x3, [sp, #16]
@@ -77,7 +77,7 @@ global_asm!(
         mov sp, x1
     symbol mvx_enter_diverted
         mov x29, #0
-        bl {enter}
+        bl mvx_dispatch
     // Takes the context. The two registers that the way back pops are on the program's stack.
     symbol mvx_leave
         each_vector ldp
@@ -145,79 +145,51 @@ global_asm!(
     way_back = const offset_of!(Context, way_back),
     syndrome = const offset_of!(Context, syndrome),
     scalable = const offset_of!(Context, scalable),
-    stack = const offset_of!(Block, stack_top),
+    stack = const offset_of!(ThreadArea, this),
     pushed = const PUSHED,
-    enter = sym enter,
 );
 
 unsafe extern "C" {
-    pub(super) fn mvx_enter();
-    pub(super) fn mvx_enter_diverted();
+    pub fn mvx_enter();
     fn mvx_leave(context: *const Context) -> !;
-    pub(super) fn mvx_enter_handler();
-    pub(super) fn mvx_entry_end();
-    pub(super) safe fn mvx_probe_read(address: u64) -> bool;
-    safe fn mvx_probe_write(address: u64) -> bool;
-    pub(super) fn mvx_probe_failed();
     fn mvx_call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> !;
     fn mvx_program_call(a: u64, b: u64, c: u64, d: u64, number: u32) -> i64;
 }
 
-extern "C" fn enter(block: &'static Block) -> *const Context {
-    let context = block.context.get();
-    // SAFETY: only this thread uses its context, and the shim holds no reference to it around `thread::enter`.
-    unsafe {
-        // Whoever joins an ending thread may reuse its slot before the thread has left the shim.
-        if (*context).call().0 == __NR_exit {
-            (*context).thread_pointer = threads::detach(block);
-        }
-        thread::enter(block);
-        prepare_to_leave(&mut *context);
-    }
-    context
-}
-
-/// Returns only if the context has a way back.
-///
-/// # Safety
-/// As for `resume`.
+/// Every call here is in the table.
 #[inline]
-unsafe fn prepare_to_leave(context: &mut Context) {
-    if context.thread_pointer != 0 {
-        // SAFETY: the thread has not ended after all, so the slot is still its own.
-        unsafe { threads::set_thread_pointer(core::mem::take(&mut context.thread_pointer)) };
+pub fn before_dispatch(context: &mut Context) -> bool {
+    // Whoever joins an ending thread may reuse its slot before the thread has left the shim.
+    if context.call().0 == __NR_exit {
+        context.thread_pointer = threads::detach();
     }
-    // Written afresh: the stack may be a new one, or a vfork's child may have used it.
-    let Registers { x, sp, .. } = &context.registers;
-    let push = || sp.is_multiple_of(16) && ProgramMemory.put(sp.wrapping_sub(PUSHED), &[x[16], x[30]]).is_ok();
-    if context.way_back == 0 || !push() {
-        // SAFETY: the caller's promise.
-        unsafe { frame::restore_exactly(context) }
-    }
+    true
 }
 
-/// Goes back to the program at once.
+/// Goes back to the program.
 ///
 /// # Safety
 /// No frame on the shim's stack holds a lock, or anything else that must be dropped.
+#[inline]
 pub unsafe fn resume() -> ! {
-    let context = threads::current_block().context.get();
     // SAFETY: the way out needs only the context, whose other users are in frames that never go on.
     unsafe {
-        prepare_to_leave(&mut *context);
+        let area = &*threads::current_area();
+        let context = &mut *area.context.get();
+        if context.thread_pointer != 0 {
+            // The thread has not ended after all, so the slot is still its own.
+            threads::set_thread_pointer(core::mem::take(&mut context.thread_pointer));
+        }
+        // Written afresh: the stack may be a new one, or a vfork's child may have used it.
+        let Registers { x, sp, .. } = &context.registers;
+        if context.way_back == 0
+            || !sp.is_multiple_of(16)
+            || put_user(sp.wrapping_sub(PUSHED), &[x[16], x[30]]).is_err()
+        {
+            frame::restore_exactly(context, area.scratch)
+        }
         mvx_leave(context)
     }
-}
-
-/// A fault here comes back as `false`, through the shim's handler.
-#[inline]
-pub fn is_readable(address: u64) -> bool {
-    mvx_probe_read(address)
-}
-
-#[inline]
-pub fn is_writable(address: u64) -> bool {
-    mvx_probe_write(address)
 }
 
 /// # Safety

@@ -1,6 +1,8 @@
 //! The few instructions that the shim recognizes or writes.
 
 pub const SIZE: u64 = 4;
+/// The size of a trampoline, and of the jump to the shim that comes before the first.
+pub const TRAMPOLINE: u64 = 4 * SIZE;
 /// `svc #0`.
 pub const CALL: u32 = 0xd400_0001;
 /// `udf #0x6d76`, which stands for a call where no branch can.

@@ -2,17 +2,15 @@
 //! from which the backstop allows calls.
 #![allow(unsafe_code)]
 
-use core::arch::global_asm;
+use core::arch::{asm, global_asm};
 use core::mem::transmute;
-use core::ops::Range;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::*;
-use mvx_abi::table::Arguments;
 
-use super::{code, threads};
-use crate::arch::Attempt;
-use crate::sys::Errno;
+use super::context::ThreadArea;
+use super::instruction::SIZE;
+use crate::arch::thread_area::Attempt;
+use crate::prelude::*;
 
 pub(super) const NOT_STARTED: i64 = -600;
 /// The register in which the signal handler notes that it has found the thread at the interruptible call before.
@@ -107,14 +105,29 @@ pub fn arm_backstop() -> Result<bool, Errno> {
     Ok(SHIFT.load(Relaxed) != 0)
 }
 
-/// Maps a copy of these instructions at `page`, and uses it from now on. For start-up, while there is one thread.
-pub fn move_calls_to(page: u64) -> Result<(), Errno> {
-    let (start, end) = (mvx_syscall as *const () as u64, mvx_calls_end as *const () as u64);
-    let mut room = code::Room::at(page, (end - start) as usize)?;
-    code::words(start..end).iter().for_each(|word| room.add(&[*word]));
-    room.finish()?;
-    SHIFT.store(page.wrapping_sub(start), Relaxed);
-    Ok(())
+/// All of them, for `use_calls_at`.
+pub fn call_instructions() -> Range<u64> {
+    mvx_syscall as *const () as u64..mvx_calls_end as *const () as u64
+}
+
+/// # Safety
+/// `page` starts with an executable copy of `call_instructions`, and the process has one thread.
+pub unsafe fn use_calls_at(page: u64) {
+    SHIFT.store(page.wrapping_sub(call_instructions().start), Relaxed);
+}
+
+/// Makes every processor fetch what has been written to `range`.
+pub fn flush_code(range: Range<u64>) {
+    let caches: u64;
+    // SAFETY: Linux lets programs read this register.
+    unsafe { asm!("mrs {}, ctr_el0", out(reg) caches, options(nomem, nostack, preserves_flags)) };
+    let line = SIZE << (caches & 15).min(caches >> 16 & 15);
+    for address in (range.start & !(line - 1)..range.end).step_by(line as usize) {
+        // SAFETY: the line is mapped, and its contents stay as they are.
+        unsafe { asm!("dc cvau, {0}", "dsb ish", "ic ivau, {0}", in(reg) address, options(nostack, preserves_flags)) };
+    }
+    // SAFETY: barriers.
+    unsafe { asm!("dsb ish", "isb", options(nostack, preserves_flags)) };
 }
 
 /// # Safety
@@ -129,9 +142,9 @@ pub unsafe fn syscall(number: u32, arguments: &Arguments) -> i64 {
 /// # Safety
 /// As for `syscall`.
 #[inline]
-pub unsafe fn interruptible(number: u32, arguments: &Arguments) -> Attempt {
+pub unsafe fn interruptible(area: &ThreadArea, number: u32, arguments: &Arguments) -> Attempt {
     type Function = unsafe extern "C" fn(u64, &Arguments, &AtomicBool) -> i64;
-    let interrupt = &threads::current_block().interrupt;
+    let interrupt = &area.interrupt;
     // SAFETY: as in `syscall`.
     match unsafe { transmute::<*const (), Function>(in_use(mvx_interruptible))(number.into(), arguments, interrupt) } {
         NOT_STARTED => Attempt::NotStarted,
@@ -143,7 +156,7 @@ pub unsafe fn interruptible(number: u32, arguments: &Arguments) -> Attempt {
 ///
 /// # Safety
 /// The arguments give the child a stack of its own, and `start` may be called with `argument`.
-pub(super) unsafe fn clone<T>(arguments: &Arguments, start: extern "C" fn(T) -> !, argument: u64) -> i64 {
+pub(super) unsafe fn clone(arguments: &Arguments, start: unsafe extern "C" fn() -> !, argument: u64) -> i64 {
     type Function = unsafe extern "C" fn(u64, &Arguments, u64, *const ()) -> i64;
     // SAFETY: as in `syscall`. The child never returns into the parent's frames.
     unsafe { transmute::<*const (), Function>(in_use(mvx_clone))(__NR_clone.into(), arguments, argument, start as _) }

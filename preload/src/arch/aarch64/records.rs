@@ -1,10 +1,10 @@
 //! The list of records that ends a signal frame: vector registers, and the cause of a fault.
 
-use bytemuck::{Pod, Zeroable};
-use mvx_abi::canonical::{Fault, Memory};
+use mvx_abi::canonical::Fault;
 
 use super::context::Context;
-use crate::memory::ProgramMemory;
+use super::vectors::{Header, Vectors};
+use crate::arch::uaccess::{copy_from_user, copy_to_user, get_user};
 
 /// The list has this much room, and needs an `EXTRA` record to go past it.
 pub const RESERVED: u64 = 4096;
@@ -14,44 +14,6 @@ const SCALABLE: u32 = 0x5356_4501;
 const EXTRA: u32 = 0x4558_5401;
 const END: [u64; 2] = [0; 2];
 const EXTRA_SIZE: u64 = 32;
-/// A header, and 32 vectors and 17 predicates of the greatest length that the architecture allows.
-const LARGEST_SCALABLE: usize = 16 + 32 * 256 + 17 * 32;
-pub const LARGEST: usize = size_of::<Vectors>() + 16 + EXTRA_SIZE as usize + LARGEST_SCALABLE + 2 * size_of_val(&END);
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Header {
-    magic: u32,
-    size: u32,
-}
-
-/// The kernel's `fpsimd_context`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Vectors {
-    header: Header,
-    pub status: u32,
-    pub control: u32,
-    pub registers: [[u8; 16]; 32],
-}
-
-/// The kernel's `sve_context`, whole. A call may lose these registers, so only a fault or an interrupt fills it in.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Scalable {
-    header: Header,
-    rest: [u8; LARGEST_SCALABLE - size_of::<Header>()],
-}
-
-impl Scalable {
-    pub fn clear(&mut self) {
-        self.header.size = 0;
-    }
-
-    fn bytes(&self) -> &[u8] {
-        &bytemuck::bytes_of(self)[..(self.header.size as usize).next_multiple_of(16)]
-    }
-}
 
 /// How the list for a context is laid out.
 pub struct Plan {
@@ -74,7 +36,7 @@ impl Plan {
     pub fn write(&self, context: &Context, start: u64) -> Result<(), Fault> {
         let header = |magic, size: u64| Header { magic, size: size as u32 };
         let mut next = start;
-        let mut add = |bytes: &[u8]| ProgramMemory.write(next, bytes).map(|()| next += bytes.len() as u64);
+        let mut add = |bytes: &[u8]| copy_to_user(next, bytes).map(|()| next += bytes.len() as u64);
         add(bytemuck::bytes_of(&Vectors { header: header(VECTORS, size_of::<Vectors>() as u64), ..context.vectors }))?;
         if context.syndrome != 0 {
             add(bytemuck::bytes_of(&[bytemuck::cast(header(SYNDROME, 16)), context.syndrome]))?;
@@ -96,19 +58,19 @@ pub fn read(context: &mut Context, mut next: u64) -> Result<(), Fault> {
     context.syndrome = 0;
     context.scalable.clear();
     for _ in 0..MOST_RECORDS {
-        let Header { magic, size } = ProgramMemory.get(next)?;
+        let Header { magic, size } = get_user(next)?;
         let body = next.wrapping_add(size_of::<Header>() as u64);
         match magic {
             0 => return Ok(()),
-            VECTORS => context.vectors = ProgramMemory.get(next)?,
-            SYNDROME => context.syndrome = ProgramMemory.get(body)?,
+            VECTORS => context.vectors = get_user(next)?,
+            SYNDROME => context.syndrome = get_user(body)?,
             SCALABLE => {
                 let room = bytemuck::bytes_of_mut(&mut context.scalable).get_mut(..size as usize).ok_or(Fault)?;
-                room.copy_from_slice(ProgramMemory.read(next, size as usize)?);
+                copy_from_user(room, next)?;
             }
             _ => {}
         }
-        next = if magic == EXTRA { ProgramMemory.get(body)? } else { next.wrapping_add(size.into()) };
+        next = if magic == EXTRA { get_user(body)? } else { next.wrapping_add(size.into()) };
     }
     Err(Fault)
 }

@@ -1,22 +1,19 @@
 //! The ways into and out of the shim, and the only `svc` instructions that reach the kernel.
 //!
-//! The thread register that programs may write, and that no library uses, points to the thread's `Block`.
+//! The thread register that programs may write, and that no library uses, points to the thread's `ThreadArea`.
 #![allow(unsafe_code)]
 
 use core::arch::{asm, global_asm};
 use core::mem::offset_of;
-use core::ops::Range;
 
-use linux_raw_sys::general::{__NR_rt_sigreturn, __NR_sigreturn, PROT_EXEC, PROT_READ, PROT_WRITE};
-use mvx_abi::table::Arguments;
+use linux_raw_sys::general::{__NR_rt_sigreturn, __NR_sigreturn};
 
-use super::registers::{ARM_TRAP, IF_THEN, Registers, THUMB};
-use crate::arch::ilp32::{self, Context};
-use crate::sys::Errno;
-use crate::thread::Block;
+use crate::arch::ilp32::arm_registers::{ARM_TRAP, IF_THEN, Registers, THUMB};
+use crate::arch::ilp32::{self, Context, ThreadArea};
+use crate::prelude::*;
 
 /// The calls that only ARM has, from `asm/unistd.h`.
-const FLUSH_CACHE: u32 = 0xf_0002;
+pub const FLUSH_CACHE: u32 = 0xf_0002;
 const SET_TLS: u32 = 0xf_0005;
 const GET_TLS: u32 = 0xf_0006;
 
@@ -45,6 +42,7 @@ global_asm!(
         .fnend
     .endm
 
+    .hidden mvx_dispatch, mvx_start_child
     .text
     .arm
     .fpu vfpv3-d16
@@ -69,7 +67,7 @@ global_asm!(
         vstmia r1!, {{d0-d15}}
         vmrs r2, fpscr
         str r2, [r1]
-        bl {enter}
+        bl mvx_dispatch
     symbol mvx_resume
         mrc p15, 0, r0, c13, c0, 2
         ldr r1, [r0, #{status}]
@@ -126,8 +124,7 @@ global_asm!(
         cmp r0, #0
         popne {{r4-r7, pc}}
         mov r0, r6
-        bl {born}
-        b mvx_resume
+        bl mvx_start_child
     symbol mvx_return_through
         mov sp, r0
         mov r7, #{sigreturn}
@@ -151,34 +148,27 @@ global_asm!(
     if_then = const IF_THEN,
     sigreturn = const __NR_sigreturn,
     rt_sigreturn = const __NR_rt_sigreturn,
-    enter = sym ilp32::enter,
-    born = sym crate::thread::born,
     resume_in_block = sym super::frame::resume_in_conditional_block,
 );
 
-unsafe extern "C" {
-    pub fn mvx_program_call(number: u32, arguments: &[u32; 6]) -> u32;
-    pub fn mvx_restore();
-    pub fn mvx_restore_with_info();
-    /// Has the kernel load the signal frame at `frame`.
-    pub fn mvx_return_through(frame: u32) -> !;
-}
-
-/// Makes `block` the calling thread's.
-pub fn adopt(block: &'static Block) -> Result<(), Errno> {
-    // SAFETY: only the shim uses this register, and the block outlives the thread.
-    unsafe { asm!("mcr p15, 0, {}, c13, c0, 2", in(reg) block, options(nostack, preserves_flags)) };
+/// Makes `area` the calling thread's.
+///
+/// # Safety
+/// It starts a `Thread` that outlives the calling one, and that no other uses.
+pub unsafe fn adopt(area: &ThreadArea) -> Result<(), Errno> {
+    // SAFETY: only the shim uses this register, and the area outlives the thread.
+    unsafe { asm!("mcr p15, 0, {}, c13, c0, 2", in(reg) area, options(nostack, preserves_flags)) };
     Ok(())
 }
 
 #[inline]
-pub fn current_block() -> &'static Block {
-    let block: *const Block;
-    // SAFETY: a thread adopts its block before it unblocks signals or runs the program.
+pub fn current_area() -> *const ThreadArea {
+    let area: *const ThreadArea;
+    // SAFETY: a thread adopts its area before it unblocks signals or runs the program.
     unsafe {
-        asm!("mrc p15, 0, {}, c13, c0, 2", out(reg) block, options(nostack, nomem, preserves_flags));
-        &*block
+        asm!("mrc p15, 0, {}, c13, c0, 2", out(reg) area, options(nostack, nomem, preserves_flags));
     }
+    area
 }
 
 pub fn thread_pointer() -> u64 {
@@ -199,12 +189,14 @@ pub fn flush_code(range: Range<u64>) {
     unsafe { ilp32::syscall(FLUSH_CACHE, &[range.start, range.end, 0, 0, 0, 0]) };
 }
 
-pub fn serve_private_call(number: u32, arguments: &Arguments) -> Option<i64> {
-    let [start, end, ..] = *arguments;
-    // New code in memory that stays writable shows itself only here. That in other memory is patched already.
-    if number == FLUSH_CACHE && start < end && ilp32::is_writable(start) {
-        ilp32::patch_generated(start..end, PROT_READ | PROT_WRITE | PROT_EXEC);
+/// Returns false if it has made the call itself: one that only this architecture has, and that touches only the
+/// caller. The leader has nothing to match that with.
+pub fn before_dispatch(context: &mut Context) -> bool {
+    let (number, arguments) = context.call();
+    let is_private = context.is_at_call() && [FLUSH_CACHE, SET_TLS, GET_TLS].contains(&number);
+    if is_private {
+        // SAFETY: none of these touches memory, and the shim has no use for the program's thread pointer.
+        context.set_result(unsafe { ilp32::syscall(number, &arguments) });
     }
-    // SAFETY: none of these touches memory, and the shim has no use for the program's thread pointer.
-    [FLUSH_CACHE, SET_TLS, GET_TLS].contains(&number).then(|| unsafe { ilp32::syscall(number, arguments) })
+    !is_private
 }

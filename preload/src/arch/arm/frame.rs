@@ -4,16 +4,14 @@
 
 use core::arch::asm;
 
-use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::*;
-use mvx_abi::canonical::Fault;
+use mvx_state::signals::AltStack;
 
-use super::entry;
-use super::registers::SignalContext;
+use crate::arch::ilp32::arm_registers::SignalContext;
 use crate::arch::ilp32::{self, Context, Interrupted};
-use crate::memory::ProgramMemory;
-use crate::signals::{Action, SignalInfo, Stack};
-use crate::sys;
+use crate::arch::signal::{Action, SignalInfo};
+use crate::arch::uaccess::{address_of, get_user, put_user};
+use crate::prelude::*;
 
 /// The kernel's `sigframe`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -57,7 +55,7 @@ fn has_upper_registers() -> bool {
 }
 
 impl Frame {
-    fn of(context: &Context, stack: Stack, mask: u64) -> Self {
+    fn of(context: &Context, stack: AltStack, mask: u64) -> Self {
         let mut floats = Floats {
             magic: FLOATS_MAGIC,
             size: size_of::<Floats>() as u32,
@@ -79,17 +77,17 @@ impl Frame {
 pub fn push_signal_frame(
     context: &mut Context,
     (action, info): (&Action, &SignalInfo),
-    (stack_top, saved_stack, saved_mask): (Option<u64>, Stack, u64),
+    (stack_top, saved_stack, saved_mask): (Option<u64>, AltStack, u64),
 ) -> Result<(), Fault> {
     let top = stack_top.map_or(context.registers.sp, |top| top as u32);
     let frame = top.wrapping_sub(size_of::<Frame>() as u32) & !7;
-    ProgramMemory.put(frame.into(), &Frame::of(context, saved_stack, saved_mask))?;
+    put_user(frame.into(), &Frame::of(context, saved_stack, saved_mask))?;
 
     let (registers, has) = (&mut context.registers, |flag: u32| action.flags & u64::from(flag) != 0);
-    let (mut bottom, mut restorer) = (frame, entry::mvx_restore as *const ());
+    let (mut bottom, mut restorer) = (frame, mvx_restore as *const ());
     if has(SA_SIGINFO) {
-        (bottom, restorer) = (frame.wrapping_sub(INFO_SIZE), entry::mvx_restore_with_info as _);
-        ProgramMemory.put(bottom.into(), &info.native())?;
+        (bottom, restorer) = (frame.wrapping_sub(INFO_SIZE), mvx_restore_with_info as _);
+        put_user(bottom.into(), &info.native())?;
         (registers.r[1], registers.r[2]) = (bottom, frame);
     }
     registers.r[0] = info.signal;
@@ -99,9 +97,9 @@ pub fn push_signal_frame(
 }
 
 /// Does what `sigreturn` or `rt_sigreturn` does, and returns the mask and alternate stack that the frame holds.
-pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, Stack), Fault> {
+pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, AltStack), Fault> {
     let skipped = if context.registers.call().0 == __NR_rt_sigreturn { INFO_SIZE } else { 0 };
-    let Frame { interrupted, floats, .. } = ProgramMemory.get(context.registers.sp.wrapping_add(skipped).into())?;
+    let Frame { interrupted, floats, .. } = get_user(context.registers.sp.wrapping_add(skipped).into())?;
     if floats.magic != FLOATS_MAGIC {
         return Err(Fault);
     }
@@ -116,12 +114,19 @@ pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, Stack), Fault> {
 
 /// Only the kernel can put a thread back into the middle of a conditional block.
 pub(super) extern "C" fn resume_in_conditional_block(context: &Context) -> ! {
-    let (mut frame, mut mask) = (Frame::of(context, Stack::default(), 0), 0u64);
+    let (mut frame, mut mask) = (Frame::of(context, AltStack::default(), 0), 0u64);
     // SAFETY: the kernel fills in the real mask and alternate stack, and then sets them to the same again.
     unsafe {
-        ilp32::syscall(__NR_rt_sigprocmask, &[SIG_BLOCK.into(), 0, sys::address_of_mut(&mut mask), 8, 0, 0]);
-        ilp32::syscall(__NR_sigaltstack, &[0, sys::address_of_mut(&mut frame.interrupted.stack), 0, 0, 0, 0]);
+        ilp32::syscall(__NR_rt_sigprocmask, &[SIG_BLOCK.into(), 0, &raw mut mask as u64, 8, 0, 0]);
+        ilp32::syscall(__NR_sigaltstack, &[0, &raw mut frame.interrupted.stack as u64, 0, 0, 0, 0]);
         frame.interrupted.block(mask);
-        entry::mvx_return_through(sys::address_of(&frame) as u32)
+        mvx_return_through(address_of(&frame) as u32)
     }
+}
+
+unsafe extern "C" {
+    fn mvx_restore();
+    fn mvx_restore_with_info();
+    /// Has the kernel load the signal frame at `frame`.
+    fn mvx_return_through(frame: u32) -> !;
 }

@@ -1,25 +1,21 @@
 //! The ways into and out of the shim, and the only `int $0x80` instructions that reach the kernel.
 //!
-//! The segment `fs`, which libc leaves alone, starts at the thread's `Block`.
+//! The segment `fs`, which libc leaves alone, starts at the thread's `ThreadArea`.
 #![allow(unsafe_code)]
 
 use core::arch::{asm, global_asm};
 use core::mem::offset_of;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use linux_raw_sys::errno::EINVAL;
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
-use mvx_abi::table::Arguments;
 
 use super::frame::{
     EXTENDED_MAGIC, INFO_FRAME_CONTEXT, LEGACY_SIZE, PLAIN_FRAME_CONTEXT, SAVED_FEATURES, SOFTWARE_BYTES,
 };
-use super::registers::{Registers, SignalContext, TRAP};
-use crate::arch::ilp32::{self, Context};
-use crate::memory::ProgramMemory;
-use crate::sys::{self, Errno};
-use crate::thread::Block;
+use crate::arch::ilp32::i386_registers::{Registers, SignalContext, TRAP};
+use crate::arch::ilp32::{self, Context, ThreadArea};
+use crate::arch::uaccess::{self, get_user};
+use crate::prelude::*;
 
 /// The signature with which glibc registers its restartable-sequence area.
 pub const RSEQ_SIGNATURE: u64 = 0x5305_3053;
@@ -80,6 +76,7 @@ global_asm!(
         .cfi_endproc
     .endm
 
+    .hidden mvx_dispatch, mvx_start_child, mvx_handle_signal
     .text
     restorer mvx_restore, {sigreturn}, {plain_context}+{in_context}
     restorer mvx_restore_with_info, {rt_sigreturn}, {info_context}+{in_context}
@@ -116,9 +113,8 @@ global_asm!(
         .endr
         sub $12, %esp
         pushl %fs:{this}
-        call {enter}
+        call mvx_dispatch
     symbol mvx_resume
-    4:
         .irp n, 0,1,2,3,4,5,6,7
         movups %fs:{vectors} + 16 * \n, %xmm\n
         .endr
@@ -168,15 +164,14 @@ global_asm!(
         .cfi_endproc
     5:  sub $12, %esp
         push %ebp
-        call {born}
-        jmp 4b
+        call mvx_start_child
 
     # qemu-user 7.2 does not align a handler's stack.
     symbol mvx_signal_entry
         mov %esp, %ebp
         and $-16, %esp
         push %eax; push 12(%ebp); push 8(%ebp); push 4(%ebp)
-        call {handle}
+        call mvx_handle_signal
         mov %ebp, %esp
         ret
     # Under qemu-user 7.2, rt_sigreturn loses the x87 state, and reloads fs and gs from descriptors that all threads
@@ -223,8 +218,8 @@ global_asm!(
     pc = const offset_of!(Registers, pc),
     flags = const offset_of!(Registers, flags),
     vectors = const offset_of!(Context, vectors),
-    stack = const offset_of!(Block, stack_top),
-    this = const offset_of!(Block, this),
+    stack = const offset_of!(ThreadArea, this),
+    this = const offset_of!(ThreadArea, this),
     plain_context = const PLAIN_FRAME_CONTEXT,
     info_context = const INFO_FRAME_CONTEXT,
     in_context = const offset_of!(SignalContext, registers),
@@ -239,37 +234,33 @@ global_asm!(
     magic = const EXTENDED_MAGIC[0],
     sigreturn = const __NR_sigreturn,
     rt_sigreturn = const __NR_rt_sigreturn,
-    handle = sym crate::signals::handle,
-    enter = sym ilp32::enter,
-    born = sym crate::thread::born,
     options(att_syntax),
 );
 
 unsafe extern "C" {
-    pub fn mvx_program_call(number: u32, arguments: &[u32; 6]) -> u32;
-    pub fn mvx_restore();
-    pub fn mvx_restore_with_info();
     pub fn mvx_signal_entry();
     fn mvx_system();
-    pub fn mvx_system_return();
 }
 
 /// Which of a thread's segment descriptors is the shim's. The kernel chooses a free one for the first thread.
 static DESCRIPTOR: AtomicU32 = AtomicU32::new(u32::MAX);
 
-/// Makes `block` the calling thread's.
-pub fn adopt(block: &'static Block) -> Result<(), Errno> {
+/// Makes `area` the calling thread's.
+///
+/// # Safety
+/// It starts a `Thread` that outlives the calling one, and that no other uses.
+pub unsafe fn adopt(area: &ThreadArea) -> Result<(), Errno> {
     /// A usable 32-bit data segment, whose limit counts pages.
     const KIND: u32 = 0x51;
-    let mut descriptor = [DESCRIPTOR.load(Relaxed), block.this as u32, 0xf_ffff, KIND];
+    let mut descriptor = [DESCRIPTOR.load(Relaxed), area.this as u32, 0xf_ffff, KIND];
     // Under qemu-user 7.2 all threads share the descriptor, so another that starts may set it before it is loaded.
     loop {
-        // SAFETY: only the shim uses this descriptor and fs, and the block outlives the thread.
+        // SAFETY: only the shim uses this descriptor and fs, and the area outlives the thread.
         unsafe {
-            sys::checked(ilp32::syscall(__NR_set_thread_area, &[sys::address_of_mut(&mut descriptor), 0, 0, 0, 0, 0]))?;
+            checked(ilp32::syscall(__NR_set_thread_area, &[&raw mut descriptor as u64, 0, 0, 0, 0, 0]))?;
             asm!("mov fs, {:x}", in(reg) descriptor[0] << 3 | 3, options(nostack, preserves_flags));
         }
-        if core::ptr::eq(current_block(), block) {
+        if core::ptr::eq(current_area(), area) {
             DESCRIPTOR.store(descriptor[0], Relaxed);
             return Ok(());
         }
@@ -277,13 +268,13 @@ pub fn adopt(block: &'static Block) -> Result<(), Errno> {
 }
 
 #[inline]
-pub fn current_block() -> &'static Block {
-    let block: *const Block;
-    // SAFETY: a thread adopts its block before it unblocks signals or runs the program.
+pub fn current_area() -> *const ThreadArea {
+    let area: *const ThreadArea;
+    // SAFETY: a thread adopts its area before it unblocks signals or runs the program.
     unsafe {
-        asm!("mov {}, fs:[{}]", out(reg) block, const offset_of!(Block, this), options(nostack, readonly, preserves_flags));
-        &*block
+        asm!("mov {}, fs:[{}]", out(reg) area, const offset_of!(ThreadArea, this), options(nostack, readonly, preserves_flags));
     }
+    area
 }
 
 pub fn thread_pointer() -> u64 {
@@ -299,34 +290,29 @@ pub fn become_system_entry() {
     unsafe { asm!("mov gs:[16], {}", in(reg) mvx_system as *const (), options(nostack, preserves_flags)) };
 }
 
-/// `gs`, `es`, `ds`, `cs` and `ss`.
-pub fn segments() -> [u32; 5] {
-    let [gs, es, ds, cs, ss]: [u32; 5];
-    // SAFETY: only reads them.
-    unsafe {
-        asm!("mov {}, gs", "mov {}, es", "mov {}, ds", out(reg) gs, out(reg) es, out(reg) ds, options(nostack, nomem));
-        asm!("mov {}, cs", "mov {}, ss", out(reg) cs, out(reg) ss, options(nostack, nomem));
-    }
-    [gs, es, ds, cs, ss]
-}
-
 /// From now on, every call of this thread from outside the shim traps, unless the kernel or emulator cannot do that.
 pub fn arm_backstop() -> Result<bool, Errno> {
     let (start, end) = (ilp32::mvx_syscall as *const () as u64, ilp32::mvx_allowed_end as *const () as u64);
     let arguments = [PR_SET_SYSCALL_USER_DISPATCH.into(), PR_SYS_DISPATCH_ON.into(), start, end - start, 0, 0];
     // SAFETY: with no selector the kernel reads no memory, and the program has no switch to flip.
-    match sys::checked(unsafe { ilp32::syscall(__NR_prctl, &arguments) }) {
+    match checked(unsafe { ilp32::syscall(__NR_prctl, &arguments) }) {
         Err(Errno(EINVAL)) => Ok(false),
         outcome => outcome.map(|_| true),
     }
 }
 
-pub fn serve_private_call(number: u32, arguments: &Arguments) -> Option<i64> {
-    [__NR_set_thread_area, __NR_get_thread_area].contains(&number).then(|| {
-        if ProgramMemory.get(arguments[0]) == Ok(DESCRIPTOR.load(Relaxed)) {
-            return sys::error(EINVAL);
-        }
+/// The processor fetches new code by itself.
+pub fn flush_code(_: core::ops::Range<u64>) {}
+
+/// Returns false if it has made the call itself: one that only this architecture has, and that touches only the
+/// caller. The leader has nothing to match that with.
+pub fn before_dispatch(context: &mut Context) -> bool {
+    let (number, arguments) = context.call();
+    let is_private = context.is_at_call() && [__NR_set_thread_area, __NR_get_thread_area].contains(&number);
+    if is_private {
+        let is_shims = get_user(arguments[0]) == Ok(DESCRIPTOR.load(Relaxed)) || uaccess::is_shims(arguments[0]);
         // SAFETY: the descriptor is not the shim's, and the kernel checks the pointer.
-        unsafe { ilp32::syscall(number, arguments) }
-    })
+        context.set_result(if is_shims { error(EINVAL) } else { unsafe { ilp32::syscall(number, &arguments) } });
+    }
+    !is_private
 }

@@ -5,17 +5,15 @@
 use core::arch::asm;
 use core::arch::x86::__cpuid;
 use core::mem::offset_of;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::*;
-use mvx_abi::canonical::{Fault, Memory};
+use mvx_state::signals::AltStack;
 
-use super::entry;
-use super::registers::{SignalContext, TRAP};
+use crate::arch::ilp32::i386_registers::{SignalContext, TRAP};
 use crate::arch::ilp32::{Context, Interrupted};
-use crate::memory::ProgramMemory;
-use crate::signals::{Action, SignalInfo, Stack};
+use crate::arch::signal::{Action, SignalInfo};
+use crate::arch::uaccess::{copy_from_user, copy_to_user, get_user, put_user};
+use crate::prelude::*;
 
 /// The kernel's `sigframe`, after the return address.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -94,16 +92,16 @@ fn push_floats(context: &Context, top: u32) -> Result<u32, Fault> {
         area[EXTENDED_SIZE..].copy_from_slice(&EXTENDED_MAGIC[1].to_le_bytes());
     }
     let address = (top.wrapping_sub(area.len() as u32) & !63).wrapping_sub(LEGACY_SIZE as u32);
-    ProgramMemory.write(address.into(), &legacy)?;
-    ProgramMemory.write(u64::from(address) + LEGACY_SIZE as u64, area)?;
+    copy_to_user(address.into(), &legacy)?;
+    copy_to_user(u64::from(address) + LEGACY_SIZE as u64, area)?;
     Ok(address)
 }
 
 fn pop_floats(context: &mut Context, address: u32) -> Result<(), Fault> {
-    let (legacy, rest) = ProgramMemory.read(address.into(), LEGACY_SIZE + EXTENDED_SIZE)?.split_at(LEGACY_SIZE);
+    let legacy: [u8; LEGACY_SIZE] = get_user(address.into())?;
     let (mut extended, features) = (Extended([0; _]), features());
     let area = &mut extended.0;
-    area[..EXTENDED_SIZE].copy_from_slice(rest);
+    copy_from_user(&mut area[..EXTENDED_SIZE], u64::from(address) + LEGACY_SIZE as u64)?;
     context.vectors.0.as_flattened_mut().copy_from_slice(&area[XMM..][..128]);
     // Reserved bits would make the instruction fault.
     area[HEADER] &= features as u8;
@@ -120,10 +118,14 @@ fn pop_floats(context: &mut Context, address: u32) -> Result<(), Fault> {
     Ok(())
 }
 
+unsafe extern "C" {
+    fn mvx_restore();
+    fn mvx_restore_with_info();
+}
+
 /// Unwinders know libc's restorers only by their bytes, which patching has changed. The shim's have tables.
 fn restorer(action: &Action, usual_start: &[u8], own: unsafe extern "C" fn()) -> u32 {
-    let code = ProgramMemory.view(action.restorer, usual_start.len() + TRAP.len());
-    let is_usual = code.strip_prefix(usual_start) == Some(&TRAP);
+    let is_usual = (action.restorer..).zip(usual_start.iter().chain(&TRAP)).all(|(at, byte)| get_user(at) == Ok(*byte));
     if action.flags & u64::from(SA_RESTORER) == 0 || is_usual {
         own as *const () as u32
     } else {
@@ -135,7 +137,7 @@ fn restorer(action: &Action, usual_start: &[u8], own: unsafe extern "C" fn()) ->
 pub fn push_signal_frame(
     context: &mut Context,
     (action, info): (&Action, &SignalInfo),
-    (stack_top, saved_stack, saved_mask): (Option<u64>, Stack, u64),
+    (stack_top, saved_stack, saved_mask): (Option<u64>, AltStack, u64),
 ) -> Result<(), Fault> {
     let floats = push_floats(context, stack_top.map_or(context.registers.sp, |top| top as u32))?;
     let machine = SignalContext::new(context.registers, context.fault, floats, saved_mask);
@@ -145,17 +147,17 @@ pub fn push_signal_frame(
     let (address, pointers, way_back) = if action.flags & u64::from(SA_SIGINFO) == 0 {
         let (address, upper_mask) = (below_floats(size_of::<PlainFrame>()), (saved_mask >> 32) as u32);
         let frame = PlainFrame { signal, machine, stack: interrupted.stack, upper_mask, ..Zeroable::zeroed() };
-        ProgramMemory.put(address.into(), &frame)?;
-        (address, [0; 2], restorer(action, &[0x58, 0xb8, __NR_sigreturn as u8, 0, 0, 0], entry::mvx_restore))
+        put_user(address.into(), &frame)?;
+        (address, [0; 2], restorer(action, &[0x58, 0xb8, __NR_sigreturn as u8, 0, 0, 0], mvx_restore))
     } else {
         let address = below_floats(size_of::<InfoFrame>());
         let pointers =
             [offset_of!(InfoFrame, info), offset_of!(InfoFrame, interrupted)].map(|at| address.wrapping_add(at as u32));
-        ProgramMemory.put(address.into(), &InfoFrame { signal, pointers, info: info.native(), interrupted })?;
-        (address, pointers, restorer(action, &[0xb8, __NR_rt_sigreturn as u8, 0, 0, 0], entry::mvx_restore_with_info))
+        put_user(address.into(), &InfoFrame { signal, pointers, info: info.native(), interrupted })?;
+        (address, pointers, restorer(action, &[0xb8, __NR_rt_sigreturn as u8, 0, 0, 0], mvx_restore_with_info))
     };
     let (registers, stack) = (&mut context.registers, address.wrapping_sub(4));
-    ProgramMemory.put(stack.into(), &way_back)?;
+    put_user(stack.into(), &way_back)?;
     // For a handler that takes its arguments in registers.
     (registers.eax, [registers.edx, registers.ecx]) = (signal, pointers);
     registers.start_function(action.handler as u32, stack);
@@ -163,14 +165,14 @@ pub fn push_signal_frame(
 }
 
 /// Does what `sigreturn` or `rt_sigreturn` does, and returns the mask and alternate stack that the frame holds.
-pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, Stack), Fault> {
+pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, AltStack), Fault> {
     let interrupted = if context.registers.eax == __NR_sigreturn {
         // This kind's restorer has popped the signal's number.
-        let frame: PlainFrame = ProgramMemory.get(context.registers.sp.wrapping_sub(4).into())?;
+        let frame: PlainFrame = get_user(context.registers.sp.wrapping_sub(4).into())?;
         let mask = u64::from(frame.upper_mask) << 32 | u64::from(frame.machine.old_mask);
-        Interrupted::new(frame.machine, Stack::from_native(bytemuck::cast(frame.stack)), mask)
+        Interrupted::new(frame.machine, AltStack::from_native(bytemuck::cast(frame.stack)), mask)
     } else {
-        ProgramMemory.get::<InfoFrame>(context.registers.sp.into())?.interrupted
+        get_user::<InfoFrame>(context.registers.sp.into())?.interrupted
     };
     if interrupted.machine.float_state != 0 {
         pop_floats(context, interrupted.machine.float_state)?;

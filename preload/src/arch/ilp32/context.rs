@@ -1,13 +1,25 @@
 //! A thread's registers: as the shim saves them, and as the kernel hands them to a signal handler.
+#![allow(unsafe_code)]
 
-use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::{__NR_rt_sigreturn, __NR_sigreturn};
-use mvx_abi::table::Arguments;
+use mvx_state::signals::AltStack;
 
-use super::entry;
-use super::isa::{Registers, SignalContext, Vectors};
-use crate::arch::Entry;
-use crate::signals::{SignalInfo, Stack};
+use crate::arch::signal::SignalInfo;
+use crate::arch::thread_area::Entry;
+use crate::prelude::*;
+
+#[cfg(target_arch = "arm")]
+use super::arm_registers::{Registers, SignalContext, Vectors};
+#[cfg(target_arch = "x86")]
+use super::i386_registers::{Registers, SignalContext, Vectors};
+
+unsafe extern "C" {
+    fn mvx_entry_start();
+    fn mvx_enter_diverted();
+    fn mvx_allowed_end();
+}
+
+pub type ThreadArea = crate::arch::thread_area::Area<Context>;
 
 /// The kernel's `ucontext`, up to its mask.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -34,15 +46,10 @@ pub struct Context {
 impl Context {
     #[inline]
     pub fn entry(&mut self) -> Entry {
-        match core::mem::take(&mut self.entry) {
-            0 => Entry::Call,
-            1 => Entry::Fault,
-            2 => Entry::ForeignCall,
-            _ => Entry::Interrupt,
-        }
+        Entry::take(&mut self.entry)
     }
 
-    pub(super) fn is_at_call(&self) -> bool {
+    pub fn is_at_call(&self) -> bool {
         self.entry == 0
     }
 
@@ -84,13 +91,13 @@ impl Context {
 }
 
 impl Interrupted {
-    pub(in crate::arch) fn new(machine: SignalContext, stack: Stack, mask: u64) -> Self {
+    pub(in crate::arch) fn new(machine: SignalContext, stack: AltStack, mask: u64) -> Self {
         Self { flags: 0, link: 0, stack: bytemuck::cast(stack.native()), machine, mask: bytemuck::cast(mask) }
     }
 
     /// The mask and the alternate stack.
-    pub(in crate::arch) fn signal_state(&self) -> (u64, Stack) {
-        (bytemuck::cast(self.mask), Stack::from_native(bytemuck::cast(self.stack)))
+    pub(in crate::arch) fn signal_state(&self) -> (u64, AltStack) {
+        (bytemuck::cast(self.mask), AltStack::from_native(bytemuck::cast(self.stack)))
     }
 
     /// Adds to the signals that are blocked once the handler has returned.
@@ -116,32 +123,20 @@ impl Interrupted {
     }
 
     /// Makes the thread enter the shim when the handler returns, as if the program had jumped there.
-    pub fn divert(&mut self, context: &mut Context, why: Entry) {
+    /// `area` is the address of its `ThreadArea`.
+    pub fn divert(&mut self, context: &mut Context, area: u64, why: Entry) {
         (context.registers, context.fault) = (self.machine.registers, self.machine.fault());
-        context.entry = match why {
-            Entry::Call => 0,
-            Entry::Fault => 1,
-            Entry::ForeignCall => 2,
-            Entry::Interrupt => 3,
-        };
-        let stack = super::current_block().stack_top as u32;
-        self.machine.registers.start_function(entry::mvx_enter_diverted as *const () as u32, stack);
+        context.entry = why as u32;
+        self.machine.registers.start_function(mvx_enter_diverted as *const () as u32, area as u32);
     }
 
     /// Whether the thread is on its way into or out of the shim, with the context half saved.
     pub fn is_in_entry_code(&self) -> bool {
-        (entry::mvx_entry_start as *const () as u32..entry::mvx_allowed_end as *const () as u32)
-            .contains(&self.machine.registers.pc)
+        (mvx_entry_start as *const () as u32..mvx_allowed_end as *const () as u32).contains(&self.machine.registers.pc)
     }
 
-    /// If the fault came from a probe of the program's memory, makes the probe fail.
-    pub fn fail_probe(&mut self) -> bool {
-        let probes = entry::mvx_probe_read as *const () as u32..entry::mvx_probe_failed as *const () as u32;
-        let is_probe = probes.contains(&self.machine.registers.pc);
-        if is_probe {
-            self.machine.registers.pc = probes.end;
-        }
-        is_probe
+    pub fn set_instruction(&mut self, address: u64) {
+        self.machine.registers.pc = address as _;
     }
 
     /// Only a leader is ever in a call that a signal should end.

@@ -1,11 +1,8 @@
-//! A thread's registers: as the shim saves them, and as the kernel hands them to a signal handler.
+//! A thread's registers, as the shim saves them.
 
-use bytemuck::{Pod, Zeroable};
-use mvx_abi::table::Arguments;
-
-use super::{entry, kernel};
-use crate::arch::Entry;
-use crate::signals::SignalInfo;
+use super::wrappers;
+use crate::arch::thread_area::Entry;
+use crate::prelude::*;
 
 /// In the order of the kernel's `sigcontext`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -31,21 +28,6 @@ pub struct Registers {
     pub flags: u64,
 }
 
-/// The kernel's `ucontext`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Interrupted {
-    pub(super) flags: u64,
-    pub(super) link: u64,
-    pub(super) stack: [u64; 3],
-    pub(super) registers: Registers,
-    pub(super) segments: u64,
-    pub(super) fault: Trap,
-    pub(super) vector_state: u64,
-    reserved: [u64; 8],
-    pub(super) mask: u64,
-}
-
 /// The error code, trap number, old mask and faulting address.
 pub type Trap = [u64; 4];
 
@@ -59,10 +41,12 @@ pub struct Context {
     pub(super) fault: Trap,
     /// Nonzero if `rcx`, `r11` and the flags must be restored too; a patched call may lose them.
     pub(super) exact: u64,
-    entry: u32,
+    pub(super) entry: u32,
     /// The protection keys' rights that the program had.
     pub(super) rights: u32,
 }
+
+pub type ThreadArea = crate::arch::thread_area::Area<Context>;
 
 const CALL_SIZE: u64 = 2;
 pub(super) const USUAL_FLAGS: u64 = 0x202;
@@ -70,12 +54,7 @@ pub(super) const USUAL_FLAGS: u64 = 0x202;
 impl Context {
     #[inline]
     pub fn entry(&mut self) -> Entry {
-        match core::mem::take(&mut self.entry) {
-            0 => Entry::Call,
-            1 => Entry::Fault,
-            2 => Entry::ForeignCall,
-            _ => Entry::Interrupt,
-        }
+        Entry::take(&mut self.entry)
     }
 
     #[inline]
@@ -92,7 +71,7 @@ impl Context {
 
     /// As `caller`, in code that is not patched.
     pub fn original_caller(&self) -> u64 {
-        super::patch::original_address(self.registers.rip)
+        wrappers::original_address(self.registers.rip)
     }
 
     pub fn stack_pointer(&self) -> u64 {
@@ -120,79 +99,6 @@ impl Context {
         if core::mem::replace(&mut self.exact, 1) == 0 {
             let registers = &mut self.registers;
             (registers.rcx, registers.r11, registers.flags) = (registers.rip, USUAL_FLAGS, USUAL_FLAGS);
-        }
-    }
-}
-
-impl Interrupted {
-    pub fn instruction(&self) -> u64 {
-        self.registers.rip
-    }
-
-    pub fn stack_pointer(&self) -> u64 {
-        self.registers.rsp
-    }
-
-    pub fn set_result(&mut self, result: i64) {
-        self.registers.rax = result as u64;
-    }
-
-    /// Keeps these signals blocked when the handler returns.
-    pub fn block(&mut self, signals: u64) {
-        self.mask |= signals;
-    }
-
-    /// The kind of call, if an instruction has raised this signal in the place of making one.
-    pub fn trapped_call(&mut self, info: &SignalInfo) -> Option<Entry> {
-        use linux_raw_sys::general::{SIGSYS, SYS_SECCOMP, SYS_USER_DISPATCH};
-        const AUDIT_ARCH_X86_64: u64 = 0xc000_003e;
-        // The number and the convention lie where a sent signal has its value.
-        let kind = if info.value >> 32 == AUDIT_ARCH_X86_64 { Entry::Call } else { Entry::ForeignCall };
-        // The filter traps only the vsyscall page, after the kernel has returned from it.
-        (info.signal == SIGSYS && [SYS_USER_DISPATCH, SYS_SECCOMP].contains(&(info.code as u32))).then_some(kind)
-    }
-
-    /// Makes the thread enter the shim when the handler returns, as if the program had jumped there.
-    pub fn divert(&mut self, context: &mut Context, why: Entry) {
-        (context.registers, context.fault, context.exact) = (self.registers, self.fault, 1);
-        context.entry = match why {
-            Entry::Call => 0,
-            Entry::Fault => 1,
-            Entry::ForeignCall => 2,
-            Entry::Interrupt => 3,
-        };
-        self.registers.rip = entry::mvx_enter_diverted as *const () as u64;
-        self.registers.rsp = entry::shim_stack();
-        self.registers.flags = USUAL_FLAGS;
-    }
-
-    /// Whether the thread is on its way into or out of the shim, with the context half saved.
-    pub fn is_in_entry_code(&self) -> bool {
-        (entry::intercept_wrapper as *const () as u64..entry::mvx_entry_end as *const () as u64)
-            .contains(&self.registers.rip)
-    }
-
-    /// If the fault came from a probe of the program's memory, makes the probe fail.
-    pub fn fail_probe(&mut self) -> bool {
-        let probes = entry::mvx_probe_read as *const () as u64..entry::mvx_probe_failed as *const () as u64;
-        let is_probe = probes.contains(&self.registers.rip);
-        if is_probe {
-            self.registers.rip = probes.end;
-        }
-        is_probe
-    }
-
-    /// Ends the interruptible call that the thread is in, or, if `even_unstarted`, is about to make.
-    pub fn abandon_call(&mut self, even_unstarted: bool) {
-        let (window, done) = (kernel::window(), kernel::window().end);
-        if !window.contains(&self.registers.rip) {
-            return;
-        }
-        // The instruction leaves its own end in rcx. If it has, the kernel has stepped back to restart the call.
-        if self.registers.rcx == done {
-            (self.registers.rax, self.registers.rip) = (mvx_abi::canonical::RESTART_IF_ASKED as u64, done);
-        } else if even_unstarted {
-            (self.registers.rax, self.registers.rip) = (kernel::NOT_STARTED as u64, done);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The ways into and out of the shim.
 //!
-//! `gs` points to the thread's `Block`, whose first field is its `Context`. Opening and closing the protection key
-//! takes three registers, which wait meanwhile on the thread's porch, outside the key.
+//! `gs` points to the thread's `ThreadArea`, whose first field is its `Context`. Opening and closing the protection key
+//! takes three registers, which wait meanwhile in the thread's spill area, outside the key.
 #![allow(unsafe_code)]
 
 use core::arch::{asm, global_asm};
@@ -9,15 +9,14 @@ use core::mem::offset_of;
 
 use linux_raw_sys::general::*;
 
-use super::context::Context;
-use crate::sys::{self, Errno};
-use crate::thread::{Block, PORCH_OFFSET, PORCH_SIZE};
+use super::context::{Context, ThreadArea};
+use super::kernel;
+use crate::arch::thread_area::{AREA_OFFSET, GUARD_SIZE, SIGNAL_STACK_SIZE, SPILL_SIZE};
+use crate::prelude::*;
 
 const ARCH_SET_GS: u64 = 0x1001;
-const ARCH_SET_FS: u64 = 0x1002;
-const ARCH_GET_FS: u64 = 0x1003;
 
-const _: () = assert!(offset_of!(Block, context) == 0 && offset_of!(Context, registers) == 0);
+const _: () = assert!(offset_of!(ThreadArea, context) == 0 && offset_of!(Context, registers) == 0);
 
 global_asm!(
     r#"
@@ -57,6 +56,7 @@ global_asm!(
     9:
     .endm
 
+    .hidden mvx_dispatch, mvx_start_child
     .text
     # What syscall_intercept puts in the place of each call. It fills in the first instruction's operand twice,
     # last with the address of intercept_wrapper. The call here is reached only to restart one, and traps.
@@ -73,10 +73,10 @@ global_asm!(
     # Like the syscall instruction: returns to rcx, and uses none of the caller's stack.
     .p2align 6
     symbol intercept_wrapper
-        mov %rax, %gs:{porch}; mov %rdx, %gs:{porch} + 8; mov %rcx, %gs:{porch} + 16
+        mov %rax, %gs:{spill}; mov %rdx, %gs:{spill} + 8; mov %rcx, %gs:{spill} + 16
         open_key
         each_register save
-        mov %gs:{porch}, %rax; mov %gs:{porch} + 8, %rdx; mov %gs:{porch} + 16, %rcx
+        mov %gs:{spill}, %rax; mov %gs:{spill} + 8, %rdx; mov %gs:{spill} + 16, %rcx
         mov %rax, %gs:104; mov %rdx, %gs:96; mov %rcx, %gs:128
         mov %rsp, %gs:120
         movq $0, %gs:{exact}
@@ -87,9 +87,8 @@ global_asm!(
         .endr
         mov %gs:{this}, %rdi
         push $0
-        jmp {enter}
+        jmp mvx_dispatch
     symbol mvx_resume
-    2:
         .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
         movaps %gs:{xmm} + 16 * \n, %xmm\n
         .endr
@@ -97,16 +96,16 @@ global_asm!(
         cmpq $0, %gs:{exact}
         jne 3f
         mov %gs:104, %rax; mov %gs:96, %rdx
-        mov %rax, %gs:{porch}; mov %rdx, %gs:{porch} + 8
+        mov %rax, %gs:{spill}; mov %rdx, %gs:{spill} + 8
         mov %gs:128, %r11
         mov %gs:120, %rsp
         close_key
-        mov %gs:{porch}, %rax; mov %gs:{porch} + 8, %rdx
+        mov %gs:{spill}, %rax; mov %gs:{spill} + 8, %rdx
         mov %r11, %rcx
         jmp *%rcx
     3:
         mov %gs:{this}, %rsp
-        add ${porch} + {porch_size}, %rsp
+        add ${spill} + {spill_size}, %rsp
         mov %ss, %ecx; push %rcx
         pushq %gs:120
         pushq %gs:136
@@ -122,8 +121,7 @@ global_asm!(
         open_key
         jmp 1b
     symbol mvx_enter_child
-        call {born}
-        jmp 2b
+        call mvx_start_child
 
     symbol mvx_probe_read
         movzbl (%rdi), %eax
@@ -148,84 +146,67 @@ global_asm!(
     "#,
     exact = const offset_of!(Context, exact),
     xmm = const offset_of!(Context, xmm),
-    stack = const offset_of!(Block, stack_top),
-    this = const offset_of!(Block, this),
+    stack = const offset_of!(ThreadArea, this),
+    this = const offset_of!(ThreadArea, this),
     rights = const offset_of!(Context, rights),
-    porch = const PORCH_OFFSET,
-    porch_size = const PORCH_SIZE,
-    has_key = sym crate::guard::keys::HAS_KEY,
-    enter = sym enter,
-    born = sym crate::thread::born,
+    spill = const (GUARD_SIZE + SIGNAL_STACK_SIZE - SPILL_SIZE) as isize - AREA_OFFSET as isize,
+    spill_size = const SPILL_SIZE,
+    has_key = sym crate::arch::pkru::HAS_KEY,
     options(att_syntax),
 );
 
 unsafe extern "C" {
     pub(super) fn intercept_wrapper();
     pub(super) fn mvx_enter_diverted();
-    pub(super) safe fn mvx_probe_read(address: u64) -> bool;
-    safe fn mvx_probe_write(address: u64) -> bool;
-    pub(super) fn mvx_probe_failed();
     fn mvx_call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> !;
     fn mvx_enter_child();
     pub(super) fn mvx_entry_end();
     fn mvx_resume() -> !;
 }
 
-/// Entered and left by jumps, since a return after a call to the kernel is always mispredicted.
-extern "C" fn enter(block: &'static Block) -> ! {
-    crate::thread::enter(block);
-    // SAFETY: the call is over, and the exit code needs only the context.
-    unsafe { asm!("jmp {}", sym mvx_resume, options(noreturn, nostack)) }
-}
-
-/// A fault here comes back as `false`, through the shim's handler.
+/// Every call here is in the table.
 #[inline]
-pub fn is_readable(address: u64) -> bool {
-    mvx_probe_read(address)
+pub fn before_dispatch(_: &mut Context) -> bool {
+    true
 }
 
-#[inline]
-pub fn is_writable(address: u64) -> bool {
-    mvx_probe_write(address)
-}
-
-/// Starts a child in `thread::born`, on the stack of `block`.
+/// Starts a child in `mvx_start_child`, on the stack of `area`.
 ///
 /// # Safety
-/// `block` is a new one that no thread runs on, and lives as long as the child uses it.
-pub unsafe fn clone(flags: u64, block: &Block, parent_tid: u64, tls: u64) -> i64 {
-    let arguments = [flags, block.stack_top, parent_tid, block.alive.as_ptr() as u64, tls, 0];
+/// `area` is a new one that no thread runs on, and lives as long as the child uses it.
+pub unsafe fn clone(flags: u64, area: &ThreadArea, parent_tid: u64, tls: u64) -> i64 {
+    let arguments = [flags, area.this, parent_tid, area.alive.as_ptr() as u64, tls, 0];
     // SAFETY: the child never returns into the parent's frames.
-    unsafe { super::kernel::clone(&arguments, mvx_enter_child, block.this) }
+    unsafe { kernel::clone(&arguments, mvx_enter_child, area.this) }
 }
 
-/// Goes back to the program at once.
+/// Goes back to the program, by a jump: a return after a call to the kernel is always mispredicted.
 ///
 /// # Safety
 /// No frame on the shim's stack holds a lock, or anything else that must be dropped.
+#[inline(always)]
 pub unsafe fn resume() -> ! {
     // SAFETY: the exit code needs only the context.
-    unsafe { mvx_resume() }
+    unsafe { asm!("jmp {}", sym mvx_resume, options(noreturn, nostack)) }
 }
 
-/// Makes `block` the calling thread's.
-pub fn adopt(block: &'static Block) -> Result<(), Errno> {
-    // SAFETY: only the shim uses gs, and the block outlives the thread.
-    unsafe { sys::call(__NR_arch_prctl, [ARCH_SET_GS, block.this]) }.map(drop)
+/// Makes `area` the calling thread's.
+///
+/// # Safety
+/// It starts a `Thread` that outlives the calling one, and that no other uses.
+pub unsafe fn adopt(area: &ThreadArea) -> Result<(), Errno> {
+    // SAFETY: only the shim uses gs, and the area outlives the thread.
+    checked(unsafe { kernel::syscall(__NR_arch_prctl, &[ARCH_SET_GS, area.this, 0, 0, 0, 0]) }).map(drop)
 }
 
 #[inline]
-pub fn current_block() -> &'static Block {
-    let block: *const Block;
-    // SAFETY: a thread adopts its block before it unblocks signals or runs the program.
+pub fn current_area() -> *const ThreadArea {
+    let area: *const ThreadArea;
+    // SAFETY: a thread adopts its area before it unblocks signals or runs the program.
     unsafe {
-        asm!("mov {}, gs:[{}]", out(reg) block, const offset_of!(Block, this), options(nostack, readonly, preserves_flags));
-        &*block
+        asm!("mov {}, gs:[{}]", out(reg) area, const offset_of!(ThreadArea, this), options(nostack, readonly, preserves_flags));
     }
-}
-
-pub(super) fn shim_stack() -> u64 {
-    current_block().stack_top
+    area
 }
 
 pub fn thread_pointer() -> u64 {
@@ -237,11 +218,6 @@ pub fn thread_pointer() -> u64 {
 
 /// The signature with which glibc registers its restartable-sequence area.
 pub const RSEQ_SIGNATURE: u64 = 0x5305_3053;
-
-/// Whether the program may make this `arch_prctl`: not those that take `gs`, or change the signal frame.
-pub fn allows_control(operation: u64) -> bool {
-    [ARCH_SET_FS, ARCH_GET_FS].contains(&u64::from(operation as u32))
-}
 
 /// # Safety
 /// `top` is the aligned end of a stack that nothing else uses.

@@ -4,15 +4,15 @@
 
 use core::arch::asm;
 use core::arch::x86_64::__cpuid_count;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bytemuck::{Pod, Zeroable};
-use mvx_abi::canonical::{Fault, Memory};
+use mvx_state::signals::AltStack;
 
-use super::context::{Context, Interrupted, USUAL_FLAGS};
-use super::patch;
-use crate::memory::ProgramMemory;
-use crate::signals::{Action, SignalInfo, Stack};
+use super::context::{Context, USUAL_FLAGS};
+use super::interrupted::Interrupted;
+use super::wrappers;
+use crate::arch::signal::{Action, SignalInfo};
+use crate::arch::uaccess::{copy_from_user, copy_to_user, get_user};
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -59,7 +59,7 @@ fn features() -> (u64, usize) {
 pub fn push_signal_frame(
     context: &mut Context,
     (action, info): (&Action, &SignalInfo),
-    (stack_top, saved_stack, saved_mask): (Option<u64>, Stack, u64),
+    (stack_top, saved_stack, saved_mask): (Option<u64>, AltStack, u64),
 ) -> Result<(), Fault> {
     context.make_exact();
     let (features, size) = features();
@@ -72,10 +72,10 @@ pub fn push_signal_frame(
     (interrupted.flags, interrupted.segments) = (7, 0x2b << 48 | 0x33);
     (interrupted.stack, interrupted.mask) = (bytemuck::cast(saved_stack.native()), saved_mask);
     (interrupted.registers, interrupted.fault) = (context.registers, context.fault);
-    interrupted.registers.rip = patch::original_address(context.registers.rip);
+    interrupted.registers.rip = wrappers::original_address(context.registers.rip);
     interrupted.vector_state = vector_state;
-    ProgramMemory.write(vector_state, &save_vector_state(context, features, size).0[..size + 4])?;
-    ProgramMemory.write(address, bytemuck::bytes_of(&frame))?;
+    copy_to_user(vector_state, &save_vector_state(context, features, size).0[..size + 4])?;
+    copy_to_user(address, bytemuck::bytes_of(&frame))?;
 
     let registers = &mut context.registers;
     (registers.rdi, registers.rax) = (info.signal as u64, 0);
@@ -100,12 +100,12 @@ fn save_vector_state(context: &Context, features: u64, size: usize) -> VectorSta
 }
 
 /// Does what `rt_sigreturn` does, and returns the mask and alternate stack that the frame holds.
-pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, Stack), Fault> {
-    let interrupted: Interrupted = ProgramMemory.get(context.registers.rsp)?;
+pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, AltStack), Fault> {
+    let interrupted: Interrupted = get_user(context.registers.rsp)?;
     if interrupted.vector_state != 0 {
         let (features, size) = features();
         let mut state = VectorState([0; LARGEST_AREA]);
-        state.0[..size].copy_from_slice(ProgramMemory.read(interrupted.vector_state, size)?);
+        copy_from_user(&mut state.0[..size], interrupted.vector_state)?;
         context.xmm.as_flattened_mut().copy_from_slice(&state.0[XMM..][..256]);
         // Reserved bits would make the instruction fault.
         state.0[HEADER] &= features as u8;
@@ -115,7 +115,7 @@ pub fn pop_signal_frame(context: &mut Context) -> Result<(u64, Stack), Fault> {
         unsafe { asm!("xrstor64 [{}]", in(reg) &state, in("eax") features as u32, in("edx") 0, clobber_abi("C")) };
     }
     (context.registers, context.exact) = (interrupted.registers, 1);
-    context.registers.rip = patch::patched_address(interrupted.registers.rip);
+    context.registers.rip = wrappers::patched_address(interrupted.registers.rip);
     context.registers.flags = interrupted.registers.flags & USER_FLAGS | USUAL_FLAGS;
-    Ok((interrupted.mask, Stack::from_native(bytemuck::cast(interrupted.stack))))
+    Ok((interrupted.mask, AltStack::from_native(bytemuck::cast(interrupted.stack))))
 }

@@ -4,20 +4,14 @@
 
 use core::arch::{asm, global_asm};
 use core::mem::{offset_of, transmute};
-use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::{PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON};
 use mvx_abi::address_plan::CALL_PAGE_SIZE;
-use mvx_abi::canonical::Memory;
-use mvx_abi::generated::numbers;
-use mvx_abi::table::Arguments;
 
-use crate::arch::Attempt;
-use crate::memory::ProgramMemory;
-use crate::sys::{self, Errno};
-use crate::thread::Block;
+use super::context::ThreadArea;
+use crate::arch::thread_area::Attempt;
+use crate::prelude::*;
 
 pub(super) const NOT_STARTED: i64 = -600;
 
@@ -83,7 +77,7 @@ global_asm!(
     kernel_symbol mvx_syscall
         jump_to_copy mvx_plain_call
     "#,
-    interrupt = const offset_of!(Block, interrupt),
+    interrupt = const offset_of!(ThreadArea, interrupt),
     not_started = const NOT_STARTED,
     sigreturn = const __NR_rt_sigreturn,
     shift = sym SHIFT,
@@ -110,27 +104,24 @@ pub(super) fn window() -> Range<u64> {
     in_use(mvx_window_start) as u64..in_use(mvx_window_end) as u64
 }
 
-/// Maps a copy of these instructions at `page`, and uses it from now on. For start-up, while there is one thread.
-pub fn move_calls_to(page: u64) -> Result<(), Errno> {
-    let (start, end) = (mvx_plain_call as *const () as u64, mvx_calls_end as *const () as u64);
-    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
-    sys::for_program(
-        numbers::mmap,
-        [page, CALL_PAGE_SIZE, (PROT_READ | PROT_WRITE).into(), flags.into(), u64::MAX, 0],
-    )?;
-    ProgramMemory.write(page, ProgramMemory.view(start, (end - start) as usize))?;
-    sys::for_program(numbers::mprotect, [page, CALL_PAGE_SIZE, (PROT_READ | PROT_EXEC).into()])?;
-    SHIFT.store(page.wrapping_sub(start), Relaxed);
-    Ok(())
+/// All of them, for `use_calls_at`.
+pub fn call_instructions() -> Range<u64> {
+    mvx_plain_call as *const () as u64..mvx_calls_end as *const () as u64
+}
+
+/// # Safety
+/// `page` starts with an executable copy of `call_instructions`, and the process has one thread.
+pub unsafe fn use_calls_at(page: u64) {
+    SHIFT.store(page.wrapping_sub(call_instructions().start), Relaxed);
 }
 
 /// From now on, every call of this thread from anywhere else traps. Neither fork nor clone passes this on.
 pub fn arm_backstop() -> Result<bool, Errno> {
     let (start, end) = (in_use(mvx_plain_call) as u64, in_use(mvx_calls_end) as u64);
     let length = if SHIFT.load(Relaxed) == 0 { end - start } else { CALL_PAGE_SIZE };
-    let arguments = [PR_SET_SYSCALL_USER_DISPATCH.into(), PR_SYS_DISPATCH_ON.into(), start, length, 0];
+    let arguments = [PR_SET_SYSCALL_USER_DISPATCH.into(), PR_SYS_DISPATCH_ON.into(), start, length, 0, 0];
     // SAFETY: with no selector the kernel reads no memory, and the program has no switch to flip.
-    unsafe { sys::call(numbers::prctl, arguments) }.map(|_| true)
+    checked(unsafe { syscall(__NR_prctl, &arguments) }).map(|_| true)
 }
 
 type Function = unsafe extern "C" fn(u64, &Arguments) -> i64;
@@ -146,7 +137,7 @@ pub unsafe fn syscall(number: u32, arguments: &Arguments) -> i64 {
 /// # Safety
 /// As for `syscall`.
 #[inline(always)]
-pub unsafe fn interruptible(number: u32, &[a, b, c, d, e, f]: &Arguments) -> Attempt {
+pub unsafe fn interruptible(_: &ThreadArea, number: u32, &[a, b, c, d, e, f]: &Arguments) -> Attempt {
     let result;
     // SAFETY: the code changes only the registers that the instruction does; the rest is the caller's promise.
     unsafe {

@@ -1,0 +1,10 @@
+//! What the shim knows of a program. Nothing here makes a system call, so all of it can be tested as plain code.
+
+#![no_std]
+
+extern crate alloc;
+
+pub mod fd_table;
+pub mod held_queue;
+pub mod ranges;
+pub mod signals;

@@ -1,0 +1,118 @@
+//! A follower's half: compare a call with the log, and take the leader's result.
+
+use mvx_abi::gate::GatedCall;
+use mvx_abi::handover::Obstacle;
+use mvx_abi::record::Head;
+use mvx_abi::request::Request;
+use mvx_ring::pages::Checking;
+
+use super::adjustments::Adjustments;
+use super::error::{CallError, Outcome, is_system_call};
+use super::turn_ref::TurnRef;
+use crate::arch::uaccess::ProgramMemory;
+use crate::log::FollowerLog;
+use crate::monitor;
+use crate::prelude::*;
+use crate::sched::turns;
+use crate::sys::Futex;
+use crate::task::Thread;
+
+pub struct Follower<'a> {
+    pub thread: &'a Thread,
+    pub log: TurnRef<'a, FollowerLog>,
+    /// Of the call in progress, in its log.
+    pub(super) number: u64,
+}
+
+impl Follower<'_> {
+    #[inline]
+    pub(super) fn enter(
+        &mut self,
+        memory: ProgramMemory<'_>,
+        call: &Call,
+        lock_step: bool,
+        adjustments: &Adjustments,
+    ) -> Result<(), CallError> {
+        turns::use_up_ticket(self.thread);
+        match self.log.arrive(call) {
+            Some(Call::INTERRUPT) if call.line != Call::INTERRUPT => {
+                return Err(CallError::Interrupt { restarts: is_system_call(call) });
+            }
+            Some(Call::PAUSE) if adjustments.allow_pause(call) => return Err(self.pause(call)),
+            _ => {}
+        }
+        let comparable = adjustments.comparable(call);
+        let compared = self.log.compare(memory, comparable.as_ref().unwrap_or(call), self.thread.tid(), lock_step);
+        self.number = compared.map_err(|last| self.wait_for_verdict(call, last, adjustments))?;
+        Ok(())
+    }
+
+    #[cold]
+    fn pause(&self, call: &Call) -> CallError {
+        // These two approve only once they are checked.
+        if call.spec.is_gated && !matches!(call.spec.handler, Handler::Exec | Handler::Clone) {
+            self.withdraw_approval(call);
+        }
+        CallError::Pause { restarts: is_system_call(call) }
+    }
+
+    /// After a mismatch, having read the leader's record as far as `last`. Returns only if the leader is outvoted.
+    #[cold]
+    fn wait_for_verdict(&mut self, call: &Call, last: Head, adjustments: &Adjustments) -> CallError {
+        if self.thread.process().settings.may_lead == 0 {
+            monitor::wait_to_be_killed();
+        }
+        self.thread.log().page().handover.wait_until_outvoted::<Futex>();
+        self.log.skip_record(last);
+        if !adjustments.allow_pause(call) {
+            monitor::fail(format_args!("{}", Obstacle::BusyThread.reason()));
+        }
+        self.pause(call)
+    }
+
+    /// Lets other threads run until the next record is this one's.
+    #[inline]
+    pub(super) fn leave(&mut self, line: usize) -> i64 {
+        while !self.is_own_record_next() {
+            self.wake_next();
+            turns::sleep(self.thread);
+        }
+        let (result, ticket) = self.log.read_leave(line, self.number);
+        if let Some(ticket) = ticket {
+            turns::wait_for_ticket(self.thread, ticket);
+        }
+        result
+    }
+
+    pub(super) fn replicate(
+        &mut self,
+        memory: ProgramMemory<'_>,
+        call: &Call,
+        checking: Checking,
+        adjustments: &Adjustments,
+    ) -> Outcome {
+        self.enter(memory, call, checking != Checking::Async, adjustments)?;
+        let result = self.leave(call.line);
+        Ok(if call.spec.written == 0 { result } else { self.log.read_outputs(memory, call, self.number, result) })
+    }
+
+    #[inline]
+    pub fn is_own_record_next(&mut self) -> bool {
+        self.log.peek().offset() == self.thread.tid() as usize
+    }
+
+    /// Gives the turn to the thread that the next record names.
+    pub fn wake_next(&mut self) {
+        turns::wake_by_id(self.thread.group(), self.log.peek().offset() as u32);
+    }
+
+    /// Lets the leader through the gate with this call, once.
+    pub fn approve(&self, call: &Call) {
+        monitor::notify(Request::Approve { call: GatedCall::of(call) });
+    }
+
+    /// The leader has given the call up, perhaps before it reached the gate.
+    pub fn withdraw_approval(&self, call: &Call) {
+        monitor::notify(Request::WithdrawApproval { call: GatedCall::of(call) });
+    }
+}

@@ -1,0 +1,138 @@
+//! The leader's half: log a call, wait as the policy asks, run it, and log what it gave.
+
+use mvx_ring::Urgency;
+use mvx_ring::pages::Checking;
+
+use super::adjustments::Adjustments;
+use super::error::{CallError, Outcome, is_system_call};
+use super::turn_ref::TurnRef;
+use crate::execute::Kernel;
+use crate::log::LeaderLog;
+use crate::output;
+use crate::output::order::{self, Order};
+use crate::prelude::*;
+use crate::sched::turns;
+
+pub struct Leader<'a> {
+    pub kernel: Kernel<'a>,
+    pub log: TurnRef<'a, LeaderLog>,
+}
+
+/// Such a call is published together with its result, which spares the leader a fence.
+#[inline]
+fn returns_at_once(spec: &mvx_abi::Spec) -> bool {
+    spec.handler == Handler::Clock || spec.handler == Handler::Regular && !spec.blocks && spec.descriptors == 0
+}
+
+impl Leader<'_> {
+    /// Returns once the call may take effect.
+    #[inline]
+    pub(super) fn enter(
+        &mut self,
+        call: &Call,
+        checking: Checking,
+        order: Order,
+        adjustments: &Adjustments,
+    ) -> Result<(), CallError> {
+        let (thread, lock_step) = (self.kernel.thread, checking != Checking::Async);
+        let handover = &thread.log().page().handover;
+        // One that has been outvoted makes no call again.
+        let is_outvoted = || handover.is_outvoted() && call.line != Call::PAUSE;
+        if handover.is_due() && (adjustments.allow_pause(call) || is_outvoted()) {
+            return Err(CallError::Pause { restarts: is_system_call(call) });
+        }
+        let (comparable, checking) =
+            (adjustments.comparable(call), if lock_step { Checking::LockStep } else { checking });
+        self.log.write_enter(self.kernel.scratch.memory(), comparable.as_ref().unwrap_or(call), thread.tid(), checking);
+        order::keep(thread, &mut self.log, call, order);
+        if lock_step {
+            self.log.writer.await_agreement();
+            if is_outvoted() {
+                return Err(CallError::Pause { restarts: false });
+            }
+        } else if !returns_at_once(call.spec) {
+            self.log.writer.publish(Urgency::Batched);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn leave(&mut self, line: usize, result: i64) {
+        let ticket = turns::take_ticket(self.kernel.thread);
+        self.log.write_leave(line, self.kernel.thread.tid(), result, ticket);
+    }
+
+    #[inline(always)]
+    pub(super) fn replicate(
+        &mut self,
+        call: &Call,
+        (class, checking): (Class, Checking),
+        adjustments: &Adjustments,
+        run: impl FnOnce(&Kernel<'_>, &Call) -> i64,
+    ) -> Outcome {
+        let (spec, &Kernel { thread, process, mut scratch, .. }) = (call.spec, &self.kernel);
+        let must_yield = process.shares_turn() && turns::is_slice_spent(thread);
+        let mut staged =
+            (class == Class::Output).then(|| output::stage_if_changeable(process, scratch, call)).flatten();
+        if checking == Checking::Held
+            && !must_yield
+            && let Some(result) = output::hold(&self.kernel, &mut self.log, staged.as_ref().unwrap_or(call))
+        {
+            return Ok(self.leave_with_outputs(call, staged.as_ref().unwrap_or(call), result));
+        }
+        let order = match order::order_of(thread, &self.log.held, call, class) {
+            Order::PollAhead if must_yield => Order::After,
+            order => order,
+        };
+        let lets_others_run = must_yield || spec.blocks && order != Order::Bypass && process.shares_turn();
+        let is_staged = spec.pointers != 0
+            && (lets_others_run
+                || class == Class::Critical
+                || positions(spec.overwriting).any(|at| call.arguments[at] != 0));
+        if is_staged && staged.is_none() {
+            staged = Some(mvx_abi::canonical::stage(&scratch.memory(), &mut scratch, call));
+        }
+        let ran = staged.as_ref().unwrap_or(call);
+        self.enter(ran, checking, order, adjustments)?;
+        let events = (order == Order::PollAhead).then(|| order::poll_ahead(&self.kernel, &mut self.log, ran)).flatten();
+        // A call that may block runs without the turn, and any other after a pause for those who wait.
+        let lets_others_run = lets_others_run && events.is_none();
+        if lets_others_run {
+            self.release_turn(spec.handler == Handler::Yield);
+        }
+        if lets_others_run && !spec.blocks {
+            turns::take(thread);
+        }
+        let result = match events {
+            Some(events) => events,
+            None if class == Class::Output => output::perform(&self.kernel, ran, || run(&self.kernel, ran)),
+            None => run(&self.kernel, ran),
+        };
+        if lets_others_run && spec.blocks {
+            turns::take(thread);
+        }
+        Ok(self.leave_with_outputs(call, ran, output::observe(process, ran, result)))
+    }
+
+    #[inline(always)]
+    fn leave_with_outputs(&mut self, asked: &Call, ran: &Call, result: i64) -> i64 {
+        self.leave(asked.line, result);
+        if asked.spec.written == 0 {
+            result
+        } else {
+            self.log.write_outputs(self.kernel.scratch.memory(), asked, ran, result)
+        }
+    }
+
+    /// Lets out all that is held.
+    #[inline]
+    pub fn flush(&mut self) {
+        output::flush(self.kernel.thread, &mut self.log);
+    }
+
+    /// `offer` gives it to a waiter even if the time slice is not spent.
+    pub fn release_turn(&mut self, offer: bool) {
+        self.flush();
+        turns::release(self.kernel.thread, offer);
+    }
+}

@@ -1,0 +1,16 @@
+//! Quirks: named cures for libraries whose calls depend on an address, and the rules of a run on several
+//! architectures. None of them lets anything out uncompared.
+//!
+//! The core knows one more: a program with gnulib's temporary names gets the same stack address in every variant.
+
+mod bash;
+pub mod gnulib;
+mod hook;
+mod jemalloc;
+mod libuv;
+pub mod mixed;
+mod openssl;
+mod random;
+mod temporary_names;
+
+pub use hook::*;

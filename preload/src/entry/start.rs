@@ -1,0 +1,129 @@
+//! The constructor, which runs before any other: it joins the run and takes over the process.
+#![allow(unsafe_code)]
+
+use alloc::boxed::Box;
+
+use bytemuck::Contiguous;
+use mvx_abi::address_plan::DataRange;
+use mvx_abi::control::{BUILD, Layout, Settings};
+use mvx_abi::request::Request;
+use mvx_ring::pages::VariantPage;
+use mvx_state::signals::RESERVED;
+
+use super::{events, libc_start_main, pthread};
+use crate::arch::uaccess::{address_of, put_user};
+use crate::arch::{self, Context};
+use crate::check::{CallError, Checker};
+use crate::loader::initial_stack::{Auxiliary, Inherited, Vectors};
+use crate::loader::{identity, libc_thread, libraries, placement, standalone};
+use crate::log::{Log, corrupt};
+use crate::mm::{self, ADDRESS_SPACE, Mapping};
+use crate::monitor::{self, OrFail};
+use crate::patch::library;
+use crate::prelude::*;
+use crate::sys::{self, Lock};
+use crate::syscalls::memory::code;
+use crate::syscalls::process::exec;
+use crate::syscalls::process::exec_state::ExecState;
+use crate::task::{Process, Thread, ThreadAllocation, ThreadGroup, ThreadLocal};
+use crate::{compat, handover, sched, signal};
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: unsafe extern "C" fn(i32, usize, usize) = start;
+
+unsafe extern "C" fn start(_: i32, arguments: usize, environment: usize) {
+    let vectors = Vectors::new(arguments as u64, environment as u64);
+    vectors.get(Auxiliary::PageSize).inspect(|size| mm::PAGE_SIZE.store(*size as u32, Relaxed));
+    let Some(inherited) = Inherited::take(&vectors) else { standalone::exec_monitor(&vectors) };
+    // SAFETY: the process has one thread, which is new to the shim, and no call enters the shim before this returns.
+    // The group is never dropped, and the thread only once it has ended.
+    unsafe {
+        // Until this is done, the variant's filter takes only the loader's calls. Only a 64-bit variant has an arena.
+        #[cfg(target_pointer_width = "64")]
+        (inherited.arena != 0).then(|| mm::call_page::begin(inherited.arena).or_fail("map the page of calls"));
+        let first_mask = sys::set_mask(!RESERVED);
+        monitor::connect(inherited.monitor_socket, 0);
+        let (state, filters) = inherited.unpack().or_fail("read what the last program left").unzip();
+        monitor::connect(inherited.monitor_socket, state.map_or(0, |state| state.log));
+        let group = &*Box::leak(Box::new(join(inherited.monitor_socket).or_fail("join the run")));
+        let log = group.process.log.lock().clone();
+        let thread =
+            ThreadAllocation::new(group, log, Context::zeroed(), ThreadLocal::default()).or_fail("join the run");
+        thread.adopt();
+        thread.filters.set(filters.flatten());
+        group.threads.lock().push(thread);
+        let statics = Thread::with_current(|thread| {
+            let (context, scratch, local) = thread.private();
+            let checker = &mut Checker::new(thread, scratch, true);
+            take_over(checker, local, &vectors, inherited.end, (state, first_mask)).unwrap_or_else(|failure| {
+                // Only an outvoted leader pauses here, and it never goes on.
+                events::recover(checker, context, &mut local.signals, failure);
+                corrupt()
+            })
+        });
+        mm::pkeys::close(statics, [address_of(&sched::lock_order::LOCK_MODE), address_of(&pthread::REAL_FUNCTIONS)]);
+    }
+}
+
+fn join(monitor_socket: i32) -> Result<ThreadGroup, Errno> {
+    let mut reply = monitor::request(Request::Hello { build: BUILD }, None)?;
+    let settings: Settings = reply.text_as()?;
+    let variant = Box::leak(Box::new(Mapping::of_file(&reply.next_descriptor()?, size_of::<VariantPage>(), true)?));
+    let log = Log::map(reply.value, settings.variant == 0, &settings, &mut reply)?;
+    Ok(ThreadGroup { threads: Lock::default(), process: Process::new(settings, variant.page(), monitor_socket, log) })
+}
+
+/// `state` is what the last program left. Returns where the shim's own statics are.
+fn take_over(
+    checker: &mut Checker<'_>,
+    local: &mut ThreadLocal,
+    vectors: &Vectors,
+    environment_end: Option<u64>,
+    (state, first_mask): (Option<ExecState>, u64),
+) -> Result<Range<u64>, CallError> {
+    let (thread, process, settings) = (checker.thread, checker.process, &checker.process.settings);
+    let ignored = signal::actions::take_over(thread.leads(), settings.is_emulated != 0);
+    process.root.store(state.map_or(-1, |state| state.root), Relaxed);
+    state.filter(|_| thread.leads()).inspect(|state| exec::log_success(checker, state, vectors.arguments));
+    let loaded = library::all();
+    loaded.first().inspect(|program| code::note_program(&program.extent));
+    thread.tid.store(0, Relaxed);
+    placement::place_program(checker, state.unwrap_or_default().placement, [vectors.arguments, vectors.environment])?;
+
+    let libc_tid =
+        libc_thread::take_over(thread, &mut local.exit).or_fail("find the thread's id in libc, which needs glibc 2.34");
+    libc_thread::unregister_rseq().or_fail("unregister libc's rseq area");
+    libc_start_main::find_real_function();
+    pthread::find_real_functions();
+    let statics = libraries::at_start(process, vectors, loaded).or_fail("patch the program's calls");
+    environment_end.and_then(|end| vectors.tidy(end));
+    let signals = state.map_or([first_mask, ignored], |state| [state.mask, ignored | state.ignored]);
+    let identity = identity::share(checker, vectors, signals, state.map(|state| state.stack_limit))?;
+    local.signals.mask.set(identity.mask);
+    local.signals.mask.end_checked_call();
+    local.signals.mask.is_stale = false;
+    put_user(libc_tid, &thread.tid()).or_fail("give libc the leader's id");
+    vectors.finish_environment(identity.pid as u32, settings.hides_loader_variables != 0);
+
+    let layout = Layout::from_integer(settings.layout).unwrap_or(Layout::Shifted);
+    // Builds for two architectures make different requests, so one allocator would not keep their addresses in step.
+    let data_start = if identity.arch == Arch::NATIVE as u32 { identity.data_start } else { 0 };
+    DataRange::new(layout, settings.variant, data_start, sys::random())
+        .inspect(|data| ADDRESS_SPACE.lock().use_range(*data));
+    let common = DataRange::new(Layout::SameData, 0, data_start, 0)
+        .filter(|_| layout == Layout::SameData || settings.same_stack != 0);
+    libc_start_main::STACK_TOP.store(common.map_or(0, DataRange::stack_top), Relaxed);
+    compat::gnulib::IS_PRESENT.store(identity.has_gnulib_names != 0, Relaxed);
+    process.is_mixed.store(identity.is_mixed != 0, Relaxed);
+    mm::heap::end_start_up();
+    code::HAS_BACKSTOP
+        .store(arch::arm_backstop().or_fail("arm Syscall User Dispatch, which needs Linux 5.11"), Relaxed);
+    if thread.leads() {
+        thread.set_kernel_mask(identity.mask);
+    }
+    // Another architecture has no such instruction to match it.
+    arch::trap_counter(!process.is_mixed());
+    handover::forward_if_known(thread);
+    Ok(statics)
+}

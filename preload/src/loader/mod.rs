@@ -1,0 +1,8 @@
+//! How the shim takes over a new program, and each library that the dynamic loader maps for it.
+
+pub mod identity;
+pub mod initial_stack;
+pub mod libc_thread;
+pub mod libraries;
+pub mod placement;
+pub mod standalone;

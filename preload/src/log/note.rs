@@ -1,0 +1,17 @@
+//! What a leader adds to a `Leave` record beyond the call's outputs.
+
+#[derive(Clone, Copy)]
+pub enum Note {
+    Start,
+    ProgramName,
+    Outcome,
+    Argument,
+    Directory,
+    Mapping,
+    FileChange,
+    Extent,
+    Contents,
+    Word,
+    ProcFile,
+    Path,
+}

@@ -1,0 +1,128 @@
+//! Where the program's heap and mappings go. Every variant runs this allocator in its own `DataRange`, so that equal
+//! requests get addresses that differ by just the difference of the ranges.
+
+use linux_raw_sys::general::*;
+use mvx_abi::address_plan::DataRange;
+use mvx_state::ranges::{FileMapping, FileMappings, FreeRanges};
+
+use super::pages::{map_anonymous, mmap, munmap, pages, whole_pages};
+use crate::arch::{self, uaccess};
+use crate::prelude::*;
+use crate::sys::{self, Lock};
+
+/// A static, since the child of a `vfork` shares it.
+pub static ADDRESS_SPACE: Lock<AddressSpace> =
+    Lock::new(AddressSpace { data: None, heap_end: 0, free: FreeRanges::NONE, files: FileMappings::NONE });
+
+pub struct AddressSpace {
+    /// `None` if the kernel chooses all addresses.
+    data: Option<DataRange>,
+    heap_end: u64,
+    free: FreeRanges,
+    pub files: FileMappings,
+}
+
+impl AddressSpace {
+    pub fn use_range(&mut self, data: DataRange) {
+        (self.data, self.heap_end, self.free) = (Some(data), data.heap().start, FreeRanges::new(data.mappings()));
+    }
+
+    pub fn is_data(&self, address: u64) -> bool {
+        self.data.is_some_and(|data| data.contains(address))
+    }
+
+    /// `brk`. `None` if the heap is the kernel's.
+    pub fn set_break(&mut self, wanted: u64) -> Option<u64> {
+        if self.data?.heap().contains(&wanted) {
+            let (old, new) = (whole_pages(self.heap_end), whole_pages(wanted));
+            let moved = match new.cmp(&old) {
+                core::cmp::Ordering::Greater => map_anonymous(old, new - old, MAP_PRIVATE | MAP_FIXED_NOREPLACE),
+                core::cmp::Ordering::Less => munmap(new, old - new),
+                core::cmp::Ordering::Equal => Ok(0),
+            };
+            self.heap_end = if moved.is_ok() { wanted } else { self.heap_end };
+        }
+        Some(self.heap_end)
+    }
+
+    /// The hint, if it is free and in the range; or else the highest free place.
+    pub fn find_place(&self, hint: u64, length: u64) -> Option<u64> {
+        let hinted = pages(whole_pages(hint), length);
+        if hint != 0 && self.free.contains(&hinted) {
+            Some(hinted.start)
+        } else {
+            self.free.highest(whole_pages(length))
+        }
+    }
+
+    /// `mmap`.
+    pub fn map(&mut self, [hint, length, protection, flags, fd, offset]: Arguments) -> Result<u64, Errno> {
+        let is_fixed = flags as u32 & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0;
+        let hint = if is_fixed || uaccess::check_range(hint, length).is_ok() { hint } else { 0 };
+        let map = |address, extra: u32| mmap([address, length, protection, flags | u64::from(extra), fd, offset]);
+        // Code stays where the kernel puts it, which is apart in every layout. So does what must be low or aligned.
+        let is_kernels = is_fixed
+            || flags as u32 & (MAP_HUGETLB | arch::MAP_LOW) != 0
+            || protection as u32 & PROT_EXEC != 0
+            || (1..1 << 32).contains(&hint);
+        let place = self.find_place(hint, length).filter(|_| !is_kernels);
+        let address = match place.map(|place| map(place, MAP_FIXED_NOREPLACE)) {
+            None | Some(Err(Errno(EEXIST))) => map(hint, 0),
+            Some(result) => result,
+        }?;
+        self.occupy(address, length);
+        Ok(address)
+    }
+
+    /// `munmap`.
+    pub fn unmap(&mut self, address: u64, length: u64) -> Result<u64, Errno> {
+        munmap(address, length).inspect(|_| self.vacate(address, length))
+    }
+
+    /// `call` is an `mremap`.
+    pub fn remap(&mut self, call: &Call) -> Result<u64, Errno> {
+        let [old, old_length, length, flags, wanted, _] = call.arguments;
+        let remap = |flags: u64, to| sys::program::forward_with(call, [old, old_length, length, flags, to, 0]);
+        let (may_move, fixed) = (u64::from(MREMAP_MAYMOVE), u64::from(MREMAP_FIXED));
+        let is_ours = self.data.is_some_and(|data| (data.heap().start..data.mappings().end).contains(&old));
+        let grown = pages(old, old_length).end..pages(old, length).end;
+        let address = if !is_ours || flags != may_move || old_length == 0 || grown.is_empty() {
+            remap(flags, wanted)
+        } else if self.free.contains(&grown) {
+            remap(0, 0)
+        } else {
+            // A fixed move replaces what it finds, so the place is taken first.
+            let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+            let place = self.map([0, length, PROT_NONE.into(), flags.into(), u64::MAX, 0]).or(Err(Errno(ENOMEM)))?;
+            remap(may_move | fixed, place).or_else(|error| self.unmap(place, length).and(Err(error)))
+        }?;
+        let file = self.files.at(old);
+        if flags & u64::from(MREMAP_DONTUNMAP) == 0 {
+            self.vacate(old, old_length);
+        }
+        self.occupy(address, length);
+        file.into_iter().for_each(|file| self.files.insert(FileMapping { range: pages(address, length), ..file }));
+        Ok(address)
+    }
+
+    /// `shmat`, for a segment of `size` bytes.
+    #[allow(unsafe_code)]
+    pub fn attach(&mut self, [id, wanted, flags, ..]: Arguments, size: u64, is_code: bool) -> Result<u64, Errno> {
+        if wanted != 0 {
+            uaccess::check_range(super::pages::page_of(wanted), size)?;
+        }
+        let place = if wanted == 0 && !is_code { self.find_place(0, size).unwrap_or(0) } else { wanted };
+        // SAFETY: it replaces none of the shim's memory.
+        unsafe { sys::raw::syscall(numbers::shmat, [id, place, flags]) }.inspect(|address| self.occupy(*address, size))
+    }
+
+    fn occupy(&mut self, address: u64, length: u64) {
+        self.files.remove(&pages(address, length));
+        self.free.remove(&pages(address, length));
+    }
+
+    fn vacate(&mut self, address: u64, length: u64) {
+        self.files.remove(&pages(address, length));
+        self.free.insert(&pages(address, length));
+    }
+}

@@ -1,0 +1,17 @@
+//! Output. Under `safe` the leader queues a send on a TCP socket, tells the program that it succeeded, and lets it out
+//! once every follower has agreed to it. One round trip then serves a whole pass of an event loop.
+//!
+//! While anything is queued, the thread that queued it keeps its turn and its flush timer runs. All output, held or
+//! not, leaves through `send`.
+
+mod hold;
+pub mod order;
+mod pending;
+mod send;
+mod sockets;
+mod stage;
+
+pub use hold::hold;
+pub use send::{flush, perform};
+pub use sockets::observe;
+pub use stage::stage_if_changeable;

@@ -1,0 +1,17 @@
+//! Changes code in memory, so that calls and whole functions lead into the shim.
+
+pub mod library;
+
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(target_pointer_width = "32")]
+mod ilp32;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(target_arch = "aarch64")]
+pub use aarch64::*;
+#[cfg(target_pointer_width = "32")]
+pub use ilp32::*;
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::*;

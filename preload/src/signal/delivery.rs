@@ -1,0 +1,87 @@
+//! Which signal is due in the leader, and how any variant enters the program's handler.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use linux_raw_sys::general::*;
+use mvx_state::signals::{AltStack, RESERVED, SignalMask, bit};
+
+use super::handler::requeue;
+use super::{actions, values};
+use crate::arch::signal::{Action, DEFAULT, IGNORE, SignalInfo};
+use crate::arch::{self, Context, uaccess};
+use crate::sys;
+use crate::task::{Thread, ThreadSignals};
+
+/// The process must end as by the default action of this reserved signal.
+pub struct Fatal(pub u32);
+
+/// In the leader: the next signal that is not `blocked`, and that has a handler.
+#[inline]
+pub fn next_due(thread: &Thread, mask: &mut SignalMask, blocked: u64) -> Result<Option<SignalInfo>, Fatal> {
+    let is_quiet = !mask.is_stale && !thread.inbox.is_full() && thread.inbox.deferred.load(Relaxed) & !blocked == 0;
+    if is_quiet { Ok(None) } else { find_due(thread, mask, blocked) }
+}
+
+#[cold]
+fn find_due(thread: &Thread, mask: &mut SignalMask, blocked: u64) -> Result<Option<SignalInfo>, Fatal> {
+    let (process, inbox) = (thread.process(), &thread.inbox);
+    loop {
+        thread.area.interrupt.store(false, Relaxed);
+        let Some(info) = inbox.take(!0).or_else(|| inbox.take_deferred(!blocked, process.pid.load(Relaxed))) else {
+            if !core::mem::take(&mut mask.is_stale) {
+                return Ok(None);
+            }
+            // This may let the next signal in.
+            thread.set_kernel_mask(mask.get());
+            continue;
+        };
+        let info = values::with_known_sender(process, info);
+        let _ = thread.log().status().signalled.compare_exchange(thread.tid(), 0, Relaxed, Relaxed);
+        mask.is_stale = true;
+        match process.signals.of(info.signal).handler {
+            _ if blocked & bit(info.signal) != 0 => requeue(thread, &info),
+            IGNORE => {}
+            DEFAULT if RESERVED & bit(info.signal) != 0 => return Err(Fatal(info.signal)),
+            DEFAULT => requeue(thread, &info),
+            _ => return Ok(Some(info)),
+        }
+    }
+}
+
+/// Keeps the kernel from handing the leader any more signals until the call is finished. Returns whether one waits.
+pub fn hold_back(thread: &Thread, mask: &mut SignalMask) -> bool {
+    if thread.leads() {
+        sys::set_mask(!RESERVED);
+        mask.is_stale = true;
+    }
+    thread.inbox.is_full()
+}
+
+/// `blocked` is the mask to which the handler's own is added.
+pub fn enter_handler(
+    thread: &Thread,
+    signals: &mut ThreadSignals,
+    context: &mut Context,
+    (action, info): (&Action, &SignalInfo),
+    blocked: u64,
+) -> Result<(), Fatal> {
+    /// More than a signal frame takes below a stack pointer that might lead into the shim's memory.
+    const FRAME_ROOM: u64 = 4096;
+    let (stack, pointer) = (signals.stack, context.stack_pointer());
+    let switches = action.has(SA_ONSTACK) && stack.size != 0 && !stack.holds(pointer);
+    let saved =
+        (switches.then(|| stack.base.wrapping_add(stack.size)), stack.as_seen_from(pointer), signals.mask.get());
+    let is_clear = uaccess::check_range(saved.0.unwrap_or(pointer).saturating_sub(FRAME_ROOM), FRAME_ROOM).is_ok();
+    if !is_clear || arch::push_signal_frame(context, (action, info), saved).is_err() {
+        return Err(Fatal(SIGSEGV));
+    }
+    if stack.flags & SS_AUTODISARM != 0 {
+        signals.stack = AltStack::default();
+    }
+    signals.mask.set(blocked | action.mask | if action.has(SA_NODEFER) { 0 } else { bit(info.signal) });
+    signals.mask.is_stale = true;
+    if action.has(SA_RESETHAND) {
+        actions::set(thread, info.signal, Action { handler: DEFAULT, ..*action });
+    }
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! Sockets, and waiting for events.
+
+pub mod epoll;
+pub mod messages;
+pub mod options;
+pub mod select;

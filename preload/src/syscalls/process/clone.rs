@@ -1,0 +1,222 @@
+//! New threads and processes. Each starts in the shim, on a stack of its own, and is checked from its first step.
+#![allow(unsafe_code)]
+
+use alloc::boxed::Box;
+
+use linux_raw_sys::general::*;
+use mvx_abi::request::Request;
+use mvx_state::signals::AltStack;
+
+use super::emulated_vfork::{self, EmulatedVfork};
+use crate::arch::uaccess::{address_of, put_optional};
+use crate::arch::{self, Context};
+use crate::check::{CallError, Checker, Outcome};
+use crate::log::{Log, Note};
+use crate::mm::ADDRESS_SPACE;
+use crate::monitor::{self, OrFail};
+use crate::prelude::*;
+use crate::sched::{self, turns};
+use crate::signal::delivery;
+use crate::sys::{self, Fd, Lock};
+use crate::task::{Cloned, Thread, ThreadAllocation, ThreadGroup, ThreadLocal, ThreadSignals};
+
+const THREAD: u32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+/// The shim does these itself, with the leader's ids.
+const EMULATED: u32 = CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
+
+fn is_supported(flags: u32) -> bool {
+    match flags & (THREAD | CLONE_VFORK) & !CLONE_FS {
+        0 | CLONE_VFORK => true,
+        shared => shared == THREAD & !CLONE_FS || shared == CLONE_VM | CLONE_VFORK,
+    }
+}
+
+/// A child that is yet to be started.
+struct Child {
+    cloned: Cloned,
+    parent_tid: u64,
+    tls: u64,
+    context: Context,
+    signals: ThreadSignals,
+}
+
+impl Child {
+    /// # Safety
+    /// `group` outlives the thread.
+    unsafe fn allocate(&self, parent: &Thread, group: &ThreadGroup, log: Arc<Log>) -> Result<ThreadAllocation, Errno> {
+        let mut local = ThreadLocal { signals: self.signals, cloned: Some(self.cloned), ..ThreadLocal::default() };
+        local.signals.mask.is_stale = true;
+        local.exit.clear_tid = if self.cloned.flags & CLONE_CHILD_CLEARTID == 0 { 0 } else { self.cloned.child_tid };
+        // SAFETY: the caller's promise.
+        unsafe { ThreadAllocation::new(group, log, self.context, local) }
+            .inspect(|it| it.filters.set(parent.filters.chain()))
+    }
+}
+
+pub(in crate::syscalls) fn clone(
+    checker: &mut Checker<'_>,
+    context: &Context,
+    signals: &mut ThreadSignals,
+    call: &Call,
+) -> Outcome {
+    let ([flags, stack, parent_tid, fourth, fifth, _], process) = (call.arguments, checker.process);
+    let (child_tid, tls) = if Arch::NATIVE == Arch::X86_64 { (fourth, fifth) } else { (fifth, fourth) };
+    let (flags, is_thread, leads) = (flags as u32, flags as u32 & CLONE_THREAD != 0, checker.leads());
+    checker.check(call, Class::Critical)?;
+    checker.follower().filter(|_| !is_thread).inspect(|follower| follower.approve(call));
+    let is_signal_due = delivery::hold_back(checker.thread, &mut signals.mask);
+    if !is_thread && flags & CLONE_VM == 0 && process.has_shared_memory.load(Relaxed) {
+        process.begin_sharing();
+    }
+    let (needs_log, mut log) = (!is_thread || !process.is_serial(), None);
+    let open_log = |request| {
+        let mut reply = monitor::request(request, None)?;
+        Ok::<_, Errno>((Log::map(reply.value, leads, &process.settings, &mut reply)?, reply.socket))
+    };
+    // The result so far is the id of the child's log.
+    let plan = if !leads {
+        0
+    } else if is_signal_due {
+        RESTART
+    } else if !is_supported(flags) {
+        monitor::warn("clone: refused, since only a thread may share its parent's descriptors or memory for good");
+        error(EINVAL)
+    } else if needs_log {
+        open_log(Request::OpenLog { is_thread }).map_or(error(EAGAIN), |opened| log.insert(opened).0.id.into())
+    } else {
+        0
+    };
+    let plan = checker.leave(call, plan);
+    if plan < 0 {
+        checker.follower().filter(|_| !is_thread).inspect(|follower| follower.withdraw_approval(call));
+        return Ok(plan);
+    } else if leads {
+        // A vfork does not return before its child has made calls, which need the followers' children.
+        checker.publish();
+    } else if needs_log {
+        log = Some(open_log(Request::JoinLog { id: plan as u32 }).or_fail("open a child's log"));
+    }
+    let (log, reply_socket) = log.unzip();
+    let (parent, reply_socket) =
+        (address_of(checker.thread.group()), reply_socket.as_ref().map_or(-1, |socket| socket.0));
+    let cloned = Cloned { flags, child_tid, parent, reply_socket, vfork_window: [0; 2] };
+    let signals = ThreadSignals { stack: if is_thread { AltStack::default() } else { signals.stack }, ..*signals };
+    let mut child = Child { cloned, parent_tid, tls, context: context.for_child(stack), signals };
+    Ok(match log {
+        Some(log) if !is_thread => start_process(checker, &mut child, log, context.stack_pointer()),
+        log => start_thread(checker, &child, log.unwrap_or_else(|| process.log.lock().clone())),
+    })
+}
+
+fn start_thread(checker: &mut Checker<'_>, child: &Child, log: Arc<Log>) -> i64 {
+    let (group, process, flags) = (checker.thread.group(), checker.process, child.cloned.flags);
+    group.threads.lock().retain(|thread| thread.area.alive.load(Acquire) != 0);
+    // SAFETY: the group keeps the thread until the kernel says that it is gone.
+    let thread = unsafe { child.allocate(checker.thread, group, log) };
+    let start = || {
+        let area = &thread.as_ref().map_err(|error| *error)?.area;
+        // SAFETY: as above, and the thread is new.
+        checked(unsafe { arch::clone((flags & !EMULATED | CLONE_CHILD_CLEARTID).into(), area, 0, child.tls) })
+    };
+    let tid = checker.share(Note::Outcome, if checker.leads() { raw(start()) } else { 0 });
+    if let Some(follower) = checker.follower().filter(|_| tid > 0) {
+        start().or_fail("start a follower's thread");
+        follower.log.has_siblings = !process.is_serial();
+    }
+    if let (1.., Ok(thread)) = (tid, thread) {
+        for (flag, address) in [(CLONE_PARENT_SETTID, child.parent_tid), (CLONE_CHILD_SETTID, child.cloned.child_tid)] {
+            let _ = put_optional(if flags & flag == 0 { 0 } else { address }, &(tid as u32));
+        }
+        thread.tid.store(tid as u32, Relaxed);
+        process.live_threads.fetch_add(1, AcqRel);
+        process.orders_locks.store(!process.is_serial(), Relaxed);
+        let mut threads = group.threads.lock();
+        threads.push(thread);
+        threads.last().filter(|_| checker.leads() || !process.is_serial()).inspect(|thread| turns::wake(thread));
+    }
+    tid
+}
+
+fn start_process(checker: &mut Checker<'_>, child: &mut Child, log: Arc<Log>, stack: u64) -> i64 {
+    let (parent, asked) = (checker.thread, child.cloned.flags);
+    let (borrows_memory, is_emulated) = (asked & CLONE_VM != 0, checker.process.settings.is_emulated != 0);
+    // A follower's children are the core's, which reaps them and hears how they ended. qemu-user cannot do that.
+    let adoption = if is_emulated { 0 } else { CLONE_PARENT };
+    let flags = if checker.leads() {
+        asked & !EMULATED
+    } else {
+        asked & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS) | adoption | SIGCHLD
+    };
+    let vfork = (is_emulated && borrows_memory).then(|| EmulatedVfork::new(stack).or_fail("vfork"));
+    child.cloned.vfork_window = vfork.as_ref().map_or([0; 2], |vfork| vfork.window);
+    let group = ThreadGroup { threads: Lock::default(), process: checker.process.fork(log.clone(), borrows_memory) };
+    let (group, mut pidfd) = (Box::into_raw(Box::new(group)), 0i32);
+    // SAFETY: the child has a copy of the group, or else has left it by exec or exit when the call returns.
+    let result = unsafe {
+        let result = child.allocate(parent, &*group, log).and_then(|thread| {
+            let area = &raw const thread.area;
+            (*group).threads.lock().push(thread);
+            let _unchanging = (!borrows_memory).then(|| (ADDRESS_SPACE.lock(), parent.group().threads.lock()));
+            checked(arch::clone(flags.into(), &*area, &raw mut pidfd as u64, child.tls))
+        });
+        drop(Box::from_raw(group));
+        result
+    };
+    vfork.into_iter().for_each(|vfork| vfork.wait_for_child(checker.memory()));
+    let [pid, pidfd] = checker.share(Note::Outcome, [raw(result), pidfd.into()]);
+    if pid > 0 {
+        result.or_fail("start a follower's child");
+        let wanted = if asked & (CLONE_PARENT_SETTID | CLONE_PIDFD) == 0 { 0 } else { child.parent_tid };
+        let _ = put_optional(wanted, &(if asked & CLONE_PIDFD == 0 { pid } else { pidfd } as u32));
+    }
+    pid
+}
+
+/// Begins the child's first record.
+///
+/// # Safety
+/// The caller is the child for which `cloned` was made, and calls this once.
+pub unsafe fn begin_child(checker: &mut Checker<'_>, cloned: Cloned) -> Result<(), CallError> {
+    let (call, process) = (Call::event(Call::START, 0), checker.process);
+    if cloned.flags & CLONE_THREAD != 0 {
+        turns::sleep(checker.thread);
+        if !process.is_serial() {
+            checker.follower().into_iter().for_each(|follower| follower.log.has_siblings = true);
+            checker.check(&call, Class::Input)?;
+        } else if checker.leads() {
+            turns::take(checker.thread);
+        }
+        checker.leave(&call, 0);
+        return Ok(());
+    }
+    if cloned.flags & CLONE_VM == 0 {
+        // SAFETY: the parent held this lock across the fork, and that of its threads, which do not exist here. This
+        // thread has left its stack.
+        unsafe {
+            ADDRESS_SPACE.unlock_in_child();
+            drop(Box::from_raw(cloned.parent as *mut ThreadGroup));
+        }
+        if !process.is_serial() {
+            sched::lock_order::reset_clocks();
+        }
+    }
+    if process.settings.is_emulated != 0 {
+        emulated_vfork::begin_child(cloned.vfork_window);
+    }
+    monitor::request(Request::ProcessStarted, None).or_fail("announce a child");
+    drop(Fd(cloned.reply_socket));
+    checker.check_and_leave(&call, Class::Input)?;
+    let pid = checker.share(Note::Start, sys::real_pid());
+    set_pid(checker.thread, pid);
+    let _ = put_optional(if cloned.flags & CLONE_CHILD_SETTID == 0 { 0 } else { cloned.child_tid }, &pid);
+    Ok(())
+}
+
+/// Makes `thread` the only one of the process that the leader knows as `pid`.
+pub fn set_pid(thread: &Thread, pid: u32) {
+    thread.process().pid.store(pid, Relaxed);
+    thread.tid.store(pid, Relaxed);
+    if thread.leads() {
+        thread.log().page().turn.reset(pid);
+    }
+}

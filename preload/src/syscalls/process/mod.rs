@@ -1,0 +1,12 @@
+//! Threads and processes: their start, exec and end, their futexes, and their settings.
+
+pub mod clone;
+mod emulated_vfork;
+pub mod exec;
+mod exec_arguments;
+mod exec_inspection;
+pub mod exec_state;
+pub mod exit;
+pub(super) mod futex;
+pub mod repeated;
+pub(super) mod settings;

@@ -1,0 +1,4 @@
+//! The program's own sandbox.
+
+pub mod landlock;
+pub mod seccomp;

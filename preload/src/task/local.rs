@@ -1,0 +1,52 @@
+//! What only a thread itself uses, and only inside the shim. Each handler is given the parts that it needs.
+
+use core::ops::Range;
+
+use mvx_state::signals::{AltStack, SignalMask};
+
+#[derive(Default)]
+pub struct ThreadLocal {
+    pub signals: ThreadSignals,
+    pub exit: ExitWords,
+    pub loading: Loading,
+    /// In a follower, how many `SchedulingChanges` there were at its last look.
+    pub scheduling_seen: u32,
+    pub cloned: Option<Cloned>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ThreadSignals {
+    pub mask: SignalMask,
+    pub stack: AltStack,
+    /// Has set the handler of `SIGILL` without a checked call, to find out what the processor can do.
+    pub is_probing: bool,
+}
+
+/// What the kernel would change in the program's memory when the thread ends.
+#[derive(Default)]
+pub struct ExitWords {
+    pub clear_tid: u64,
+    pub robust_list: u64,
+}
+
+/// The file that the dynamic loader has open. Only on this may it work unchecked.
+#[derive(Default)]
+pub struct Loading {
+    pub fd: Option<i32>,
+    pub has_quirk: bool,
+    /// Its first mapping, which holds all the others.
+    pub extent: Range<u64>,
+}
+
+/// What a child must know to finish its parent's `clone`.
+#[derive(Clone, Copy)]
+pub struct Cloned {
+    pub flags: u32,
+    pub child_tid: u64,
+    /// The address of its parent's `Process`.
+    pub parent: u64,
+    /// The core watches this socket to learn of a child that dies before its first request.
+    pub reply_socket: i32,
+    /// Under an emulator, see `emulated_vfork`.
+    pub vfork_window: [u64; 2],
+}

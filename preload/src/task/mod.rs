@@ -1,0 +1,17 @@
+//! What the shim keeps for each process and thread. Little of it is static, since the child of a `vfork` shares all
+//! memory with its parent.
+
+mod descriptors;
+pub mod flush_timer;
+pub mod handover;
+mod local;
+mod process;
+pub mod seccomp;
+pub mod signals;
+mod thread;
+mod values;
+
+pub use local::*;
+pub use process::Process;
+pub use thread::{Thread, ThreadAllocation, ThreadGroup};
+pub use values::Key;

@@ -1,0 +1,109 @@
+//! What the threads of one process share.
+
+use bytemuck::Contiguous;
+use mvx_abi::control::{Policy, Settings};
+use mvx_ring::pages::VariantPage;
+
+use super::descriptors::Descriptors;
+use super::handover::RoleState;
+use super::signals::SignalActions;
+use super::values::Values;
+use crate::log::Log;
+use crate::prelude::*;
+use crate::sys::Lock;
+
+pub struct Process {
+    pub settings: Settings,
+    pub policy: Policy,
+    pub variant: &'static VariantPage,
+    /// The number of the socket to the core.
+    pub monitor_socket: AtomicI32,
+    /// The process's id in the leader.
+    pub pid: AtomicU32,
+    pub log: Lock<Arc<Log>>,
+    pub role: RoleState,
+    pub live_threads: AtomicU32,
+    /// Has had parallel threads. Never cleared, since threads do not end at the same moment in every variant.
+    pub orders_locks: AtomicBool,
+    /// The run's variants are of different architectures.
+    pub is_mixed: AtomicBool,
+    pub signals: SignalActions,
+    pub descriptors: Descriptors,
+    pub values: Lock<Values>,
+    /// A follower's descriptor for the leader's root directory after a `chroot` that it could not repeat, or -1.
+    pub root: AtomicI32,
+    /// Has writable memory that a fork would share.
+    pub has_shared_memory: AtomicBool,
+    /// Shares writable memory with other processes, and so takes turns with them.
+    pub takes_turns: AtomicBool,
+    /// Has the turn among those processes now.
+    pub has_turn: AtomicBool,
+}
+
+impl Process {
+    pub fn new(settings: Settings, variant: &'static VariantPage, monitor_socket: i32, log: Arc<Log>) -> Self {
+        Self {
+            settings,
+            policy: Policy::from_integer(settings.policy).unwrap_or(Policy::Strict),
+            variant,
+            monitor_socket: monitor_socket.into(),
+            pid: 0.into(),
+            log: Lock::new(log),
+            role: RoleState::new(&settings),
+            live_threads: 1.into(),
+            orders_locks: false.into(),
+            is_mixed: false.into(),
+            signals: SignalActions::default(),
+            descriptors: Descriptors::default(),
+            values: Lock::default(),
+            root: (-1).into(),
+            has_shared_memory: false.into(),
+            takes_turns: false.into(),
+            has_turn: false.into(),
+        }
+    }
+
+    /// A child with what it inherits. One that borrows its parent's memory runs within its parent's turn.
+    pub fn fork(&self, log: Arc<Log>, borrows_memory: bool) -> Self {
+        let (variant, pid_alias) = (self.role.variant(), self.role.alias());
+        let settings = Settings { bare_parent: 1, variant, pid_alias, ..self.settings };
+        log.patch_sites().inherit(self.log.lock().patch_sites());
+        let shares = !borrows_memory && self.has_shared_memory.load(Relaxed);
+        Self {
+            is_mixed: self.is_mixed().into(),
+            signals: self.signals.fork(),
+            descriptors: self.descriptors.fork(),
+            values: self.values.clone(),
+            root: self.root.load(Relaxed).into(),
+            has_shared_memory: shares.into(),
+            takes_turns: (shares && self.is_serial()).into(),
+            ..Self::new(settings, self.variant, self.monitor_socket.load(Relaxed), log)
+        }
+    }
+
+    #[inline]
+    pub fn is_mixed(&self) -> bool {
+        self.is_mixed.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn is_serial(&self) -> bool {
+        self.settings.parallel_threads == 0
+    }
+
+    #[inline]
+    pub fn has_threads(&self) -> bool {
+        self.live_threads.load(Relaxed) > 1
+    }
+
+    /// Whether another thread or process may be waiting for this one's turn.
+    #[inline]
+    pub fn shares_turn(&self) -> bool {
+        self.is_serial() && self.has_threads() || self.takes_turns.load(Relaxed)
+    }
+
+    pub fn begin_sharing(&self) {
+        self.has_shared_memory.store(true, Relaxed);
+        self.takes_turns.store(self.is_serial(), Relaxed);
+    }
+}
