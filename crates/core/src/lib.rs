@@ -1,25 +1,22 @@
 //! The core: a process of its own that launches the variants, serves their shims, relays their logs to other hosts
 //! and ends the run when they diverge.
 //!
-//! A [`site`] is the variants on one host. The supervisor runs the leader's site and judges; a peer runs one
-//! follower's site for a supervisor elsewhere.
+//! The modules are layers. Each imports only from those listed before it: `model`, `os`, `program`, `sandbox`,
+//! `stream`, `broker`, `variants`, then `diagnosis`, `remote`, `trace` and `policy`, and last `app`.
 
+mod app;
+mod broker;
 mod diagnosis;
-mod error;
-pub mod job;
+pub mod model;
 mod os;
-mod outlet;
-mod peer;
+mod policy;
 mod program;
-pub mod report;
-mod site;
-mod supervisor;
+mod remote;
+mod sandbox;
+mod stream;
 mod trace;
-mod wire;
+mod variants;
 
-pub use diagnosis::printable;
-pub use error::{Error, ErrorKind};
-pub use os::children::is_stopped;
-pub use os::reexec::*;
-pub use peer::Daemon;
-pub use site::SHIM;
+pub use app::{Daemon, spawn_core};
+pub use os::proc::is_stopped;
+pub use variants::SHIM;

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use async_channel::{Receiver, Sender};
 use futures_lite::Stream;
 use futures_lite::future::block_on;
-use mvx_core::job::{Finish, FromCore, ToCore};
+use mvx_core::model::{Finish, FromCore, ToCore};
 
 use crate::connection::{self, Connection, Launch, failure};
 use crate::{Divergence, Error, Event, Report, background};

@@ -6,8 +6,8 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process;
 
-use mvx_core::job::{FromCore, Job, ToCore};
-use mvx_core::report::Action;
+use mvx_core::model::report::Action;
+use mvx_core::model::{FromCore, Job, ToCore};
 use nix::sys::socket::{MsgFlags, send};
 use nix::unistd::Pid;
 

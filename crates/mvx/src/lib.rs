@@ -29,7 +29,7 @@ mod streams;
 
 pub use child::{Child, Output};
 pub use command::Command;
-pub use mvx_core::job::{CallClass, Event, Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
-pub use mvx_core::report::{self, Divergence, Report};
-pub use mvx_core::{Error, ErrorKind};
+pub use mvx_core::model::report::{self, Divergence, Report};
+pub use mvx_core::model::{CallClass, Event, Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
+pub use mvx_core::model::{Error, ErrorKind};
 pub use protect::{is_protected, protect, protect_with};

@@ -1,10 +1,10 @@
-//! Where two records of the same call part.
+//! Finds the argument, field or byte in which two records of the same call differ.
 
 use mvx_abi::control::{Mismatch, MismatchSide, WINDOW};
 use mvx_abi::record::{Head, MAX_PAYLOAD, Tag};
 use mvx_abi::table::kinds::{Count, Kind, Shape};
 
-use super::text::{self, Record};
+use crate::stream::text::{self, Record};
 
 pub struct Difference {
     pub argument: String,

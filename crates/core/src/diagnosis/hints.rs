@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::maps::Maps;
-use super::text;
-use crate::job::Layout;
-use crate::report::{Divergence, DivergenceKind, Variant};
+use crate::model::Layout;
+use crate::model::report::{Divergence, DivergenceKind, Variant};
+use crate::stream::text;
 
 /// By the start of the program's file name. docs/compatibility.md has the details.
 const KNOWN_PROGRAMS: &[(&str, &str)] = &[

@@ -1,4 +1,6 @@
-//! A process's memory map, as the kernel lists it.
+//! Reads a process's memory map.
+//!
+//! The program chooses the paths in it, and the parser of the `procfs` crate fails on one that is not UTF-8.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -29,9 +31,9 @@ pub struct Region {
 pub struct Maps(pub Vec<Region>);
 
 impl Maps {
-    pub fn read(folder: &str) -> io::Result<Self> {
+    pub fn read(directory: &str) -> io::Result<Self> {
         let mut listing = Vec::new();
-        File::open(format!("{folder}/maps"))?.take(MAX_LISTING).read_to_end(&mut listing)?;
+        File::open(format!("{directory}/maps"))?.take(MAX_LISTING).read_to_end(&mut listing)?;
         Ok(Self::parse(&listing))
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::mem::offset_of;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,14 +13,16 @@ use mvx_unwind::{Machine, Mapping, Snapshot};
 
 use super::maps::{Maps, Region};
 use super::registers::{self, NATIVE, Paused};
+use crate::model::{LogId, VariantId};
+use crate::os::proc;
 use crate::os::shared::Shared;
-use crate::site::{LogId, Site};
+use crate::variants::VariantSet;
 
 const MAX_STACK: u64 = 512 << 10;
 const MAX_DETOURS: usize = 64;
 const MAX_DELETED_FILES: usize = 64;
 
-/// Where to look, taken from the site at one moment.
+/// Where to look in a variant, as of one moment.
 pub struct Probe {
     pid: u32,
     machine: Machine,
@@ -29,32 +31,30 @@ pub struct Probe {
     /// The thread to pause, if it is not in a call.
     computing: Option<u32>,
     /// The status page: its file's inode, its offset in that file, and where the variant sees it.
-    landmark: (u64, u64, u64),
+    status_page: (u64, u64, u64),
     shim: Option<File>,
 }
 
-pub struct Sighting {
+pub struct Capture {
     pub snapshot: Snapshot,
     pub maps: Maps,
 }
 
 impl Probe {
     /// Pausing a thread can interrupt its call, so a variant that goes on unharmed must have `may_pause` false.
-    pub fn new(site: &Site, id: LogId, place: usize, may_pause: bool) -> Result<Self, String> {
-        const ENDED: &str = "its process had ended";
-        let (log, process) = site.logs.get(&id).zip(site.logs.get(&site.process_of(id))).ok_or(ENDED)?;
-        let pid = process.members.get(place).and_then(|member| member.running()).ok_or(ENDED)?.child.0;
-        let local = site.variants[place].local.as_ref().ok_or("it runs on another host")?;
+    pub fn new(variants: &VariantSet, id: LogId, variant: VariantId, may_pause: bool) -> Result<Self, String> {
+        let (log, pid) = variants.logs.get(&id).zip(variants.logs.pid(id, variant)).ok_or("its process had ended")?;
+        let local = variants.locals.get(&variant).ok_or("it runs on another host")?;
         let (machine, sysroot) = (registers::machine_of(local.first_program.arch), &local.first_program.sysroot);
         let is_emulated = sysroot.is_some();
-        let status = log.status(place);
+        let status = log.status(variant);
         let (context, phase) = (status.context.load(Relaxed), status.phase());
-        // A follower that has dissented stays in that call, whatever phase it last showed.
-        let has_dissented =
-            |cursor: &Rc<Shared<CursorPage>>| !cursor.trail().mismatch.follower.record.as_bytes().is_empty();
+        // A follower that has found a mismatch stays in that call, whatever phase it last showed.
+        let has_mismatch =
+            |cursor: &Rc<Shared<CursorPage>>| !cursor.history().mismatch.follower.record.as_bytes().is_empty();
         let computing = match phase {
             _ if context == 0 || phase == Phase::Loading => return Err("it was still starting".into()),
-            _ if log.members[place].cursor.as_ref().is_some_and(has_dissented) => None,
+            _ if log[variant].cursor.as_ref().is_some_and(has_mismatch) => None,
             Phase::Computing if is_emulated || machine != NATIVE => {
                 return Err("it was computing, in code of another architecture".into());
             }
@@ -62,28 +62,23 @@ impl Probe {
             Phase::Computing => Some(status.runner.load(Relaxed)),
             _ => None,
         };
-        let (file, offset) = match &log.members[place].cursor {
+        let (file, offset) = match &log[variant].cursor {
             Some(cursor) => (cursor.as_fd(), offset_of!(CursorPage, status)),
             None => (log.page.as_fd(), offset_of!(LogPage, status)),
         };
         let inode = rustix::fs::fstat(file).map_or(0, |status| status.st_ino);
-        let landmark = (inode, offset as u64, status.seen_at.load(Relaxed));
-        let shim = sysroot.as_ref().map_or(&site.shim, |sysroot| &sysroot.shim).try_clone().ok();
-        Ok(Self { pid, machine, is_emulated, context, computing, landmark, shim })
+        let status_page = (inode, offset as u64, status.seen_at.load(Relaxed));
+        let shim = local.shim_for(&local.first_program).try_clone().ok();
+        Ok(Self { pid, machine, is_emulated, context, computing, status_page, shim })
     }
 
-    pub fn look(self) -> Result<Sighting, String> {
-        let folder = self.folder();
+    pub fn look(self) -> Result<Capture, String> {
+        let directory = self.directory();
         let unreadable = |error| format!("its memory cannot be read: {error}");
-        let memory = File::open(format!("{folder}/mem")).map_err(unreadable)?;
-        let maps = Maps::read(&folder).map_err(unreadable)?;
+        let memory = File::open(format!("{directory}/mem")).map_err(unreadable)?;
+        let maps = Maps::read(&directory).map_err(unreadable)?;
         let (maps, base) = self.as_the_variant_sees(maps);
-        let read = |address: u64, length: usize| {
-            let mut bytes = vec![0; length];
-            let length = memory.read_at(&mut bytes, address.wrapping_add(base)).unwrap_or(0);
-            bytes.truncate(length);
-            bytes
-        };
+        let read = |address: u64, length| proc::read_memory(&memory, address.wrapping_add(base), length);
 
         let paused = self.computing.map(|tid| self.pause(tid)).transpose()?;
         let stack_pointer =
@@ -105,20 +100,21 @@ impl Probe {
         let detours: HashMap<_, _> =
             sites.filter_map(|pc| Some((pc, registers::site_of(self.machine, pc, read)?))).collect();
         let mappings = self.code(&maps);
-        Ok(Sighting {
+        Ok(Capture {
             snapshot: Snapshot { machine: self.machine, registers, stack_start, stack, mappings, detours },
             maps,
         })
     }
 
-    /// Of a thread that is alive: once the first has ended, the process's own folder shows no memory.
-    fn folder(&self) -> String {
+    /// Of a thread that is alive: once the first has ended, the process's own directory shows no memory.
+    fn directory(&self) -> String {
         let own = format!("/proc/{}", self.pid);
         let threads = std::fs::read_dir(format!("{own}/task")).into_iter().flatten().flatten();
-        let folders = [own].into_iter().chain(threads.map(|thread| format!("/proc/{}", thread.file_name().display())));
-        let mut folders = folders.take(3).peekable();
-        let first = folders.peek().cloned().unwrap_or_default();
-        folders.find(|folder| std::fs::read_link(format!("{folder}/exe")).is_ok()).unwrap_or(first)
+        let directories =
+            [own].into_iter().chain(threads.map(|thread| format!("/proc/{}", thread.file_name().display())));
+        let mut directories = directories.take(3).peekable();
+        let first = directories.peek().cloned().unwrap_or_default();
+        directories.find(|directory| std::fs::read_link(format!("{directory}/exe")).is_ok()).unwrap_or(first)
     }
 
     fn pause(&self, tid: u32) -> Result<(Paused, mvx_unwind::Registers), String> {
@@ -133,7 +129,7 @@ impl Probe {
 
     /// An emulator may keep its program's memory at an offset, which is returned too.
     fn as_the_variant_sees(&self, maps: Maps) -> (Maps, u64) {
-        let (inode, offset, seen_at) = self.landmark;
+        let (inode, offset, seen_at) = self.status_page;
         let is_page = |region: &&Region| region.is_deleted && region.inode == inode && region.offset == 0;
         let page = maps.0.iter().find(is_page).filter(|_| self.is_emulated);
         let base = page.and_then(|page| (page.addresses.start + offset).checked_sub(seen_at)).unwrap_or(0);

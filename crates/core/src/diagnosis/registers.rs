@@ -55,7 +55,7 @@ pub fn saved(machine: Machine, context: u64, read: impl Fn(u64, usize) -> Vec<u8
 }
 
 /// On x86-64 a patched call returns to a wrapper: `jmp *%r11`, `syscall`, any instruction that the patch displaced,
-/// and a jump back. Gives the place in libc that `pc` stands for.
+/// and a jump back. Gives the address in libc that `pc` stands for.
 pub fn site_of(machine: Machine, pc: u64, read: impl Fn(u64, usize) -> Vec<u8>) -> Option<u64> {
     const CALL: &[u8] = &[0x41, 0xff, 0xe3, 0x0f, 0x05];
     const JUMP_BACK: &[u8] = &[0xff, 0x25, 0, 0, 0, 0];
@@ -72,7 +72,7 @@ pub struct Paused(Pid);
 impl Paused {
     /// With its registers, as the kernel lays them out.
     pub fn new(tid: u32) -> nix::Result<(Self, Vec<u64>)> {
-        const PATIENCE: Duration = Duration::from_secs(1);
+        const TIMEOUT: Duration = Duration::from_secs(1);
         let (tid, start) = (Pid::from_raw(tid.cast_signed()), Instant::now());
         ptrace::seize(tid, ptrace::Options::empty())?;
         let paused = Self(tid);
@@ -80,7 +80,7 @@ impl Paused {
         // Waiting for the stop with `wait` could take the status of a child that has just ended.
         loop {
             match live(tid) {
-                Err(nix::Error::ESRCH) if start.elapsed() < PATIENCE => std::thread::sleep(Duration::from_micros(200)),
+                Err(nix::Error::ESRCH) if start.elapsed() < TIMEOUT => std::thread::sleep(Duration::from_micros(200)),
                 registers => return Ok((paused, registers?)),
             }
         }

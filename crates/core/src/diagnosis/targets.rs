@@ -8,9 +8,9 @@ use mvx_abi::table::positions;
 use rustix::net::{SocketAddrAny, SocketAddrUnix, SocketType, getpeername, getsockname, sockopt};
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 
-use super::text::{self, Record};
-use crate::os::tether;
-use crate::report::Descriptor;
+use crate::model::report::Descriptor;
+use crate::os::proc;
+use crate::stream::text::{self, Record};
 
 /// Without their targets yet.
 pub fn named_by<'a>(records: impl IntoIterator<Item = &'a Record<'a>>) -> Vec<Descriptor> {
@@ -26,7 +26,7 @@ pub fn of(pid: u32, number: i32) -> String {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return "not open".into(),
         Err(error) => return format!("unknown: {error}"),
     };
-    let socket = || pidfd_getfd(tether::watch(pid).ok()?, number, PidfdGetfdFlags::empty()).ok();
+    let socket = || pidfd_getfd(proc::pidfd(pid).ok()?, number, PidfdGetfdFlags::empty()).ok();
     let ends = link.as_os_str().as_bytes().starts_with(b"socket:").then(|| ends(&socket()?)).flatten();
     text::name(&ends.unwrap_or_else(|| link.to_string_lossy().into()))
 }

@@ -2,14 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
 
-use nix::sys::signal::SigSet;
-use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::process::WaitOptions;
-use tokio::io::unix::AsyncFd;
 
 thread_local! {
     static STATUSES: RefCell<HashMap<u32, Option<i32>>> = RefCell::default();
@@ -30,7 +24,7 @@ impl Child {
         STATUSES.with_borrow_mut(|statuses| statuses.get_mut(&self.0)?.take_if(is_pause));
     }
 
-    /// What has become of it. Always `None` for a process that another reaps.
+    /// Its latest `wait` status. Always `None` for a process whose parent is not the core.
     pub fn status(&self) -> Option<i32> {
         reap();
         STATUSES.with_borrow(|statuses| *statuses.get(&self.0)?)
@@ -48,34 +42,7 @@ pub fn reap() {
         rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED)
     {
         let pid = pid.as_raw_nonzero().get() as u32;
-        STATUSES.with_borrow_mut(|statuses| statuses.get_mut(&pid).map(|place| *place = Some(status.as_raw())));
-    }
-}
-
-/// Whether any process is stopped at this moment, by a signal or a debugger.
-pub fn is_stopped(pid: u32) -> bool {
-    let status = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    matches!(status.rsplit(|byte| *byte == b')').next(), Some([b' ', b'T' | b't', ..]))
-}
-
-/// What a thread of any process is doing.
-#[derive(Clone, Copy)]
-pub struct ThreadState {
-    /// It waits in the kernel for something to happen.
-    pub is_asleep: bool,
-    /// Its processor time so far.
-    pub used: Duration,
-}
-
-impl ThreadState {
-    pub fn of(pid: u32, tid: u32) -> Option<Self> {
-        /// `USER_HZ` is 100 on every architecture that mvx runs on.
-        const TICK: Duration = Duration::from_millis(10);
-        let status = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
-        let fields: Vec<_> =
-            str::from_utf8(status.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
-        let time = |field: usize| TICK.checked_mul(fields.get(field)?.parse().ok()?);
-        Some(Self { is_asleep: fields.first() == Some(&"S"), used: time(11)? + time(12)? })
+        STATUSES.with_borrow_mut(|statuses| statuses.get_mut(&pid).map(|slot| *slot = Some(status.as_raw())));
     }
 }
 
@@ -85,30 +52,4 @@ pub fn allow_merging(is_allowed: bool) -> nix::Result<()> {
     let [value, unused] = [is_allowed, false].map(libc::c_ulong::from);
     // SAFETY: the call takes only integers, and merging does not change what a page holds.
     nix::Error::result(unsafe { libc::prctl(libc::PR_SET_MEMORY_MERGE, value, unused, unused, unused) }).map(drop)
-}
-
-/// Blocks a set of signals, and gives them as they come.
-pub struct Signals(AsyncFd<OwnedFd>, SignalFd);
-
-impl Signals {
-    pub fn new(set: SigSet) -> io::Result<Self> {
-        set.thread_block()?;
-        let signals = SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-        Ok(Self(super::readable(signals.as_fd().try_clone_to_owned()?)?, signals))
-    }
-
-    /// The signal and its sender.
-    pub fn try_next(&self) -> Option<(i32, u32)> {
-        self.1.read_signal().ok().flatten().map(|info| (info.ssi_signo as i32, info.ssi_pid))
-    }
-
-    pub async fn next(&self) -> (i32, u32) {
-        loop {
-            let Ok(mut ready) = self.0.readable().await else { return std::future::pending().await };
-            match self.try_next() {
-                Some(signal) => return signal,
-                None => ready.clear_ready(),
-            }
-        }
-    }
 }

@@ -21,13 +21,14 @@ pub struct Confinement {
     pub wants_listener: bool,
     /// The filter lets through a call that has this as its sixth argument. The exec wipes it from memory.
     pub pass: u64,
-    pub fence: Option<OwnedFd>,
+    /// For Landlock.
+    pub ruleset: Option<OwnedFd>,
     /// For the exec alone, to place the libraries.
     pub stack_limit: Option<u64>,
     pub stops_randomization: bool,
 }
 
-/// Only a process without the right to do this otherwise gives up gaining privileges for it.
+/// Sets `no_new_privs` only if the attempt fails without it, as it does without `CAP_SYS_ADMIN`.
 fn privileged_or_not(attempt: impl Fn() -> c_long) -> nix::Result<c_long> {
     match Errno::result(attempt()) {
         Err(Errno::EPERM | Errno::EACCES) => {
@@ -38,7 +39,7 @@ fn privileged_or_not(attempt: impl Fn() -> c_long) -> nix::Result<c_long> {
 }
 
 impl Confinement {
-    /// In the child of a fork. Once it is confined, it can tell its parent anything only through `report`: its
+    /// In the child of a fork. Once it is confined, it can reach its parent only through `report`. It sends its
     /// listener, and then the error of an exec that has failed.
     ///
     /// # Safety
@@ -53,20 +54,20 @@ impl Confinement {
             Ok(listener) => listener,
             Err(error) => return error,
         };
-        self.tell(report, 0, listener);
-        // SAFETY: the caller's promise; the other calls take only integers.
+        self.send_status(report, 0, listener);
+        // SAFETY: the caller vouches for both arrays, `path` is a C string, and `exit_group` takes only integers.
         unsafe {
             libc::syscall(libc::SYS_execve, path.as_ptr(), arguments, environment, 0, 0, self.pass);
-            self.tell(report, Errno::last_raw(), None);
+            self.send_status(report, Errno::last_raw(), None);
             libc::syscall(libc::SYS_exit_group, 127, 0, 0, 0, 0, self.pass);
         }
         Errno::last()
     }
 
     fn apply(&self) -> nix::Result<Option<RawFd>> {
-        if let Some(fence) = &self.fence {
+        if let Some(ruleset) = &self.ruleset {
             // SAFETY: the call takes only integers.
-            privileged_or_not(|| unsafe { libc::syscall(libc::SYS_landlock_restrict_self, fence.as_raw_fd(), 0) })?;
+            privileged_or_not(|| unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })?;
         }
         let Some(filter) = &self.filter else { return Ok(None) };
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
@@ -90,7 +91,7 @@ impl Confinement {
         .map(|listener| Some(listener as RawFd))
     }
 
-    fn tell(&self, report: RawFd, mut error: i32, descriptor: Option<RawFd>) {
+    fn send_status(&self, report: RawFd, mut error: i32, descriptor: Option<RawFd>) {
         #[repr(C)]
         struct Rights(libc::cmsghdr, RawFd);
         let mut data = libc::iovec { iov_base: (&raw mut error).cast(), iov_len: size_of_val(&error) };
@@ -108,7 +109,7 @@ impl Confinement {
     }
 }
 
-/// A process can have only one listener, and a container's runtime may have taken it. So a thread tries, and ends.
+/// A process can have only one listener, and a container's runtime may have taken it. So a spare thread tries.
 pub fn can_listen() -> bool {
     let allow_all = Instruction::statement(libc::BPF_RET as u16, libc::SECCOMP_RET_ALLOW);
     let trial = Confinement { filter: Some(vec![allow_all]), wants_listener: true, ..Confinement::default() };
@@ -118,8 +119,8 @@ pub fn can_listen() -> bool {
     is_unfiltered || std::thread::Builder::new().spawn(listens).is_ok_and(|thread| thread.join().unwrap_or(false))
 }
 
-/// What `Confinement::exec` has told, once its process has exec'd or ended.
-pub fn hear(report: &OwnedFd) -> io::Result<Option<Listener>> {
+/// Reads what `Confinement::exec` has sent, once its process has exec'd or ended.
+pub fn receive_status(report: &OwnedFd) -> io::Result<Option<Listener>> {
     let (mut listener, mut space) = (None, [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
     loop {
         let (mut error, mut ancillary) = ([0; 4], RecvAncillaryBuffer::new(&mut space));

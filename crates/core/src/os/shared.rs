@@ -13,7 +13,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use mvx_abi::control::CallHistory;
 use mvx_abi::record::{self, Brief, Tag};
 use mvx_ring::pages::*;
-use mvx_ring::{Host, Mirror, Reader, Rest, Side, Storage, Writer};
+use mvx_ring::{Host, Mirror, Reader, Rest, Side, Stop, Storage, Urgency, Writer};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::thread::futex;
 
@@ -33,10 +33,10 @@ impl<T: Page> Shared<T> {
     fn create(name: &str, size: usize, mapped: usize) -> io::Result<Self> {
         let file = memory_file(name)?;
         file.set_len(size.max(size_of::<T>()) as u64)?;
-        // Or a variant could shrink it, and crash the core.
+        // Without the seals a variant could shrink the file, and the core would get SIGBUS.
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
         let map = MmapOptions::new().len(mapped.max(size_of::<T>())).map_raw(&file)?;
-        let read_only = File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+        let read_only = File::open(super::proc::descriptor_path(&file))?;
         Ok(Self { file, read_only, map, page: std::marker::PhantomData })
     }
 
@@ -44,19 +44,14 @@ impl<T: Page> Shared<T> {
     pub fn descriptor(&self, writable: bool) -> BorrowedFd<'_> {
         if writable { self.file.as_fd() } else { self.read_only.as_fd() }
     }
-
-    /// The caller keeps `self` for as long as it uses the page.
-    fn unbounded(&self) -> &'static T {
-        // SAFETY: the mapping is aligned and large enough, and a `Page` is valid whatever its bytes.
-        unsafe { &*self.map.as_ptr().cast() }
-    }
 }
 
 impl<T: Page> std::ops::Deref for Shared<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.unbounded()
+        // SAFETY: the mapping is aligned and large enough, and a `Page` is valid whatever its bytes.
+        unsafe { &*self.map.as_ptr().cast() }
     }
 }
 
@@ -77,14 +72,14 @@ impl Shared<CursorPage> {
         Self::create("mvx-cursor", CURSOR_SIZE, 0)
     }
 
-    pub fn trail(&self) -> Box<CallHistory> {
-        let mut trail = Box::new(<CallHistory as bytemuck::Zeroable>::zeroed());
-        let _ = self.file.read_exact_at(bytemuck::bytes_of_mut(&mut *trail), HISTORY_OFFSET as u64);
-        trail
+    pub fn history(&self) -> Box<CallHistory> {
+        let mut history = Box::new(<CallHistory as bytemuck::Zeroable>::zeroed());
+        let _ = self.file.read_exact_at(bytemuck::bytes_of_mut(&mut *history), HISTORY_OFFSET as u64);
+        history
     }
 
-    /// Anything longer than a trail fails against the seal.
-    pub fn set_trail(&self, bytes: &[u8]) {
+    /// Anything longer than a history fails against the seal.
+    pub fn set_history(&self, bytes: &[u8]) {
         let _ = self.file.write_all_at(bytes, HISTORY_OFFSET as u64);
     }
 }
@@ -95,8 +90,8 @@ impl Shared<LogPage> {
         let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
         // SAFETY: this replaces the unused end of our own mapping.
         let mirror = unsafe {
-            let place = log.map.as_mut_ptr().add(HEADER_SIZE + LOG_CAPACITY);
-            libc::mmap(place.cast(), LOG_CAPACITY, protection, flags, log.file.as_raw_fd(), HEADER_SIZE as i64)
+            let address = log.map.as_mut_ptr().add(HEADER_SIZE + LOG_CAPACITY);
+            libc::mmap(address.cast(), LOG_CAPACITY, protection, flags, log.file.as_raw_fd(), HEADER_SIZE as i64)
         };
         if mirror == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(log) }
     }
@@ -104,12 +99,14 @@ impl Shared<LogPage> {
     /// A copy of at most `limit` bytes from `position` on, if the log still has them.
     pub fn copy_from(&self, position: u64, limit: usize) -> Option<Vec<u8>> {
         let length = self.side.position().checked_sub(position).filter(|length| *length <= LOG_CAPACITY as u64)?;
-        Some(self.storage().read(position, limit.min(length as usize)).to_vec())
+        // SAFETY: `self` outlives the view.
+        Some(unsafe { self.storage() }.read(position, limit.min(length as usize)).to_vec())
     }
 
     /// The start of the first call that is logged from `position` on.
     pub fn call_after(&self, position: u64) -> Option<Brief<512>> {
-        let (storage, length) = (self.storage(), self.side.position().checked_sub(position)?);
+        // SAFETY: `self` outlives the view.
+        let (storage, length) = (unsafe { self.storage() }, self.side.position().checked_sub(position)?);
         let frames =
             record::frames(storage.read(position, length as usize)).skip_while(|frame| frame.head.tag() != Tag::Enter);
         let mut brief = Brief::EMPTY;
@@ -117,8 +114,10 @@ impl Shared<LogPage> {
         Some(brief)
     }
 
-    fn storage(&self) -> Mirror {
-        // SAFETY: `log` has mapped the frames twice, and the users below keep `self`.
+    /// # Safety
+    /// The view must not be used after `self` is dropped.
+    unsafe fn storage(&self) -> Mirror {
+        // SAFETY: `log` has mapped the frames twice, and the caller keeps that mapping.
         unsafe { Mirror::new(self.map.as_mut_ptr().add(HEADER_SIZE)) }
     }
 }
@@ -150,41 +149,75 @@ impl mvx_ring::turn::Futex for Waker {
     }
 }
 
-/// One end of a log, with the files that it points into.
-pub struct End<T> {
-    end: T,
-    _files: (Rc<Shared<LogPage>>, Rc<Shared<CursorPage>>),
+type Pages = (Rc<Shared<LogPage>>, Rc<Shared<CursorPage>>);
+
+/// The frames of a log, the writer's side and the reader's side.
+///
+/// # Safety
+/// None of them may be used after `pages` is dropped.
+unsafe fn views((log, cursor): &Pages) -> (Mirror, &'static Side, &'static Side) {
+    // SAFETY: the mappings never move, and the caller keeps them.
+    unsafe { (log.storage(), &*std::ptr::from_ref(&log.side), &*std::ptr::from_ref(&cursor.side)) }
 }
 
-/// Reads a log in the place of a follower on another host.
-pub type Tap = End<Reader<'static, Mirror, Waker>>;
-/// Writes a log in the place of a leader on another host.
-pub type Feed = End<Writer<'static, Mirror, Waker>>;
-
-fn sides(log: &Shared<LogPage>, cursor: &Shared<CursorPage>) -> (&'static Side, &'static Side) {
-    (&log.unbounded().side, &cursor.unbounded().side)
+pub struct Batch {
+    pub bytes: Vec<u8>,
+    /// How many calls the log now holds, unless nothing has changed.
+    pub calls: Option<u64>,
 }
 
-impl Tap {
-    pub fn tap(log: Rc<Shared<LogPage>>, cursor: Rc<Shared<CursorPage>>) -> Self {
-        let (writer, reader) = sides(&log, &cursor);
-        reader.use_doorbell();
-        let mut end = Reader::new(log.storage(), Waker, reader, writer);
-        end.ask_for_more(Rest::Sleep);
-        Self { end, _files: (log, cursor) }
+/// Reads a log as a follower would: for one on another host, or for the trace.
+pub struct LogReader(Reader<'static, Mirror, Waker>, #[expect(dead_code, reason = "keeps the mappings")] Pages);
+
+impl LogReader {
+    pub fn new(pages: Pages) -> Self {
+        // SAFETY: the views are stored with the pages, are dropped first, and are never handed out.
+        let (storage, writer, own) = unsafe { views(&pages) };
+        own.use_doorbell();
+        let mut reader = Reader::new(storage, Waker, own, writer);
+        reader.ask_for_more(Rest::Sleep);
+        Self(reader, pages)
+    }
+
+    /// All that is new. `None` if nothing is; the leader then learns of `rest`.
+    pub fn read(&mut self, rest: Rest) -> Result<Option<Batch>, Stop> {
+        if self.0.ask_for_more(rest) {
+            return Ok(None);
+        }
+        // A copy, since a hijacked leader could change the bytes while they are parsed.
+        self.0.take_all().map(|(bytes, calls)| Some(Batch { bytes: bytes.to_vec(), calls }))
+    }
+
+    /// Shows the leader how far the log has been checked.
+    pub fn acknowledge(&mut self, position: u64, calls: u64) {
+        self.0.report(position, calls);
     }
 }
 
-impl Feed {
-    pub fn feed(log: Rc<Shared<LogPage>>, cursor: Rc<Shared<CursorPage>>) -> Self {
-        let (writer, reader) = sides(&log, &cursor);
-        writer.use_doorbell();
-        Self { end: Writer::new(log.storage(), Waker, writer, [reader]), _files: (log, cursor) }
-    }
-}
+/// Writes a log for a leader on another host.
+pub struct LogWriter(Writer<'static, Mirror, Waker>, #[expect(dead_code, reason = "keeps the mappings")] Pages);
 
-impl<T> End<T> {
-    pub fn get(&mut self) -> &mut T {
-        &mut self.end
+impl LogWriter {
+    pub fn new(pages: Pages) -> Self {
+        // SAFETY: the views are stored with the pages, are dropped first, and are never handed out.
+        let (storage, own, reader) = unsafe { views(&pages) };
+        own.use_doorbell();
+        Self(Writer::new(storage, Waker, own, [reader]), pages)
+    }
+
+    /// Returns false if the log has no room.
+    pub fn write(&mut self, bytes: &[u8], calls: u64) -> bool {
+        self.0.append(bytes, calls).then(|| self.0.publish(Urgency::Waiting)).is_some()
+    }
+
+    /// Asks a follower that has come this far to ring when the leader may next be waiting for it: for its agreement,
+    /// for room, or for all records to be acted on.
+    pub fn ask_for_progress(&mut self, position: u64, calls: u64) {
+        let room = position + LOG_CAPACITY as u64 / 4;
+        self.0.ask_for(match self.0.position() {
+            end if calls < self.0.calls() && end <= room => (0, self.0.calls()),
+            end if position < end => (end.min(room), 0),
+            _ => (u64::MAX, 0),
+        });
     }
 }

@@ -74,7 +74,7 @@ mod tests {
         let targets =
             [("absolute", "/dir/dir"), ("up", "../../file"), ("loop", "loop"), ("host", host.to_str().unwrap())];
         for (link, target) in targets {
-            ["", "dir"].iter().for_each(|place| symlink(target, root.join(place).join(link)).unwrap());
+            ["", "dir"].iter().for_each(|parent| symlink(target, root.join(parent).join(link)).unwrap());
         }
         let names = ["", ".", "..", "dir", "file", "missing", "absolute", "up", "loop", "host"];
         let longer = |paths: &[String]| paths.iter().flat_map(|path| names.map(|it| format!("{path}/{it}"))).collect();

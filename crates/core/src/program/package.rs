@@ -40,18 +40,18 @@ impl Package {
 
     /// Refuses a follower's program that is known to be another version than the leader's.
     pub fn check(leaders: Option<&Self>, follower: &Program) -> Result<(), String> {
-        match leaders.and_then(|leaders| Some((leaders, Self::of(follower)?))) {
-            Some((leaders, own)) if (&leaders.name, leaders.release()) != (&own.name, own.release()) => Err(format!(
-                "{} is a different version of the program: the leader has {} {}, and the follower {} {}; \
-                install the same version for both",
-                follower.path.display(),
-                leaders.name,
-                leaders.version,
-                own.name,
-                own.version,
-            )),
-            _ => Ok(()),
+        let Some((leaders, own)) = leaders.and_then(|leaders| Some((leaders, Self::of(follower)?))) else {
+            return Ok(());
+        };
+        if (&leaders.name, leaders.release()) == (&own.name, own.release()) {
+            return Ok(());
         }
+        let [leaders, own] = [leaders, &own].map(|package| format!("{} {}", package.name, package.version));
+        Err(format!(
+            "{} is a different version of the program: the leader has {leaders}, and the follower {own}; \
+            install the same version for both",
+            follower.path.display(),
+        ))
     }
 }
 

@@ -4,7 +4,7 @@ use mvx_abi::record::{Frame, Head, Tag};
 use mvx_abi::table::Spec;
 use mvx_abi::table::kinds::{Kind, PATH_MAX};
 
-use crate::diagnosis::text;
+use crate::stream::text;
 
 const MAX_BYTES: usize = 64;
 const MAX_STRING: usize = 256;

@@ -12,8 +12,8 @@ use mvx_abi::record::{Frame, Tag};
 use mvx_abi::table::{Handler, Spec, TABLE};
 
 use super::arguments::Arguments;
-use crate::diagnosis::{signal_name, text};
-use crate::site::LogId;
+use crate::model::LogId;
+use crate::stream::text::{self, signal_name};
 
 /// A call that blocks for this long is shown without its result.
 const SLOW: Duration = Duration::from_millis(100);

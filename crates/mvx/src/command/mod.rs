@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
 use futures_lite::future::block_on;
-use mvx_core::job::{Job, Options};
+use mvx_core::model::{Job, Options};
 
 use crate::connection::Launch;
 use crate::streams::{Defaults, INHERITED, Streams};
@@ -32,7 +32,7 @@ pub struct Command {
     inherits_environment: bool,
     /// In order; `None` removes the variable.
     variables: Vec<(OsString, Option<OsString>)>,
-    folder: Option<PathBuf>,
+    directory: Option<PathBuf>,
     streams: Streams,
     user: Option<u32>,
     group: Option<u32>,
@@ -52,7 +52,7 @@ impl Command {
             program,
             inherits_environment: true,
             variables,
-            folder: None,
+            directory: None,
             streams,
             user: None,
             group: None,
@@ -103,9 +103,9 @@ impl Command {
         self
     }
 
-    /// Sets the program's working folder.
-    pub fn current_dir(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.folder = Some(folder.as_ref().into());
+    /// Sets the program's working directory.
+    pub fn current_dir(&mut self, directory: impl AsRef<Path>) -> &mut Self {
+        self.directory = Some(directory.as_ref().into());
         self
     }
 
@@ -161,9 +161,9 @@ impl Command {
         self.variables.iter().map(|(name, value)| (name.as_os_str(), value.as_deref()))
     }
 
-    /// The working folder, if one was set.
+    /// The working directory, if one was set.
     pub fn get_current_dir(&self) -> Option<&Path> {
-        self.folder.as_deref()
+        self.directory.as_deref()
     }
 
     /// Starts the variants, which inherit the standard streams unless these are set.
@@ -223,10 +223,10 @@ impl Command {
     }
 
     pub(crate) fn launch(&mut self, defaults: Defaults) -> Launch {
-        let (program, arguments, folder) = (self.program.clone(), self.arguments.clone(), self.folder.clone());
+        let (program, arguments, directory) = (self.program.clone(), self.arguments.clone(), self.directory.clone());
         let environment = self.environment().into_iter().map(|entry| entry.join(OsStr::from_bytes(b"="))).collect();
         Launch {
-            job: Job { program, arguments, environment, folder, options: self.options.clone(), proxy: None },
+            job: Job { program, arguments, environment, directory, options: self.options.clone(), proxy: None },
             streams: (self.streams.clone(), defaults),
             warnings: self.warnings.iter().cloned().chain(self.options.logging.advice().map(Into::into)).collect(),
             user: self.user,
@@ -248,7 +248,7 @@ impl Command {
     /// The file that would be run, with every link resolved.
     fn find_program(&self) -> Option<PathBuf> {
         let search = self.environment().into_iter().find_map(|[name, value]| (name == "PATH").then_some(value));
-        let folder = std::path::absolute(self.folder.as_deref().unwrap_or(Path::new("."))).ok()?;
-        which::which_in(&self.program, search.or(Some("/bin:/usr/bin".into())), folder).ok()?.canonicalize().ok()
+        let directory = std::path::absolute(self.directory.as_deref().unwrap_or(Path::new("."))).ok()?;
+        which::which_in(&self.program, search.or(Some("/bin:/usr/bin".into())), directory).ok()?.canonicalize().ok()
     }
 }

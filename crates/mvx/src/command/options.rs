@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use mvx_core::job::Override;
+use mvx_core::model::Override;
 
 use crate::settings::{self, Settings};
 use crate::{CallClass, Command, Error, Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
@@ -33,7 +33,7 @@ impl Command {
         self
     }
 
-    /// Adds a program, or a folder of programs, that the run may exec, and forbids all that are not added.
+    /// Adds a program, or a directory of programs, that the run may exec, and forbids all that are not added.
     pub fn exec_allow(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.options.exec_allow.get_or_insert_default().push(path.as_ref().into());
         self
@@ -51,7 +51,7 @@ impl Command {
         self
     }
 
-    /// Adds a folder or file that the followers' hosts may have too. Data that matches their copy is not sent.
+    /// Adds a directory or file that the followers' hosts may have too. Data that matches their copy is not sent.
     pub fn static_path(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.options.static_paths.push(path.as_ref().into());
         self
@@ -105,9 +105,9 @@ impl Command {
         self
     }
 
-    /// Keeps in `folder` a core file of each process that is stopped at a divergence.
-    pub fn core_files(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.options.core_files = Some(folder.as_ref().into());
+    /// Keeps in `directory` a core file of each process that is stopped at a divergence.
+    pub fn core_files(&mut self, directory: impl AsRef<Path>) -> &mut Self {
+        self.options.core_files = Some(directory.as_ref().into());
         self
     }
 

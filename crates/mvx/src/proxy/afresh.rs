@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use super::{Notifications, StandIn};
 use crate::Error;
 use crate::connection::{Connection, failure};
-use mvx_core::job::ToCore;
+use mvx_core::model::ToCore;
 
 /// The ids of this process, the core and the leader, and then the descriptors.
 const STATE_VARIABLE: &str = "MVX_STAND_IN";

@@ -9,7 +9,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
-use mvx_core::job::{Finish, FromCore, Proxy, Relayed, ToCore};
+use mvx_core::model::{Finish, FromCore, Proxy, RelayedSignal, ToCore};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
@@ -92,7 +92,7 @@ impl StandIn {
                 if info.ssi_signo != libc::SIGCHLD as u32 || info.ssi_code <= 0 {
                     let (signal, code, sender, user) =
                         (info.ssi_signo as i32, info.ssi_code, info.ssi_pid, info.ssi_uid);
-                    let relayed = Relayed { signal, code, sender, user, value: info.ssi_ptr };
+                    let relayed = RelayedSignal { signal, code, sender, user, value: info.ssi_ptr };
                     let _ = self.connection.send(&ToCore::Relay(relayed));
                 }
             }

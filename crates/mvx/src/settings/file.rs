@@ -37,8 +37,13 @@ pub fn read(path: &Path, program: &OsStr, resolved: Option<&Path>) -> Result<Vec
     if read.map_err(|error| invalid(&error))? > MAX_SIZE {
         return Err(invalid(&"it is larger than 1 MiB"));
     }
-    let text = decode(&bytes).map_err(|line| invalid(&format_args!("line {line}: save the file as UTF-8")))?;
+    // A byte order mark chooses UTF-16, as PowerShell and Notepad write it, and is removed.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     let text = text.trim_start_matches('\u{feff}');
+    if is_malformed {
+        let line = line_at(text.as_bytes(), text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+        return Err(invalid(&format_args!("line {line}: save the file as UTF-8")));
+    }
     layers(text, |name| is_for(name, Path::new(program), resolved)).map_err(|Mistake(at, problem)| {
         let number = line_at(text.as_bytes(), at);
         let shown = text.lines().nth(number - 1).unwrap_or_default().trim().replace(char::is_control, " ");
@@ -48,20 +53,6 @@ pub fn read(path: &Path, program: &OsStr, resolved: Option<&Path>) -> Result<Vec
 
 fn line_at(bytes: &[u8], at: usize) -> usize {
     1 + bytes.iter().take(at).filter(|byte| **byte == b'\n').count()
-}
-
-/// UTF-8, or the UTF-16 with a byte order mark that PowerShell and Notepad write. The error is the number of the first
-/// line that is neither.
-fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return str::from_utf8(bytes).map(Into::into).map_err(|error| line_at(bytes, error.valid_up_to())),
-    };
-    let (pairs, rest) = bytes.as_chunks();
-    let text: String = char::decode_utf16(pairs.iter().copied().map(unit)).map_while(Result::ok).collect();
-    let is_whole = rest.is_empty() && text.encode_utf16().count() == pairs.len();
-    if is_whole { Ok(text) } else { Err(line_at(text.as_bytes(), text.len())) }
 }
 
 fn is_for(section: &str, program: &Path, resolved: Option<&Path>) -> bool {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, FromArgMatches};
-use mvx_core::job::{Options, Override};
+use mvx_core::model::{Options, Override};
 
 use crate::{Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
 use values::{LAYOUTS, LOG_FORMATS, LOG_LEVELS, POLICIES, RESPONSES, THREADS, TRANSPORTS, one_of};
@@ -45,7 +45,7 @@ pub struct Settings {
     /// How records reach followers [default: shm; tcp with --follower]
     #[arg(long, env = "MVX_TRANSPORT", ignore_case = true, value_parser = one_of(TRANSPORTS), help_heading = VARIANTS)]
     transport: Option<Transport>,
-    /// A folder or file that followers' hosts may have too; data that matches their copy is not sent
+    /// A directory or file that followers' hosts may have too; data that matches their copy is not sent
     #[arg(long = "static", value_name = "PATH", env = "MVX_STATIC", help_heading = VARIANTS)]
     static_paths: Option<Vec<PathBuf>>,
     /// How the variants' data addresses relate [default: shifted]
@@ -70,7 +70,7 @@ pub struct Settings {
     /// One thread of a process at a time; or in parallel, with lock order replayed [default: serial]
     #[arg(long, env = "MVX_THREADS", ignore_case = true, value_parser = one_of(THREADS), help_heading = CHECKING)]
     threads: Option<Threads>,
-    /// A program, or a folder of programs, that PROGRAM may exec [default: any]
+    /// A program, or a directory of programs, that PROGRAM may exec [default: any]
     #[arg(long, value_name = "PATH", env = "MVX_EXEC_ALLOW", help_heading = CHECKING)]
     exec_allow: Option<Vec<PathBuf>>,
 

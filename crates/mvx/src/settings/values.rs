@@ -10,7 +10,7 @@ use clap::Arg;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mvx_abi::table::TABLE;
 use mvx_abi::table::legacy::LEGACY;
-use mvx_core::job::Override;
+use mvx_core::model::Override;
 
 use crate::{CallClass, Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
 

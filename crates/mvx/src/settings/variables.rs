@@ -43,7 +43,7 @@ pub fn misspelt() -> Vec<String> {
         let (_, meant) =
             distances.min().filter(|(slips, meant)| *slips <= (meant.len() - PREFIX.len()) / 3 && *slips <= 2)?;
         (name != *meant)
-            .then(|| mvx_core::printable(&format!("{name} is no option, and is ignored; did you mean {meant}?")))
+            .then(|| mvx_core::model::printable(&format!("{name} is no option, and is ignored; did you mean {meant}?")))
     };
     env::vars_os().filter_map(|(name, _)| warning(name.into_string().ok()?)).collect()
 }

@@ -70,12 +70,12 @@ impl Process<'_> {
         // `elf_prpsinfo` and `elf_prstatus`: the fields that are not placed here stay zero.
         let (mut summary, mut arguments) = ([0; 136], self.arguments.clone());
         arguments.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b' ');
-        place(&mut summary[24..28], &self.id.to_le_bytes());
-        place(&mut summary[40..55], &self.name);
-        place(&mut summary[56..135], arguments.trim_ascii_end());
+        fill(&mut summary[24..28], &self.id.to_le_bytes());
+        fill(&mut summary[40..55], &self.name);
+        fill(&mut summary[56..135], arguments.trim_ascii_end());
         let statuses = self.threads.iter().map(|thread| {
             let mut start = [0; 112];
-            place(&mut start[32..36], &thread.id.to_le_bytes());
+            fill(&mut start[32..36], &thread.id.to_le_bytes());
             note(elf::NT_PRSTATUS, &[&start[..], &words(thread.registers.iter().copied()), &[0; 8]].concat())
         });
 
@@ -99,17 +99,17 @@ fn copy(region: &Region, memory: &File, file: &File, offset: u64, buffer: &mut [
     while address < region.addresses.end {
         let wanted = (region.addresses.end - address).min(buffer.len() as u64) as usize;
         let length = memory.read_at(&mut buffer[..wanted], address).unwrap_or(0);
-        let places = (offset + (address - region.addresses.start)..).step_by(PAGE);
-        let mut pages = buffer[..length].chunks(PAGE).zip(places).filter(|(page, _)| *page != [0; PAGE]);
-        pages.try_for_each(|(page, place)| file.write_all_at(page, place))?;
+        let offsets = (offset + (address - region.addresses.start)..).step_by(PAGE);
+        let mut pages = buffer[..length].chunks(PAGE).zip(offsets).filter(|(page, _)| *page != [0; PAGE]);
+        pages.try_for_each(|(page, at)| file.write_all_at(page, at))?;
         address += length.max(PAGE) as u64;
     }
     Ok(())
 }
 
 /// Cuts `value` to fit.
-fn place(field: &mut [u8], value: &[u8]) {
-    field.iter_mut().zip(value).for_each(|(place, byte)| *place = *byte);
+fn fill(field: &mut [u8], value: &[u8]) {
+    field.iter_mut().zip(value).for_each(|(slot, byte)| *slot = *byte);
 }
 
 fn words(words: impl Iterator<Item = u64>) -> Vec<u8> {

@@ -1,12 +1,10 @@
-//! Copies a live process into a core file. The program chooses its names, priority and mappings, and none of that may
-//! cost the file.
+//! Copies a live process into a core file, whatever names, priority and mappings the program has chosen.
 
 mod elf;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use super::maps::{Maps, Region};
 use super::registers::{self, NATIVE, Paused};
@@ -27,12 +25,12 @@ pub fn write(pid: u32, context: Option<u64>, file: &File) -> io::Result<()> {
         }
     }
     let living = threads.first().ok_or_else(|| io::Error::other(format!("ptrace fails: {}", refusal.desc())))?;
-    let folder = format!("/proc/{}", living.id);
-    let (memory, maps) = (File::open(format!("{folder}/mem"))?, Maps::read(&folder)?);
+    let directory = format!("/proc/{}", living.id);
+    let (memory, maps) = (File::open(format!("{directory}/mem"))?, Maps::read(&directory)?);
     if let Some(context) = context {
         show_program(&mut threads, context, &memory);
     }
-    let read = |name| fs::read(format!("{folder}/{name}"));
+    let read = |name| fs::read(format!("{directory}/{name}"));
     let process = Process {
         id: pid,
         name: read("comm")?.trim_ascii_end().into(),
@@ -46,12 +44,7 @@ pub fn write(pid: u32, context: Option<u64>, file: &File) -> io::Result<()> {
 }
 
 fn show_program(threads: &mut [Thread], context: u64, memory: &File) -> Option<()> {
-    let read = |address, length| {
-        let mut bytes = vec![0; length];
-        let length = memory.read_at(&mut bytes, address).unwrap_or(0);
-        bytes.truncate(length);
-        bytes
-    };
+    let read = |address, length| crate::os::proc::read_memory(memory, address, length);
     let is_it = |thread: &Thread| registers::is_in_shim(&registers::from_kernel(&thread.registers), context);
     threads.swap(0, threads.iter().position(is_it)?);
     let mut saved = registers::saved(NATIVE, context, read)?;

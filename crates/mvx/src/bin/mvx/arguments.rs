@@ -78,7 +78,7 @@ pub enum Action {
     Man {
         /// Made if it does not exist
         #[arg(value_name = "DIR")]
-        folder: PathBuf,
+        directory: PathBuf,
     },
 }
 
@@ -99,7 +99,7 @@ pub struct Follow {
     /// The secret that both hosts hold, made by `mvx keygen`
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
-    /// A program, or a folder of programs, that leaders may ask for
+    /// A program, or a directory of programs, that leaders may ask for
     #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
     allow: Vec<PathBuf>,
     /// Run the programs of this root under qemu-user; --allow then takes paths inside it
@@ -130,6 +130,6 @@ impl Exec {
 impl Follow {
     pub fn run(self, log: fn(&str)) -> Result<(), Error> {
         let Self { listen: address, key, allow: allowed, sysroot, transport } = self;
-        mvx_core::Daemon { address, transport, key, allowed }.run_in(sysroot.as_deref(), log)
+        mvx_core::Daemon { address, transport, key, allowed }.run(sysroot.as_deref(), log)
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
 use mvx::{Error, ErrorKind};
-use mvx_core::printable;
+use mvx_core::model::printable;
 use mvx_host::{Finding, Level};
 
 pub struct Examination {

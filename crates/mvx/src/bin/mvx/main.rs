@@ -92,9 +92,9 @@ fn run(action: Action) -> Result<(), Error> {
             clap_complete::generate(shell, &mut Arguments::command(), "mvx", &mut script);
             print(script)
         }
-        Action::Man { folder } => {
-            let made = std::fs::create_dir_all(&folder);
-            written(&folder, made.and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder)))
+        Action::Man { directory } => {
+            let made = std::fs::create_dir_all(&directory);
+            written(&directory, made.and_then(|()| clap_mangen::generate_to(Arguments::command(), &directory)))
         }
     }
 }

@@ -1,0 +1,110 @@
+//! The two ways to become a peer: as `mvx follow`, or started by a core for one run.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use mvx_link::{Key, Listener};
+use nix::sys::signal::{SigSet, Signal};
+use tokio::sync::Semaphore;
+
+use super::offer::Offer;
+use super::session;
+use crate::model::{Doing, Error, Transport, printable};
+use crate::os::channel::Channel;
+use crate::os::children;
+use crate::os::signal::Signals;
+use crate::os::spawn;
+use crate::program::Sysroot;
+
+/// How many runs a daemon serves at once.
+const MAX_RUNS: usize = 256;
+
+/// `mvx follow`.
+pub struct Daemon {
+    pub address: String,
+    pub transport: Transport,
+    pub key: PathBuf,
+    /// Programs, and directories of programs.
+    pub allowed: Vec<PathBuf>,
+}
+
+impl Daemon {
+    /// Serves until `SIGTERM` or `SIGINT`, and gives `log` a line for each thing that an operator should know.
+    /// Takes over the process's signals and children.
+    ///
+    /// With a sysroot, the programs are that root's, and run under qemu-user.
+    pub fn run(self, sysroot: Option<&Path>, log: fn(&str)) -> Result<(), Error> {
+        let invalid = |problem: &dyn std::fmt::Display| Error::options(problem);
+        let transport =
+            self.transport.over_network().ok_or_else(|| invalid(&"a follower's transport is tcp, quic or rdma"))?;
+        let key = Key::load(&self.key).map_err(|error| invalid(&error))?;
+        let resolve = |path: &PathBuf| {
+            path.canonicalize().map_err(|error| invalid(&format_args!("cannot allow {}: {error}", path.display())))
+        };
+        let allowed: Rc<[PathBuf]> = self.allowed.iter().map(resolve).collect::<Result<_, _>>()?;
+        let offer = Offer { allowed: Some(allowed), sysroot: sysroot.map(Sysroot::open).transpose()? };
+        spawn::raise_descriptor_limit().and(spawn::reset_sigchld()).doing("prepare the process")?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?;
+        tokio::task::LocalSet::new().block_on(&runtime, async {
+            let signals = [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGPIPE];
+            let signals = Signals::new(SigSet::from_iter(signals)).doing("watch signals")?;
+            let mut listener = Listener::bind(transport, &self.address, &key).await.map_err(|error| invalid(&error))?;
+            log(&format!("listening on {} ({transport})", listener.local_addr()));
+            let runs = std::sync::Arc::new(Semaphore::new(MAX_RUNS));
+            loop {
+                let accepted = tokio::select! {
+                    accepted = listener.accept() => accepted,
+                    (signal, _) = signals.next() => match signal {
+                        libc::SIGTERM | libc::SIGINT => return Ok(()),
+                        _ => { children::reap(); continue }
+                    },
+                };
+                match (accepted, runs.clone().try_acquire_owned()) {
+                    (Err(refusal), _) => log(&printable(&refusal.to_string())),
+                    (Ok(connection), Err(_)) => {
+                        log(&format!("refused {}: already serving {MAX_RUNS} runs", connection.peer_addr()))
+                    }
+                    (Ok(connection), Ok(permit)) => {
+                        let (leader, offer) = (connection.peer_addr(), offer.clone());
+                        tokio::task::spawn_local(async move {
+                            if let Err(reason) = session::serve(connection, offer).await {
+                                log(&printable(&format!("ended the run of {leader}: {reason}")));
+                            }
+                            drop(permit);
+                        });
+                    }
+                }
+            }
+        })
+    }
+}
+
+/// Listens on this host with the throw-away key that the starter sends, and serves its one run.
+pub async fn serve_starter(mut starter: Channel) -> io::Result<()> {
+    nix::unistd::setsid()?;
+    let (transport, key): (mvx_link::Transport, Key) = starter.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?;
+    let listener =
+        async { Listener::bind(transport, &SocketAddr::new(transport.own_ip()?, 0).to_string(), &key).await }.await;
+    starter.send(&listener.as_ref().map(Listener::local_addr).map_err(ToString::to_string)).await?;
+    let mut listener = listener.map_err(io::Error::other)?;
+    let connection = loop {
+        if let Ok(connection) = listener.accept().await {
+            break connection;
+        }
+    };
+    // Nobody else gets in, even with the key.
+    let _keeps_endpoint = (transport == mvx_link::Transport::Quic).then_some(listener);
+    let signals = Signals::new(SigSet::from_iter([Signal::SIGCHLD]))?;
+    let reap = async {
+        loop {
+            signals.next().await;
+            children::reap();
+        }
+    };
+    tokio::select! {
+        outcome = session::serve(connection, Offer::default()) => outcome.map_err(io::Error::other),
+        never = reap => never,
+    }
+}

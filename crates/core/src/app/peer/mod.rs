@@ -1,0 +1,8 @@
+//! A peer: runs one follower for a supervisor on another host, or in another process.
+
+mod daemon;
+mod offer;
+mod relay;
+mod session;
+
+pub use daemon::{Daemon, serve_starter};

@@ -1,0 +1,262 @@
+//! A peer's loop: relays the supervisor's records into the follower's logs, and the follower's progress back.
+
+use std::collections::HashMap;
+use std::mem::offset_of;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Release;
+
+use bytes::Bytes;
+use mvx_abi::control::CallHistory;
+use mvx_compact::{Backlog, Copies, Malformed};
+use mvx_link::Receiver;
+use mvx_ring::pages::CursorPage;
+
+use super::offer::Offer;
+use crate::model::{FIRST_LOG, LogId, VariantId};
+use crate::os::clock::{Clock, Tick};
+use crate::os::shared::{LogWriter, Shared, Waker};
+use crate::remote::wire::{FromPeer, Launch, Outbox, ToPeer};
+use crate::stream::ProcessState;
+use crate::variants::{VariantEvent, VariantSet};
+
+/// This host's copy of a log.
+struct Replica {
+    writer: LogWriter,
+    cursor: Rc<Shared<CursorPage>>,
+    backlog: Backlog,
+    /// Set, to its last ticket, once the leader is gone. The log closes when the backlog is empty.
+    closing: Option<u32>,
+    /// The position, calls and phase last sent.
+    sent: (u64, u64, u32),
+    /// The position at the last tick, and whether the history has been sent since the follower stood there.
+    stood: (u64, bool),
+}
+
+impl Replica {
+    /// The follower's position, calls and phase.
+    fn progress(&self) -> (u64, u64, u32) {
+        (self.cursor.side.position(), self.cursor.side.calls(), self.cursor.status.phase() as u32)
+    }
+
+    /// The first `length` bytes of the follower's call history.
+    fn history(&self, log: LogId, length: usize) -> FromPeer {
+        FromPeer::CallHistory {
+            log,
+            bytes: Bytes::copy_from_slice(&bytemuck::bytes_of(&*self.cursor.history())[..length]),
+        }
+    }
+}
+
+fn progress_message(log: LogId, (position, calls, phase): (u64, u64, u32)) -> FromPeer {
+    FromPeer::Progress { log, position, calls, phase }
+}
+
+pub(super) struct Relay<'a> {
+    variants: &'a mut VariantSet,
+    follower: VariantId,
+    outbox: &'a Outbox<FromPeer>,
+    logs: HashMap<LogId, Replica>,
+    offer: Offer,
+    copies: Copies,
+    /// A backtrace is costly, so a run gets only one.
+    has_unwound: bool,
+}
+
+fn malformed(_: Malformed) -> String {
+    "the leader's host sent malformed records".into()
+}
+
+impl<'a> Relay<'a> {
+    /// The follower has been started.
+    pub(super) fn new(
+        variants: &'a mut VariantSet,
+        outbox: &'a Outbox<FromPeer>,
+        offer: Offer,
+        launch: &Launch,
+    ) -> Self {
+        let (follower, copies) = (launch.variant, Copies::new(launch.digest_key));
+        let mut relay = Self { variants, follower, outbox, logs: HashMap::new(), offer, copies, has_unwound: false };
+        relay.add_replica(FIRST_LOG);
+        relay
+    }
+
+    fn add_replica(&mut self, id: LogId) {
+        let Some(log) = self.variants.logs.get(&id) else { return };
+        let Some(cursor) = log[self.follower].cursor.clone() else { return };
+        self.logs.entry(id).or_insert_with(|| {
+            let (backlog, closing, sent, stood) = Default::default();
+            Replica {
+                writer: LogWriter::new((log.page.clone(), cursor.clone())),
+                cursor,
+                backlog,
+                closing,
+                sent,
+                stood,
+            }
+        });
+    }
+
+    /// Relays until the supervisor hangs up.
+    pub(super) async fn run(&mut self, receiver: &mut Receiver, launch: &Launch) -> Result<(), String> {
+        let (mut clock, mut silent_ticks) = (Clock::new(launch.timeout), 0);
+        loop {
+            let tidies = self.variants.lifecycle.needs_tidying(&self.variants.logs);
+            tokio::select! {
+                message = receiver.recv() => match message.map_err(|error| error.to_string())? {
+                    Some(message) => (silent_ticks, ()) = (0, self.obey(message)?),
+                    None => return Ok(()),
+                },
+                event = self.variants.next() => self.pass_on(event)?,
+                tick = clock.next(tidies, false) => match tick {
+                    Tick::Watch if clock.span(silent_ticks) >= launch.silence_limit => return Err("the leader's host has gone silent".into()),
+                    Tick::Watch => (silent_ticks, ()) = (silent_ticks + 1, self.send_status()),
+                    _ => self.variants.tidy(),
+                },
+            }
+        }
+    }
+
+    fn obey(&mut self, message: ToPeer) -> Result<(), String> {
+        match message {
+            ToPeer::Records { log, pieces, calls } => {
+                if let Some(replica) = self.logs.get_mut(&log) {
+                    for gap in replica.backlog.expand(&pieces, calls, &self.copies).map_err(malformed)? {
+                        self.outbox.send(FromPeer::Wanted { log, gap });
+                    }
+                    self.feed(log)?;
+                }
+            }
+            ToPeer::File { number, path } => self.copies.name(number, path).map_err(malformed)?,
+            ToPeer::Payload { log, bytes } => {
+                if let Some(replica) = self.logs.get_mut(&log) {
+                    replica.backlog.fill(&bytes).map_err(malformed)?;
+                    self.feed(log)?;
+                }
+            }
+            ToPeer::Open { log, parent, is_thread } => {
+                self.variants
+                    .logs
+                    .open(log, parent, is_thread)
+                    .map_err(|error| format!("cannot open a log: {error}"))?;
+                self.add_replica(log);
+            }
+            ToPeer::Prepare { log, path } => {
+                let own_build = self.variants.locals.get(&self.follower).map(|local| local.first_program.clone());
+                let program =
+                    path.map_or(Ok(own_build), |path| self.offer.find(&path).map(|program| Some(Rc::new(program))));
+                self.outbox.send(FromPeer::Prepared { log, refusal: program.as_ref().err().cloned() });
+                if let Some(member) = self.variants.logs.member_mut(log, self.follower) {
+                    member.program = program.ok().flatten();
+                }
+            }
+            ToPeer::Close { log, ticket } => {
+                self.logs.entry(log).and_modify(|replica| replica.closing = Some(ticket));
+                self.feed(log)?;
+            }
+            ToPeer::Backtrace { log } => {
+                if !std::mem::replace(&mut self.has_unwound, true) {
+                    let backtrace = crate::diagnosis::own_backtrace(self.variants, log, self.follower);
+                    self.outbox.send_later(async { FromPeer::Backtrace(backtrace.await) });
+                }
+            }
+            ToPeer::Heartbeat => {}
+            ToPeer::Launch(_) => return Err("it asked for a second program".into()),
+        }
+        Ok(())
+    }
+
+    /// Writes to the log all records that have no gaps left.
+    fn feed(&mut self, id: LogId) -> Result<(), String> {
+        let Some(replica) = self.logs.get_mut(&id) else { return Ok(()) };
+        while let Some((bytes, calls)) = replica.backlog.take() {
+            if !replica.writer.write(&bytes, calls) {
+                return Err("the leader sent more than the window holds".into());
+            }
+        }
+        self.acknowledge(id);
+        self.close_if_fed(id);
+        self.close_if_fed(self.variants.logs.process_of(id));
+        Ok(())
+    }
+
+    /// A closed log's follower may be ended, so it must first have all that is left to check, in every thread.
+    fn close_if_fed(&mut self, id: LogId) {
+        let Some(ticket) = self.logs.get(&id).and_then(|replica| replica.closing) else { return };
+        let mut waiting = self.logs.iter().filter(|(_, replica)| !replica.backlog.is_empty());
+        if !waiting.any(|(other, _)| *other == id || self.variants.logs.process_of(*other) == id) {
+            self.logs.entry(id).and_modify(|replica| replica.closing = None);
+            if let Some(log) = self.variants.logs.get(&id) {
+                log.page.status.ticket.store(ticket, Release);
+                log.page.side.close(&mut Waker);
+            }
+        }
+    }
+
+    /// Tells the supervisor how far the follower is, and asks the follower to ring when that next matters.
+    fn acknowledge(&mut self, id: LogId) {
+        let is_alive = self.variants.logs.get(&id).is_some_and(|log| log.follower(self.follower).is_some());
+        let Some(replica) = self.logs.get_mut(&id).filter(|_| is_alive) else { return };
+        let now = loop {
+            let (position, calls, _) = replica.progress();
+            replica.writer.ask_for_progress(position, calls);
+            let now = replica.progress();
+            if (now.0, now.1) == (position, calls) {
+                break now;
+            }
+        };
+        if (now.0, now.1) != (replica.sent.0, replica.sent.1) {
+            replica.sent = now;
+            self.outbox.send(progress_message(id, now));
+        }
+    }
+
+    /// Sends what the supervisor's watchdog needs: each phase, and the history of a follower that stands still.
+    fn send_status(&mut self) {
+        self.variants.logs.interrupt_followers();
+        let is_alive = |id: &LogId| self.variants.logs.get(id).is_some_and(|log| log.follower(self.follower).is_some());
+        for (id, replica) in self.logs.iter_mut().filter(|(id, _)| is_alive(id)) {
+            let now @ (position, ..) = replica.progress();
+            let has_changed = std::mem::replace(&mut replica.sent, now) != now;
+            if has_changed {
+                self.outbox.send(progress_message(*id, now));
+            }
+            let stands = replica.stood.0 == position && !has_changed;
+            if stands && !replica.stood.1 {
+                self.outbox.send(replica.history(*id, offset_of!(CallHistory, disputed)));
+            }
+            replica.stood = (position, stands);
+        }
+        self.outbox.send(FromPeer::Heartbeat);
+    }
+
+    fn send_history(&self, id: LogId) {
+        if let Some(replica) = self.logs.get(&id) {
+            self.outbox.send(replica.history(id, size_of::<CallHistory>()));
+            self.outbox.send(progress_message(id, replica.progress()));
+        }
+    }
+
+    fn pass_on(&mut self, event: VariantEvent) -> Result<(), String> {
+        match event {
+            VariantEvent::Doorbell(log) => self.acknowledge(log),
+            VariantEvent::Mismatch(log, _) | VariantEvent::Corrupt(log, _) => {
+                self.send_history(log);
+                self.outbox.send(FromPeer::Diverged { log, is_corrupt: matches!(event, VariantEvent::Corrupt(..)) });
+            }
+            VariantEvent::Gone(log, variant, _) => {
+                if let Some(ProcessState::Gone(exit)) = self.variants.logs.get(&log).map(|log| &log[variant].state) {
+                    exit.iter().for_each(|_| self.send_history(log));
+                    self.outbox.send(FromPeer::Gone { log, exit: exit.clone() });
+                }
+                self.logs.remove(&log);
+                self.variants.logs.remove(log);
+            }
+            VariantEvent::Warning(text) => self.outbox.send(FromPeer::Warning(text)),
+            VariantEvent::Sandbox(_, event) => self.outbox.send(FromPeer::Sandbox(event)),
+            VariantEvent::Failed(_, error) => return Err(error.to_string()),
+            // The rest concern a leader or a vote.
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! All variants of a run, local and remote, and the changes that must reach both kinds.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use nix::errno::Errno;
+
+use super::exec::Counterparts;
+use crate::model::{FIRST_LOG, LogId, Options, VariantId};
+use crate::os::shared::Waker;
+use crate::remote::Remotes;
+use crate::remote::wire::ToPeer;
+use crate::trace::Tracer;
+use crate::variants::{Replier, VariantEvent, VariantSet};
+
+/// An exec that waits until every peer has said whether its follower can make it too.
+struct PendingExec {
+    replier: Replier,
+    unanswered: Vec<VariantId>,
+    is_refused: bool,
+}
+
+pub struct Cluster<'a> {
+    pub variants: VariantSet,
+    pub remotes: Remotes,
+    pub options: &'a Options,
+    next_log: LogId,
+    execs: HashMap<LogId, PendingExec>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(variants: VariantSet, remotes: Remotes, options: &'a Options) -> Self {
+        Self { variants, remotes, options, next_log: FIRST_LOG + 1, execs: HashMap::new() }
+    }
+
+    /// Makes the log of a new process or parallel thread, attaches its readers, and sends it to the leader.
+    pub fn open_log(&mut self, parent: LogId, is_thread: bool, replier: Replier, tracer: &mut Tracer) {
+        let (id, VariantSet { logs, lifecycle, .. }) = (self.next_log, &mut self.variants);
+        let leader = logs.roster().leader();
+        let Ok(log) = logs.open(id, parent, is_thread).and_then(|log| tracer.attach(id, log).map(|()| log)) else {
+            logs.remove(id);
+            return replier.refuse(Errno::EAGAIN);
+        };
+        self.remotes.broadcast(|| ToPeer::Open { log: id, parent, is_thread });
+        self.remotes.attach(id, log);
+        lifecycle.expect_child(id, log, leader, replier);
+        // An id names the holder of a turn, which has room for 30 bits.
+        self.next_log = (id + 1..(1 << 29)).chain(2..).find(|next| !logs.contains_key(next)).unwrap_or(2);
+    }
+
+    /// The leader of this log is gone. Releases its turn; its followers check what it left, and then exit.
+    pub fn close_log(&mut self, id: LogId) -> Result<(), VariantEvent> {
+        let VariantSet { logs, locals, .. } = &self.variants;
+        let Some(log) = logs.get(&id) else { return Ok(()) };
+        let (ticket, shared) = (log.page.status.ticket.load(Relaxed), &locals[&logs.roster().leader()].page);
+        if shared.turn.holder() == Some(id) {
+            if ticket == shared.tickets.count().wrapping_add(1) {
+                shared.tickets.advance::<Waker>(ticket);
+            }
+            shared.turn.release::<Waker>();
+        }
+        let relayed = self.remotes.close_log(id, ticket, logs);
+        log.page.side.close(&mut Waker);
+        relayed
+    }
+
+    /// Gives each variant its next program. The leader gets its reply once every peer has answered.
+    pub fn prepare_exec(&mut self, id: LogId, Counterparts { mut local, name }: Counterparts, replier: Replier) {
+        let (process, leader) = (self.variants.logs.process_of(id), self.variants.logs.roster().leader());
+        let Some(log) = self.variants.logs.get_mut(process) else { return };
+        log.members.iter_mut().for_each(|member| member.program = local.remove(&member.variant));
+        self.remotes.broadcast(|| ToPeer::Prepare { log: id, path: name.clone() });
+        self.execs
+            .insert(id, PendingExec { replier, unanswered: self.remotes.variants().collect(), is_refused: false });
+        self.count_exec_answer(id, leader, true);
+    }
+
+    pub fn count_exec_answer(&mut self, id: LogId, variant: VariantId, can_follow: bool) {
+        let Some(mut exec) = self.execs.remove(&id) else { return };
+        exec.unanswered.retain(|other| *other != variant);
+        exec.is_refused |= !can_follow;
+        let leader = self.variants.logs.roster().leader();
+        if !exec.unanswered.is_empty() {
+            self.execs.insert(id, exec);
+        } else if exec.is_refused {
+            exec.replier.refuse(Errno::EACCES);
+        } else if let Some(member) = self.variants.logs.member(id, leader) {
+            self.variants.locals[&leader].send_program(member, &exec.replier, false);
+        }
+    }
+
+    /// Kills a follower that has been suspended, and stops waiting for its answers.
+    pub fn kill(&mut self, variant: VariantId) {
+        self.variants.logs.kill(variant);
+        self.remotes.disconnect(variant);
+        for id in Vec::from_iter(self.execs.keys().copied()) {
+            self.count_exec_answer(id, variant, true);
+        }
+        self.variants.lifecycle.review(&self.variants.logs);
+    }
+}

@@ -1,0 +1,93 @@
+//! Decides whether the leader may exec a file, and what each follower then runs.
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use mvx_abi::request::Inspection;
+use nix::errno::Errno;
+
+use super::reporter::Reporter;
+use crate::model::{Options, Policy, VariantId};
+use crate::os::proc::{descriptor_path, path_of};
+use crate::program::{self, Inspected, PRIVILEGED, Program, Refusal};
+use crate::sandbox::Missing;
+use crate::variants::{Replier, VariantSet};
+
+/// What the variants run after an exec.
+pub struct Counterparts {
+    pub local: BTreeMap<VariantId, Rc<Program>>,
+    /// The program's name for other hosts, unless it is the first program again.
+    pub name: Option<PathBuf>,
+}
+
+/// Replies itself, unless `file` is a program that every local variant can run.
+pub async fn inspect(
+    (file, is_privileged): (OwnedFd, bool),
+    replier: &Replier,
+    variants: &VariantSet,
+    options: &Options,
+    reporter: &mut Reporter,
+) -> Option<Counterparts> {
+    let (leader, path) = (variants.logs.roster().leader(), path_of(&file));
+    let first = &variants.locals[&leader].first_program;
+    // The first program may always run again.
+    let allows = |list: &Vec<PathBuf>| list.iter().chain([&first.path]).any(|allowed| path.starts_with(allowed));
+    let unmonitorable = |reason: String| Refusal::Unmonitorable(reason.into()).into_error(&path).to_string();
+    let warning = match program::inspect(&descriptor_path(&file), first.sysroot.as_slice()) {
+        Ok(_) if !options.exec_allow.as_ref().is_none_or(allows) => {
+            format!("{} is not on the exec allow-list", path.display())
+        }
+        Ok(Inspected::Script { interpreter, argument }) => {
+            let words: Vec<_> = [interpreter.as_os_str()].into_iter().chain(argument.as_deref()).collect();
+            replier.answer(Inspection::Script as u32, words.join("\0".as_ref()).as_bytes(), &[]);
+            return None;
+        }
+        Ok(Inspected::Program(_)) if is_privileged => unmonitorable(PRIVILEGED.into()),
+        Ok(Inspected::Program(program)) => match Counterparts::of(program, variants) {
+            Ok(programs) if !programs.share_addresses(variants, options) => return Some(programs),
+            Ok(programs) if options.rules.policy != Policy::Strict => {
+                reporter.add_missing(leader, Missing::MovableProgram);
+                return Some(programs);
+            }
+            Ok(_) => unmonitorable(format!("under the strict policy it lacks {}", Missing::MovableProgram.text())),
+            Err(problem) => unmonitorable(problem),
+        },
+        Err(Refusal::Kernel(errno)) => {
+            replier.refuse(errno);
+            return None;
+        }
+        Err(Refusal::Unmonitorable(reason)) => unmonitorable(reason.into()),
+    };
+    reporter.warn(&warning).await;
+    replier.refuse(Errno::EACCES);
+    None
+}
+
+impl Counterparts {
+    /// Where the leader execs its first program again, each variant runs its own build.
+    fn of(program: Program, variants: &VariantSet) -> Result<Self, String> {
+        let is_first = variants.locals[&variants.logs.roster().leader()].first_program.is(&program);
+        let (name, program) = (program.name(), Rc::new(program));
+        let counterpart = |first: &Rc<Program>| match &first.sysroot {
+            _ if is_first => Ok(first.clone()),
+            _ if first.arch == program.arch => Ok(program.clone()),
+            Some(sysroot) => Program::in_sysroot(sysroot, &name).map(Rc::new),
+            None => Program::resolve(&name, Vec::new(), &[]).map(|(own, _)| Rc::new(own)).map_err(|it| it.to_string()),
+        };
+        let local = variants.locals.iter().map(|(variant, local)| Ok((*variant, counterpart(&local.first_program)?)));
+        Ok(Self { local: local.collect::<Result<_, String>>()?, name: (!is_first).then_some(name) })
+    }
+
+    /// Whether a follower would run the leader's own file, and that file is not PIE.
+    fn share_addresses(&self, variants: &VariantSet, options: &Options) -> bool {
+        let leaders = &self.local[&variants.logs.roster().leader()];
+        // A peer on this host runs the same file.
+        let peers = (options.followers.is_empty() && self.name.is_some()).then_some(leaders);
+        let mut followers =
+            variants.logs.roster().all().skip(1).filter_map(|variant| self.local.get(&variant).or(peers));
+        followers.any(|own| own.is_fixed_with(leaders))
+    }
+}

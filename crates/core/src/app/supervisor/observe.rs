@@ -1,0 +1,129 @@
+//! Reads the logs and `/proc`, and turns what they show into the plain data that the policy takes.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytemuck::Contiguous;
+use mvx_abi::Call;
+use mvx_abi::handover::Obstacle;
+use mvx_ring::pages::Phase;
+
+use crate::broker::UnauthorizedCall;
+use crate::diagnosis::describe;
+use crate::model::report::Divergence;
+use crate::model::{Error, ErrorKind, LogId, VariantId};
+use crate::os::proc;
+use crate::policy::{Cause, Fault, Finding, FollowerProgress, LeaderSample, PolicyEvent, SoleLog, Stall};
+use crate::stream::text::Record;
+use crate::stream::{Log, Logs};
+use crate::variants::VariantSet;
+
+pub fn finding(logs: &Logs, log: LogId, variant: VariantId, cause: Cause, mut divergence: Divergence) -> Finding {
+    divergence.response.indices = logs.roster().all().map(|variant| variant.0).collect();
+    let member = logs.get(&log).map(|log| &log[variant]);
+    let (claim, is_crash) = match (member.and_then(|member| Some(member.cursor.as_ref()?.history())), cause) {
+        (Some(history), Cause::Mismatch) => {
+            let (own, record) = (&history.mismatch.follower, history.mismatch.follower.record.as_bytes());
+            (Some([record, &own.window, &own.head.to_le_bytes()].concat()), Record::is_of_line(record, Call::FAULT))
+        }
+        (Some(history), Cause::LateLeader) => {
+            (Some(history.arrived[0].to_le_bytes().into()), history.arrived[0] == Call::FAULT as u64 + 1)
+        }
+        _ => (None, false),
+    };
+    let agreed = member.map_or(0, |member| member.agreed());
+    Finding { divergence: Box::new(divergence), log, variant, cause, agreed, claim, is_crash }
+}
+
+pub fn mismatch(logs: &Logs, id: LogId, variant: VariantId) -> Finding {
+    let Some(log) = logs.get(&id) else { return corruption(logs, id, variant) };
+    finding(logs, id, variant, Cause::Mismatch, describe::mismatch(log, log.number(variant)))
+}
+
+pub fn corruption(logs: &Logs, id: LogId, variant: VariantId) -> Finding {
+    finding(logs, id, variant, Cause::BadFollower, describe::corruption(logs.get(&id), logs.roster().number(variant)))
+}
+
+/// No honest shim comes to the gate without approval, so this variant is hijacked.
+pub fn unauthorized(logs: &Logs, UnauthorizedCall { log, variant, number }: UnauthorizedCall) -> Finding {
+    let cause = if variant == logs.roster().leader() { Cause::Hijacked } else { Cause::BadFollower };
+    finding(logs, log, variant, cause, describe::unauthorized(logs.get(&log), logs.roster().number(variant), number))
+}
+
+/// Describes a stall that has lasted for the timeout.
+pub fn timeout(logs: &Logs, id: LogId, stall: Stall, timeout: Duration) -> Result<Finding, Error> {
+    let (log, number) = (&logs[&id], |variant| logs.roster().number(variant));
+    let (variant, cause, divergence) = match stall {
+        Stall::Follower(it) => (it, Cause::BadFollower, describe::late_follower(log, number(it), timeout)),
+        Stall::Leader(it) => (it, Cause::LateLeader, describe::late_leader(log, number(it), timeout)),
+        Stall::LeaderAfterFault(it, signal) => (it, Cause::LateLeader, describe::lone_fault(log, number(it), signal)),
+        Stall::Spinning | Stall::Signal => (logs.roster().leader(), Cause::Spinning, describe::spinning(log, timeout)),
+        Stall::Loading => {
+            let problem = format_args!("the shim did not start in process {} within {timeout:?}", log.pid);
+            return Err(Error::new(ErrorKind::Unmonitorable, problem));
+        }
+    };
+    Ok(finding(logs, id, variant, cause, divergence))
+}
+
+pub fn stalls(VariantSet { logs, locals, .. }: &VariantSet) -> PolicyEvent {
+    let (mut stalls, shared_turn) = (Vec::new(), &locals[&logs.roster().leader()].page.turn);
+    for (id, log) in logs.iter() {
+        let (leader, phase) = (&log.page.side, log.leader().map(|_| log.page.status.phase()));
+        let is_computing = phase == Some(Phase::Computing) && log.pid != 0;
+        // A leader that a signal or a debugger has stopped is not late.
+        let of_leader =
+            |stall, holds: bool| (holds && !proc::is_stopped(log.pid)).then(|| (*id, stall, leader.position()));
+        stalls.extend(log.followers().filter_map(|(variant, cursor)| {
+            let (position, calls) = (cursor.side.position(), cursor.side.calls());
+            match cursor.status.phase() {
+                Phase::AwaitingTurn => None,
+                _ if calls < leader.calls() || position < leader.wanted().0 => {
+                    Some((*id, Stall::Follower(variant), position.wrapping_add(calls)))
+                }
+                phase => of_leader(Stall::Leader(variant), phase == Phase::Arrived && is_computing),
+            }
+        }));
+        let keeps_turn =
+            log.page.turn.is_slice_spent() || shared_turn.holder() == Some(*id) && shared_turn.is_slice_spent();
+        stalls.extend(of_leader(Stall::Spinning, is_computing && keeps_turn));
+        stalls.extend(of_leader(Stall::Signal, is_computing && log.has_signal_waiting()));
+        stalls.extend(of_leader(Stall::Loading, phase == Some(Phase::Loading)));
+    }
+    PolicyEvent::Watched(stalls, logs.iter().map(|(id, log)| (*id, log.page.side.position())).collect())
+}
+
+pub fn fault(logs: &Logs, log: LogId, variant: VariantId, signal: i64) -> Option<PolicyEvent> {
+    let (leaders_position, cursor) = (logs.get(&log)?.page.side.position(), logs[&log].follower(variant)?);
+    let usage = logs.pid(log, variant).and_then(|pid| proc::thread_usage(pid, cursor.status.runner.load(Relaxed)));
+    let (agreed, used) = (cursor.side.calls(), usage.map_or(Duration::MAX, |(used, _)| used));
+    Some(PolicyEvent::Faulted(log, variant, Fault { signal, agreed, used, leaders_position }))
+}
+
+pub fn leaders(logs: &Logs, ids: impl Iterator<Item = LogId>) -> PolicyEvent {
+    let sample = |id| {
+        let Log { page, pid, .. } = logs.get(&id).filter(|log| log.leader().is_some())?;
+        let usage = proc::thread_usage(*pid, page.status.runner.load(Relaxed));
+        let usage = usage.filter(|_| page.status.phase() == Phase::Computing);
+        Some((id, LeaderSample { usage, calls: page.side.calls() }))
+    };
+    PolicyEvent::Sampled(ids.filter_map(sample).collect())
+}
+
+pub fn followers(logs: &Logs, ids: impl Iterator<Item = LogId>) -> PolicyEvent {
+    let progress = |log: &Log| {
+        Vec::from_iter(log.followers().map(|(variant, cursor)| {
+            let (own, leader) = (&cursor.side, &log.page.side);
+            let awaits_leader = cursor.status.phase() == Phase::Arrived && log.page.status.phase() == Phase::Computing;
+            let is_level = own.calls() >= leader.calls() && own.position() >= leader.position() && !awaits_leader;
+            FollowerProgress { variant, agreed: own.calls(), is_level }
+        }))
+    };
+    PolicyEvent::Polled(ids.filter_map(|id| Some((id, progress(logs.get(&id)?)))).collect())
+}
+
+pub fn sole_log(logs: &Logs) -> Option<SoleLog> {
+    let (id, Log { page, .. }) = logs.sole()?;
+    let obstacle = page.handover.obstacle().and_then(Obstacle::from_integer);
+    Some(SoleLog { id, calls: page.side.calls(), is_in_lock_step: page.handover.needs_lock_step(), obstacle })
+}

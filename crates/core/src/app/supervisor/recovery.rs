@@ -1,0 +1,185 @@
+//! Feeds events to the policy, and carries out its actions. No variant is stopped or dropped by any other way.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use super::cluster::Cluster;
+use super::handover::HandOverIo;
+use super::reporter::{EarlyExit, Reporter};
+use super::{core_file, observe};
+use crate::diagnosis::Snapshots;
+use crate::model::report::{Action, Divergence, Role};
+use crate::model::{Event, VariantId, variant_name};
+use crate::os::shared::Waker;
+use crate::policy::{Finding, PolicyAction, PolicyEvent, Situation, StateMachine};
+use crate::variants::VariantSet;
+
+/// A divergence, and the state of its variants before anything was done about it.
+struct Evidence {
+    finding: Finding,
+    snapshots: Snapshots,
+}
+
+/// The policy, and what carrying out its actions takes.
+pub struct Recovery<'a> {
+    pub policy: StateMachine<'a>,
+    pub hand_over: HandOverIo,
+    /// Taken when the leader is outvoted, since the variants change roles before that is reported.
+    early_evidence: Option<Evidence>,
+}
+
+type Outcome<T> = Result<T, EarlyExit>;
+
+impl<'a> Recovery<'a> {
+    pub fn new(policy: StateMachine<'a>) -> Self {
+        Self { policy, hand_over: HandOverIo::default(), early_evidence: None }
+    }
+
+    pub async fn decide(
+        &mut self,
+        event: PolicyEvent,
+        cluster: &mut Cluster<'_>,
+        reporter: &mut Reporter,
+    ) -> Outcome<()> {
+        let mut events = VecDeque::from([event]);
+        while let Some(event) = events.pop_front() {
+            let (logs, is_stopping) =
+                (&cluster.variants.logs, reporter.caller.has_asked_to_end(cluster.options.timeout));
+            let at = Situation {
+                now: Instant::now(),
+                roster: logs.roster(),
+                sole_log: observe::sole_log(logs),
+                is_stopping,
+            };
+            for action in self.policy.step(event, at) {
+                events.extend(self.carry_out(action, cluster, reporter).await?);
+            }
+        }
+        // A request that came out of turn gets no reply.
+        self.hand_over.replier = None;
+        Ok(())
+    }
+
+    /// Returns the event that the action leads to, if any.
+    async fn carry_out(
+        &mut self,
+        action: PolicyAction,
+        cluster: &mut Cluster<'_>,
+        reporter: &mut Reporter,
+    ) -> Outcome<Option<PolicyEvent>> {
+        let logs = &cluster.variants.logs;
+        match action {
+            PolicyAction::Abort(finding, obstacle) => {
+                let mut divergence = self.stop_all(finding, cluster, reporter).await;
+                divergence.response.obstacle = obstacle;
+                reporter.record(divergence);
+                return Err(EarlyExit::Aborted);
+            }
+            PolicyAction::Restart(mut finding, delay) => {
+                finding.divergence.response.action = Action::Restarted;
+                let divergence = self.stop_all(finding, cluster, reporter).await;
+                reporter.publish(divergence, cluster.variants.logs.calls());
+                reporter.announce(Event::Restarting { delay });
+                return Err(EarlyExit::Restart(delay));
+            }
+            PolicyAction::Fail(error) => return Err(error.into()),
+            PolicyAction::Drop(finding, dropped, action) => {
+                self.evidence(finding, &cluster.variants, false)
+                    .go_on_without(&dropped, action, cluster, reporter)
+                    .await
+            }
+            PolicyAction::DropLost(variant, error) => {
+                cluster.variants.suspend(variant);
+                cluster.kill(variant);
+                let events = reporter.set_dropped(variant, &error.to_string());
+                reporter.warn(&format!("{error}; the run goes on without {}", variant_name(variant.0))).await;
+                reporter.write_report(cluster.variants.logs.calls());
+                events.into_iter().for_each(|event| reporter.announce(event));
+            }
+            PolicyAction::Review => cluster.variants.lifecycle.review(logs),
+            PolicyAction::Interrupt(log) => logs.interrupt(log, logs.roster().leader()),
+            PolicyAction::Diagnose(log, stall) => {
+                return Ok(Some(PolicyEvent::Diverged(observe::timeout(logs, log, stall, cluster.options.timeout)?)));
+            }
+            PolicyAction::Note(text) => _ = reporter.note(&text),
+            PolicyAction::Warn(text) => reporter.warn(&text).await,
+            PolicyAction::SetLockStep(is_on) => logs.values().for_each(|log| log.page.handover.set_lock_step(is_on)),
+            PolicyAction::ScheduleRotation(mean) => self.hand_over.schedule_rotation(mean),
+            PolicyAction::RequestRotation(is_on) => logs.values().for_each(|log| log.page.handover.set_rotating(is_on)),
+            PolicyAction::PostponeRotation(reason) => tracing::debug!(reason, "put a rotation off"),
+            PolicyAction::Depose(finding, minority) => {
+                self.early_evidence = Some(self.evidence(finding, &cluster.variants, false));
+                for variant in minority {
+                    cluster.variants.suspend(variant);
+                    cluster.remotes.disconnect(variant);
+                }
+                cluster.variants.logs.values().for_each(|log| log.page.handover.outvote::<Waker>());
+            }
+            PolicyAction::AnswerResignation(outcome) => self.hand_over.answer(outcome),
+            PolicyAction::DeferReply(variant) => self.hand_over.defer_reply(variant),
+            PolicyAction::SwitchLog(log, successor) => {
+                let switched = self.hand_over.switch_log(cluster, log, successor);
+                return Ok(switched.err().map(|error| PolicyEvent::HandOverFailed(error.to_string())));
+            }
+            PolicyAction::Install(log, old_leader, outvoted) => {
+                let (index, pid) = (logs.roster().leader().0, logs.get(&log).map_or(0, |log| log.pid));
+                self.hand_over.deliver_signals(pid);
+                let report = &mut reporter.report;
+                (report.variants[old_leader.0].role, report.variants[index].role) = (Role::Follower, Role::Leader);
+                report.hand_overs += 1;
+                if let Some((finding, minority)) = outvoted {
+                    let evidence = self.evidence(finding, &cluster.variants, false);
+                    evidence.go_on_without(&minority, Action::Outvoted, cluster, reporter).await;
+                    tracing::warn!(variant = index, pid, "a follower has replaced the outvoted leader");
+                }
+                reporter.announce(Event::NewLeader { index, pid });
+            }
+        }
+        Ok(None)
+    }
+
+    fn evidence(&mut self, mut finding: Finding, variants: &VariantSet, ends_leader: bool) -> Evidence {
+        self.early_evidence.take().unwrap_or_else(|| {
+            let snapshots = Snapshots::capture(variants, finding.log, &mut finding.divergence, ends_leader);
+            Evidence { finding, snapshots }
+        })
+    }
+
+    async fn stop_all(&mut self, finding: Finding, cluster: &mut Cluster<'_>, reporter: &mut Reporter) -> Divergence {
+        let mut parties = vec![cluster.variants.logs.roster().leader(), finding.variant];
+        parties.dedup();
+        cluster.variants.logs.freeze(parties[0]);
+        let mut evidence = self.evidence(finding, &cluster.variants, true);
+        core_file::write_all(&mut evidence.finding, &parties, cluster, reporter);
+        cluster.variants.logs.kill_all();
+        evidence.explain(cluster, reporter).await
+    }
+}
+
+impl Evidence {
+    async fn go_on_without(
+        mut self,
+        dropped: &[VariantId],
+        action: Action,
+        cluster: &mut Cluster<'_>,
+        reporter: &mut Reporter,
+    ) {
+        // The others go on while the core files are written.
+        dropped.iter().for_each(|variant| cluster.variants.suspend(*variant));
+        core_file::write_all(&mut self.finding, dropped, cluster, reporter);
+        let mut divergence = self.explain(cluster, reporter).await;
+        (divergence.response.action, divergence.response.dropped) = (action, dropped.iter().map(|it| it.0).collect());
+        dropped.iter().for_each(|variant| cluster.kill(*variant));
+        let events: Vec<_> = dropped.iter().flat_map(|it| reporter.set_dropped(*it, &divergence.summary)).collect();
+        reporter.publish(divergence, cluster.variants.logs.calls());
+        events.into_iter().for_each(|event| reporter.announce(event));
+    }
+
+    /// The slow part of a diagnosis. It needs the link to a remote follower, and no local variant.
+    async fn explain(self, cluster: &mut Cluster<'_>, reporter: &Reporter) -> Divergence {
+        let Self { finding: Finding { mut divergence, log, .. }, snapshots } = self;
+        let remote = async { cluster.remotes.backtrace(snapshots.remote_witness?, log).await }.await;
+        snapshots.explain(&mut divergence, remote, &reporter.report.variants, cluster.options.rules.layout).await;
+        *divergence
+    }
+}

@@ -1,0 +1,166 @@
+//! Everything that the supervisor tells of a job: the report, the log, the trace, the metrics and the caller's events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::caller::Caller;
+use super::logging::{self, LogFile};
+use super::metrics::Metrics;
+use super::report_file::ReportFile;
+use crate::model::report::{Calls, DIVERGED, Divergence, Outcome, Report};
+use crate::model::{Error, Event, Finish, FromCore, Options, VariantId, printable};
+use crate::sandbox::Missing;
+use crate::trace::Tracer;
+
+/// The report keeps this many notes, and as many divergences, however many a program provokes.
+const MAX_ENTRIES: usize = 64;
+
+/// Why a run ends before its program has.
+pub enum EarlyExit {
+    /// At a divergence, which is in the report.
+    Aborted,
+    /// As `Aborted`, and new variants are to start after this delay.
+    Restart(Duration),
+    /// At the caller's wish, as if by this signal.
+    Signalled(i32),
+    Failed(Error),
+}
+
+impl From<Error> for EarlyExit {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Outlives a restart.
+pub struct Reporter {
+    pub caller: Caller,
+    pub report: Report,
+    pub metrics: Metrics,
+    pub tracer: Tracer,
+    file: Option<ReportFile>,
+    log: Option<Arc<LogFile>>,
+}
+
+impl Reporter {
+    pub fn new(caller: Caller, options: &Options) -> Self {
+        let (metrics, tracer, file, log) = Default::default();
+        Self {
+            caller,
+            report: Report { relaxations: options.relaxations(), ..Report::new() },
+            metrics,
+            tracer,
+            file,
+            log,
+        }
+    }
+
+    /// Called before the run, so that a bad path stops it.
+    pub fn open_files(&mut self, options: &Options) -> Result<(), Error> {
+        self.file = options.report.as_deref().map(ReportFile::open).transpose()?;
+        self.tracer = Tracer::open(options.trace.as_deref())?;
+        self.log = logging::open(&options.logging)?;
+        Ok(())
+    }
+
+    /// Adds to the protections that a variant lacks.
+    pub fn add_missing(&mut self, variant: VariantId, missing: Missing) {
+        let known = &mut self.report.variants[variant.0].missing;
+        if !known.iter().any(|text| text == missing.text()) {
+            known.push(missing.text().into());
+        }
+    }
+
+    /// Marks a variant as dropped, and returns the events to announce once the report is written.
+    pub fn set_dropped(&mut self, VariantId(index): VariantId, reason: &str) -> Vec<Event> {
+        let report = &mut self.report;
+        report.variants[index].dropped = Some(reason.into());
+        report.unprotected = report.variants.iter().filter(|variant| variant.dropped.is_none()).count() == 1;
+        let dropped = Event::Dropped { index, reason: reason.into() };
+        [dropped].into_iter().chain(report.unprotected.then_some(Event::Unprotected)).collect()
+    }
+
+    /// Records and announces a divergence that the job survives.
+    pub fn publish(&mut self, divergence: Divergence, calls: Calls) {
+        self.record(divergence.clone());
+        self.write_report(calls);
+        self.announce(Event::Diverged(Box::new(divergence)));
+    }
+
+    /// Completes the report, and writes it.
+    pub fn conclude(&mut self, outcome: Result<i32, EarlyExit>) -> Result<Finish, Error> {
+        let (status, outcome) = match outcome {
+            Ok(status) if !libc::WIFSIGNALED(status) => (Ok(status), Outcome::Exited),
+            Ok(status) | Err(EarlyExit::Signalled(status)) => (Ok(status), Outcome::Signalled),
+            Err(EarlyExit::Aborted | EarlyExit::Restart(_)) => (Ok(i32::from(DIVERGED) << 8), Outcome::Diverged),
+            Err(EarlyExit::Failed(error)) => (Err(error), Outcome::Failed),
+        };
+        (self.report.outcome, self.report.error) = (outcome, status.as_ref().err().map(ToString::to_string));
+        self.save_report();
+        Ok(Finish { status: status?, report: self.report.clone() })
+    }
+
+    /// Writes the report of a run that goes on after a divergence or a loss.
+    pub fn write_report(&mut self, calls: Calls) {
+        self.report.calls = calls;
+        self.report.outcome = if self.report.divergences.is_empty() { Outcome::Failed } else { Outcome::Diverged };
+        self.save_report();
+    }
+
+    /// A failure leaves the status alone, which is then all that tells a script how the run has ended.
+    fn save_report(&mut self) {
+        self.warn_of_losses();
+        if let Some(Err(error)) = self.file.as_mut().map(|file| file.write(&self.report)) {
+            self.warn_at_once(&error.to_string());
+        }
+    }
+
+    /// Warns once if the trace or the log is incomplete.
+    pub fn warn_of_losses(&mut self) {
+        for loss in [self.tracer.loss(), self.log.as_ref().and_then(|log| log.loss())].into_iter().flatten() {
+            self.warn_at_once(&loss);
+        }
+    }
+
+    /// The report keeps the first divergences and the latest.
+    pub fn record(&mut self, divergence: Divergence) {
+        logging::divergence(&divergence);
+        self.metrics.count_divergence(divergence.kind);
+        if self.report.divergences.len() == MAX_ENTRIES {
+            self.report.divergences.remove(MAX_ENTRIES / 2);
+        }
+        self.report.divergences.push(divergence);
+    }
+
+    pub fn announce(&mut self, event: Event) {
+        logging::event(&event);
+        self.caller.offer(event);
+    }
+
+    /// Returns whether the note is new.
+    pub fn note(&mut self, text: &str) -> bool {
+        let (notes, text) = (&mut self.report.notes, printable(text));
+        let is_new = notes.len() < MAX_ENTRIES && !notes.contains(&text);
+        if is_new {
+            tracing::warn!("{text}");
+            notes.push(text);
+        }
+        is_new
+    }
+
+    /// For mvx's own files. It does not wait for the caller, and is given however many notes the program has provoked.
+    pub fn warn_at_once(&mut self, text: &str) {
+        let text = printable(text);
+        if !self.report.notes.contains(&text) {
+            tracing::error!("{text}");
+            self.report.notes.push(text.clone());
+            self.caller.offer(Event::Warning(text));
+        }
+    }
+
+    pub async fn warn(&mut self, text: &str) {
+        if self.note(text) {
+            self.caller.send(FromCore::Warning(printable(text))).await;
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What the core does on a variant's behalf: lets gated calls through, and finishes sends.
+
+mod gate;
+mod pending_sends;
+
+pub use gate::{Gate, UnauthorizedCall};
+pub use pending_sends::PendingSends;

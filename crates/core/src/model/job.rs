@@ -1,0 +1,75 @@
+//! The messages between a core and its caller, the process that started it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::report::Report;
+use super::{Error, Event, Options};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub program: OsString,
+    /// With `argv[0]`.
+    pub arguments: Vec<OsString>,
+    /// Entries of `NAME=value`.
+    pub environment: Vec<OsString>,
+    pub directory: Option<PathBuf>,
+    pub options: Options,
+    /// Set if the caller stands in for the program, as `mvx exec` does.
+    pub proxy: Option<Proxy>,
+}
+
+/// What the program would have inherited in the caller's place.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Proxy {
+    pub blocked_signals: u64,
+    pub ignores_sigpipe: bool,
+    pub parent: u32,
+}
+
+/// The `siginfo` of a signal that is to be passed on to the program.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RelayedSignal {
+    pub signal: i32,
+    pub code: i32,
+    pub sender: u32,
+    pub user: u32,
+    pub value: u64,
+}
+
+impl RelayedSignal {
+    pub(crate) fn asks_to_end(&self) -> bool {
+        [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT].contains(&self.signal)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToCore {
+    Run(Box<Job>),
+    /// The caller got a signal that is meant for the program.
+    Relay(RelayedSignal),
+    Kill,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromCore {
+    /// The variants run. `pid` is the leader's first process.
+    Started { pid: u32 },
+    /// For the caller to print.
+    Warning(String),
+    /// A caller that does not read misses events, and never holds the run up.
+    Event(Event),
+    /// The leader has stopped, and a proxy is to stop too.
+    Stopped { signal: i32 },
+    /// The last message. If the core `lingers`, processes of the program live on.
+    Finished { outcome: Result<Finish, Error>, lingers: bool },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finish {
+    /// As `wait` gives it.
+    pub status: i32,
+    pub report: Report,
+}

@@ -1,0 +1,214 @@
+//! A divergence and the response to it, as the report holds them and as a person reads them.
+
+use std::fmt::{self, Formatter};
+
+pub use mvx_unwind::{Backtrace, Frame};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{printable, variant_name};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DivergenceKind {
+    /// The variants made different calls.
+    Call,
+    /// They made the same call with different arguments.
+    Argument,
+    /// One faulted or died, and the others did not.
+    Crash,
+    /// One stayed away from a call that another had reached.
+    Timeout,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Divergence {
+    pub kind: DivergenceKind,
+    /// What happened, in a sentence.
+    pub summary: String,
+    /// The leader's call, or else the only one that was made.
+    pub syscall: Option<String>,
+    pub argument: Option<String>,
+    /// The first byte of the argument that differs.
+    pub offset: Option<u64>,
+    /// The process and thread, by their ids in the leader.
+    pub pid: u32,
+    pub tid: Option<u32>,
+    pub variants: Vec<Witness>,
+    /// The calls that led up to it, oldest first.
+    pub history: Vec<String>,
+    pub hint: Option<String>,
+    /// What mvx did about it.
+    #[serde(default)]
+    pub response: Response,
+    /// The program that the leader's process runs, and the name of the thread.
+    #[serde(default)]
+    pub program: Option<String>,
+    #[serde(default)]
+    pub thread: Option<String>,
+    /// Those that the calls in dispute name.
+    #[serde(default)]
+    pub descriptors: Vec<Descriptor>,
+    /// Numbers in the leader's value, at the difference, that may be addresses.
+    #[serde(skip)]
+    pub(crate) suspects: Vec<u64>,
+}
+
+/// A descriptor of the leader's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Descriptor {
+    pub number: i32,
+    /// A path, both ends of a connection, or why that is unknown.
+    pub target: String,
+}
+
+/// What one variant did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Witness {
+    pub index: usize,
+    pub call: String,
+    /// Of the argument that differs; of a buffer, a window around the difference.
+    pub value: Option<String>,
+    #[serde(default)]
+    pub backtrace: Backtrace,
+    /// Set if the leader had not waited at the call: how many more it had made when its backtrace was taken.
+    #[serde(default)]
+    pub calls_ahead: Option<u64>,
+}
+
+/// What mvx did about a divergence.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Response {
+    pub action: Action,
+    /// The indices of the variants that the run went on without.
+    pub dropped: Vec<usize>,
+    /// A divergence numbers the variants by their roles, with the leader as 0. This has each number's index among the
+    /// report's variants, which differs after a hand-over.
+    pub indices: Vec<usize>,
+    /// Why the run was aborted, although the options asked for more.
+    pub obstacle: Option<String>,
+    /// The paths of the core files that were written.
+    pub core_files: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Action {
+    /// Every variant was stopped, and the run ended.
+    #[default]
+    Aborted,
+    /// Every variant was stopped, and new ones were started.
+    Restarted,
+    /// The minority was stopped, and the majority went on.
+    Outvoted,
+    /// The followers were stopped, and the leader went on unprotected.
+    Logged,
+}
+
+/// Lines to follow those of the divergence; none for a plain abort.
+impl fmt::Display for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dropped = self.dropped.iter().map(|index| format!("variant {index}")).collect::<Vec<_>>().join(" and ");
+        match self.action {
+            Action::Aborted => self.obstacle.iter().try_for_each(|obstacle| write!(f, "\n  aborted: {obstacle}"))?,
+            Action::Restarted => write!(f, "\n  every variant is started again")?,
+            Action::Outvoted => write!(f, "\n  outvoted: the run goes on without {dropped}")?,
+            Action::Logged => write!(f, "\n  the leader goes on alone, and is UNPROTECTED from now on")?,
+        }
+        self.core_files.iter().try_for_each(|path| write!(f, "\n  core file: {}", printable(path)))
+    }
+}
+
+fn label(witness: &Witness) -> String {
+    format!("{:<12}", variant_name(witness.index).replace("the ", "") + ":")
+}
+
+/// Its texts were escaped when they were made.
+impl fmt::Display for Divergence {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "variants diverged in process {}", self.pid)?;
+        if let Some(tid) = self.tid.filter(|tid| *tid != self.pid) {
+            write!(f, ", thread {tid}")?;
+        }
+        write!(f, ": {}", self.summary)?;
+        if let Some(program) = &self.program {
+            write!(f, "\n  {:<12} {program}", "program:")?;
+            self.thread.iter().try_for_each(|thread| write!(f, ", thread \"{thread}\""))?;
+        }
+        for witness in &self.variants {
+            write!(f, "\n  {} {}", label(witness), witness.call)?;
+        }
+        for descriptor in &self.descriptors {
+            write!(f, "\n  {:<12} {}", format!("fd {}:", descriptor.number), descriptor.target)?;
+        }
+        self.write_values(f)?;
+        if !self.history.is_empty() {
+            write!(f, "\n  the calls before it:\n    {}", self.history.join("\n    "))?;
+        }
+        self.variants.iter().try_for_each(|witness| write_backtrace(witness, f))?;
+        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))?;
+        write!(f, "{}", self.response)
+    }
+}
+
+impl Divergence {
+    pub(crate) fn new(kind: DivergenceKind, summary: String) -> Self {
+        Self {
+            kind,
+            summary,
+            syscall: None,
+            argument: None,
+            offset: None,
+            pid: 0,
+            tid: None,
+            variants: Vec::new(),
+            history: Vec::new(),
+            hint: None,
+            program: None,
+            thread: None,
+            descriptors: Vec::new(),
+            suspects: Vec::new(),
+            response: Default::default(),
+        }
+    }
+
+    fn write_values(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(argument) = &self.argument else { return Ok(()) };
+        write!(f, "\n  {argument}{}:", self.offset.map_or(String::new(), |offset| format!(", around byte {offset}")))?;
+        let values: Vec<_> =
+            self.variants.iter().filter_map(|witness| Some((witness, witness.value.as_ref()?))).collect();
+        for (witness, value) in &values {
+            write!(f, "\n    {} {value}", label(witness))?;
+        }
+        match values[..] {
+            [(_, first), (_, second)] if first != second => {
+                let common = first.chars().zip(second.chars()).take_while(|(a, b)| a == b).count();
+                write!(f, "\n    {:<12} {}^", "", " ".repeat(common))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn write_backtrace(witness: &Witness, f: &mut Formatter<'_>) -> fmt::Result {
+    let (name, backtrace) = (variant_name(witness.index), &witness.backtrace);
+    if backtrace.frames.is_empty() {
+        return backtrace.cut_short.iter().try_for_each(|reason| write!(f, "\n  no backtrace of {name}: {reason}"));
+    }
+    write!(f, "\n  backtrace of {name}")?;
+    match witness.calls_ahead {
+        None => write!(f, ":")?,
+        Some(0) => write!(f, ", which had gone on from that call:")?,
+        Some(1) => write!(f, ", which had gone on by 1 call:")?,
+        Some(calls) => write!(f, ", which had gone on by {calls} calls:")?,
+    }
+    for (number, frame) in backtrace.frames.iter().enumerate() {
+        write!(f, "\n    #{number:<2} {frame}")?;
+    }
+    backtrace.cut_short.iter().try_for_each(|reason| write!(f, "\n    ends here: {reason}"))
+}

@@ -1,0 +1,74 @@
+//! Looks at other processes, through `/proc` and pidfds.
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
+
+use procfs::FromRead;
+use procfs::process::{MountInfo, Stat, Status};
+use rustix::process::{Pid, PidfdFlags};
+
+/// A descriptor that becomes readable when the process has ended.
+pub fn pidfd(pid: u32) -> io::Result<OwnedFd> {
+    Ok(rustix::process::pidfd_open(Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?, PidfdFlags::empty())?)
+}
+
+pub fn descriptor_path(file: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+}
+
+pub fn path_of(file: impl AsFd) -> PathBuf {
+    fs::read_link(descriptor_path(&file)).unwrap_or_default()
+}
+
+/// A program chooses the names in these files, and `procfs` would reject one that is not UTF-8.
+fn read_text(path: String) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+/// Of a process, or of a thread.
+pub fn status(pid: u32) -> Option<Status> {
+    Status::from_read(read_text(format!("/proc/{pid}/status")).as_bytes()).ok()
+}
+
+/// Whether a signal or a debugger has stopped the process.
+pub fn is_stopped(pid: u32) -> bool {
+    Stat::from_file(format!("/proc/{pid}/stat")).is_ok_and(|stat| matches!(stat.state, 'T' | 't'))
+}
+
+/// The processor time that a thread has used, and whether it sleeps in the kernel.
+pub fn thread_usage(pid: u32, tid: u32) -> Option<(Duration, bool)> {
+    let stat = Stat::from_file(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+    Some((Duration::from_millis((stat.utime + stat.stime) * 1000 / procfs::ticks_per_second()), stat.state == 'S'))
+}
+
+/// The file or directory of its file system that a mount shows, in the namespace of `pid` or else in the core's.
+pub fn mount_root(pid: u32, mount: u64) -> Option<PathBuf> {
+    let text = [pid.to_string(), "self".into()].map(|pid| read_text(format!("/proc/{pid}/mountinfo"))).concat();
+    let mut mounts = text.lines().filter_map(|line| MountInfo::from_line(line).ok());
+    mounts.find(|info| info.mnt_id as u64 == mount).map(|info| info.root.into())
+}
+
+/// Compares the ids, capabilities, root and namespaces of two processes. False also if the core may not look.
+pub fn have_same_privileges(one: u32, other: u32) -> bool {
+    // A kernel may be built without a kind of namespace, so only the root must exist.
+    const LINKS: [&str; 6] = ["root", "ns/mnt", "ns/user", "ns/net", "ns/ipc", "ns/uts"];
+    let privileges = |pid: u32| {
+        let it = status(pid)?;
+        let ids = [it.ruid, it.euid, it.suid, it.fuid, it.rgid, it.egid, it.sgid, it.fgid];
+        let capabilities = (it.capinh, it.capprm, it.capeff, it.capbnd, it.capamb, it.nonewprivs);
+        let links = LINKS.map(|link| fs::metadata(format!("/proc/{pid}/{link}")).ok().map(|it| (it.dev(), it.ino())));
+        links[0].and(Some((ids, it.groups, capabilities, links)))
+    };
+    privileges(one).is_some_and(|own| Some(own) == privileges(other))
+}
+
+/// As much as can be read at `address` in an open `/proc/PID/mem`.
+pub fn read_memory(memory: &fs::File, address: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    let length = memory.read_at(&mut bytes, address).unwrap_or(0);
+    bytes.truncate(length);
+    bytes
+}

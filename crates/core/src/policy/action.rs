@@ -1,0 +1,46 @@
+//! The outputs of the state machine.
+
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use super::{Finding, Stall};
+use crate::model::report::Action;
+use crate::model::{Error, LogId, VariantId};
+
+#[derive(Debug)]
+pub enum PolicyAction {
+    /// Kill every variant and end the run. The text says why the options' own response is impossible.
+    Abort(Finding, Option<String>),
+    /// Kill every variant, and start new ones after this delay.
+    Restart(Finding, Duration),
+    Fail(Error),
+    /// Go on without these followers, and report that as this action.
+    Drop(Finding, Vec<VariantId>, Action),
+    DropLost(VariantId, Error),
+    /// Look again at the exits in every log.
+    Review,
+    /// Make this log's leader enter its shim.
+    Interrupt(LogId),
+    /// Describe a stall that has lasted too long, and answer with `PolicyEvent::Diverged`.
+    Diagnose(LogId, Stall),
+    Note(String),
+    Warn(String),
+    /// Say whether the leader must wait at every call, so that it can still be outvoted.
+    SetLockStep(bool),
+    /// Send `PolicyEvent::RotationDue` after a random time with this mean.
+    ScheduleRotation(Duration),
+    /// Ask the leader to resign at its next call, or take that back.
+    RequestRotation(bool),
+    PostponeRotation(&'static str),
+    /// Take snapshots, suspend these followers, and tell the leader that it is outvoted.
+    Depose(Finding, Vec<VariantId>),
+    /// Accept or refuse the leader's resignation.
+    AnswerResignation(Result<(), Errno>),
+    /// Keep this variant's request until `SwitchLog`.
+    DeferReply(VariantId),
+    /// Make this variant the leader of a new log, and tell each local variant its new role.
+    SwitchLog(LogId, VariantId),
+    /// Report that this variant no longer leads. If it was outvoted, go on without it and the others of its minority.
+    Install(LogId, VariantId, Option<(Finding, Vec<VariantId>)>),
+}

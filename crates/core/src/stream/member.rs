@@ -1,0 +1,91 @@
+//! One variant's part in one log: its process and its cursor.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::rc::Rc;
+
+use mvx_abi::request::FileId;
+use mvx_ring::pages::CursorPage;
+use serde::{Deserialize, Serialize};
+
+use crate::model::VariantId;
+use crate::os::Task;
+use crate::os::children::Child;
+use crate::os::shared::{Shared, Waker};
+use crate::os::signal::KillPipe;
+use crate::program::Program;
+
+/// An exit that the variants had not agreed on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum AbnormalExit {
+    /// With its status, if the core is its parent.
+    Died(Option<i32>),
+    /// Before its shim ran, with what its loader printed.
+    CannotLoad(String),
+}
+
+#[derive(Default)]
+pub enum ProcessState {
+    /// Not started yet, or on another host.
+    #[default]
+    Expected,
+    /// Its parent has the log, and is about to fork.
+    Forking(#[expect(dead_code, reason = "notices if the fork fails")] Task),
+    Running(Process),
+    Gone(Option<AbnormalExit>),
+}
+
+pub struct Process {
+    pub child: Child,
+    /// `None` once the core has killed it.
+    pub kill_pipe: Option<KillPipe>,
+    pub _exit_watch: Task,
+}
+
+#[derive(Default)]
+pub struct Member {
+    pub variant: VariantId,
+    pub state: ProcessState,
+    pub is_dropped: bool,
+    /// `None` for the leader.
+    pub cursor: Option<Rc<Shared<CursorPage>>>,
+    /// What it runs, or is about to exec.
+    pub program: Option<Rc<Program>>,
+    /// Its copies of shared files, which last as long as any process that could have them mapped.
+    pub copies: HashMap<FileId, Rc<File>>,
+}
+
+impl Member {
+    pub fn is_gone(&self) -> bool {
+        matches!(self.state, ProcessState::Gone(_))
+    }
+
+    pub fn process(&self) -> Option<&Process> {
+        if let ProcessState::Running(process) = &self.state { Some(process) } else { None }
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.process().map(|process| process.child.0)
+    }
+
+    /// How many calls this follower has agreed to.
+    pub fn agreed(&self) -> u64 {
+        self.cursor.as_ref().map_or(0, |cursor| cursor.side.calls())
+    }
+
+    pub fn kill(&mut self) {
+        if let ProcessState::Running(process) = &mut self.state {
+            process.kill_pipe = None;
+        }
+    }
+
+    /// Closes its cursor, so that the leader stops waiting for it.
+    pub(super) fn set_dropped(&mut self) {
+        self.is_dropped = true;
+        self.cursor.iter().for_each(|cursor| cursor.side.close(&mut Waker));
+        // A child that has been forked already gets no reply to `ProcessStarted`, and exits.
+        if self.process().is_none() {
+            self.state = ProcessState::Gone(None);
+        }
+    }
+}

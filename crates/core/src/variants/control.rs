@@ -1,0 +1,112 @@
+//! The core's end of a variant's control socket.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::task::{Context, Poll, ready};
+
+use mvx_abi::control::MAX_VARIANTS;
+use mvx_abi::request::{Header, MAX_TEXT, Reply, Request};
+use nix::errno::Errno;
+use rustix::net::*;
+use tokio::io::unix::AsyncFd;
+
+pub struct ControlSocket(Option<AsyncFd<OwnedFd>>);
+
+/// A request as it arrives, with its text and descriptors.
+pub struct Message {
+    pub request: Request,
+    pub log: u32,
+    pub text: String,
+    /// The pid from `SCM_CREDENTIALS`.
+    pub sender: u32,
+    descriptors: std::vec::IntoIter<OwnedFd>,
+}
+
+/// The socket that takes the reply to one request.
+pub struct Replier(pub OwnedFd);
+
+impl ControlSocket {
+    /// Also returns the shim's end.
+    pub fn new() -> io::Result<(Self, OwnedFd)> {
+        let (own, shims) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        sockopt::set_socket_passcred(&own, true)?;
+        Ok((Self(Some(crate::os::readable(own)?)), shims))
+    }
+
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Message> {
+        while let Some(socket) = &self.0 {
+            let Ok(mut ready) = ready!(socket.poll_read_ready(context)) else { break };
+            match receive(socket.get_ref()) {
+                Ok(Some(message)) => return Poll::Ready(message),
+                Err(rustix::io::Errno::AGAIN) => ready.clear_ready(),
+                // Every process of the variant is gone, or one has sent a malformed packet and the rest fail closed.
+                _ => self.0 = None,
+            }
+        }
+        Poll::Pending
+    }
+
+    pub fn try_next(&self) -> Option<Message> {
+        receive(self.0.as_ref()?.get_ref()).ok()?
+    }
+}
+
+fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Message>> {
+    let (mut header, mut text): (Header, _) = (bytemuck::Zeroable::zeroed(), [0; MAX_TEXT]);
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2), ScmCredentials(1))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let mut parts = [IoSliceMut::new(bytemuck::bytes_of_mut(&mut header)), IoSliceMut::new(&mut text)];
+    let length = recvmsg(socket, &mut parts, &mut ancillary, RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC)?.bytes;
+    let (mut sender, mut descriptors) = (0, Vec::new());
+    for message in ancillary.drain() {
+        match message {
+            RecvAncillaryMessage::ScmRights(rights) => descriptors.extend(rights),
+            RecvAncillaryMessage::ScmCredentials(credentials) => sender = credentials.pid.as_raw_nonzero().get() as u32,
+            _ => {}
+        }
+    }
+    Ok(length.checked_sub(size_of_val(&header)).zip(Request::decode(&header)).map(|(length, request)| Message {
+        request,
+        log: header.log,
+        text: String::from_utf8_lossy(&text[..length]).into_owned(),
+        sender,
+        descriptors: descriptors.into_iter(),
+    }))
+}
+
+impl Message {
+    /// The first descriptor of a request that wants an answer.
+    pub fn replier(&mut self) -> Option<Replier> {
+        self.descriptors.next().map(Replier)
+    }
+
+    pub fn attachment(&mut self) -> Option<OwnedFd> {
+        self.descriptors.next()
+    }
+}
+
+impl Replier {
+    pub fn answer(&self, value: u32, text: &[u8], descriptors: &[BorrowedFd<'_>]) {
+        self.send(Reply { error: 0, value }, text, descriptors);
+    }
+
+    pub fn finish(&self, outcome: Result<u32, Errno>) {
+        outcome.map_or_else(|error| self.refuse(error), |value| self.answer(value, &[], &[]));
+    }
+
+    pub fn refuse(&self, error: Errno) {
+        self.send(Reply { error: error as u32, value: 0 }, &[], &[]);
+    }
+
+    /// A shim that cannot take its answer has died, which the core learns otherwise.
+    fn send(&self, reply: Reply, text: &[u8], descriptors: &[BorrowedFd<'_>]) {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_VARIANTS + 2))];
+        let mut ancillary = SendAncillaryBuffer::new(&mut space);
+        if !descriptors.is_empty() {
+            ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
+        }
+        let parts = [IoSlice::new(bytemuck::bytes_of(&reply)), IoSlice::new(text)];
+        let _ = sendmsg(self.0.as_fd(), &parts, &mut ancillary, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+    }
+}

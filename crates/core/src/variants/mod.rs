@@ -1,0 +1,12 @@
+//! The variants that one core runs: starts them, serves their shims, and notices when their processes exit.
+
+mod control;
+mod event;
+mod lifecycle;
+mod local;
+mod proc_files;
+mod set;
+
+pub use control::{Message, Replier};
+pub use event::{SandboxEvent, VariantEvent};
+pub use set::{SHIM, VariantSet};

@@ -1,0 +1,257 @@
+//! Puts the parts together: polls them for events, and routes each request of a shim to the part that serves it.
+//!
+//! A shim may be hijacked, so a request that makes no sense gets no reply.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::future::poll_fn;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use mvx_abi::control::{BUILD, Policy, Settings};
+use mvx_abi::request::Request;
+use mvx_ring::pages::Phase;
+use nix::errno::Errno;
+use rustix::fs::SealFlags;
+
+use super::lifecycle::Lifecycle;
+use super::local::LocalVariant;
+use super::{Message, SandboxEvent, VariantEvent, proc_files};
+use crate::broker::{Gate, PendingSends};
+use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, Roster, VariantId, variant_name};
+use crate::os::children;
+use crate::os::shared::memory_file;
+use crate::os::spawn::{CommandLine, Setup};
+use crate::sandbox::{Missing, SandboxSpec};
+use crate::stream::{Logs, ProcessState};
+
+/// The shim of this architecture, as a shared object.
+pub static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+const STALE_SHIM: &str = "a sysroot's shim is from another version of mvx; build it again with `tests/lab/sysroot`";
+
+pub struct VariantSet {
+    pub logs: Logs,
+    pub locals: BTreeMap<VariantId, LocalVariant>,
+    pub lifecycle: Lifecycle,
+    pub gate: Gate,
+    pub pending_sends: PendingSends,
+    pub settings: Settings,
+    shim: Rc<File>,
+}
+
+impl VariantSet {
+    pub fn new(settings: Settings, roster: Roster) -> io::Result<Self> {
+        let (mut shim, mut logs) = (memory_file("libmvx_preload.so")?, Logs::new(roster));
+        shim.write_all(SHIM)?;
+        rustix::fs::fcntl_add_seals(&shim, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        logs.open(FIRST_LOG, 0, false)?;
+        let (locals, gate, pending_sends) = Default::default();
+        Ok(Self { logs, locals, lifecycle: Lifecycle::new(), gate, pending_sends, settings, shim: Rc::new(shim) })
+    }
+
+    /// Prepares a local variant for `launch`, and returns the protections that it will lack.
+    pub fn prepare(&mut self, spec: &SandboxSpec<'_>) -> Result<Vec<Missing>, Error> {
+        let is_strict = self.settings.policy == Policy::Strict as u32;
+        let local = LocalVariant::new(spec, is_strict, self.shim.clone()).doing("prepare a variant's sandbox")?;
+        if let Some(lack) = local.sandbox.essential_lack().filter(|_| is_strict) {
+            let (name, lack) = (variant_name(spec.variant.0), lack.text());
+            let problem =
+                format!("the strict policy needs every protection, and {name} lacks {lack}; see `mvx doctor`");
+            return Err(Error::new(ErrorKind::Unmonitorable, problem));
+        }
+        Ok(self.locals.entry(spec.variant).or_insert(local).sandbox.missing.clone())
+    }
+
+    /// Starts a variant's first process, and returns its pid.
+    pub fn launch(&mut self, variant: VariantId, line: CommandLine, setup: Setup<'_>) -> io::Result<u32> {
+        let (local, log) =
+            self.locals.get_mut(&variant).zip(self.logs.get_mut(FIRST_LOG)).ok_or(io::ErrorKind::InvalidInput)?;
+        log[variant].program = Some(local.first_program.clone());
+        log.status(variant).set(Phase::Loading);
+        let (pid, listener) = local.spawn(line, setup)?;
+        self.gate.add_variant(variant, local.sandbox.clone(), listener);
+        self.lifecycle.adopt(FIRST_LOG, log, variant, pid).map(|()| pid)
+    }
+
+    /// Stops a follower's processes, and lets the leader go on without its agreement.
+    pub fn suspend(&mut self, variant: VariantId) {
+        self.logs.freeze(variant);
+        self.logs.set_dropped(variant);
+        self.lifecycle.lost_tickets.remove(&variant);
+    }
+
+    /// Cleans up after the leader's dead processes.
+    pub fn tidy(&mut self) {
+        self.lifecycle.kill_idle_followers(&mut self.logs, self.settings.parallel_threads != 0);
+        self.lifecycle.skip_lost_turns(&self.locals);
+    }
+
+    /// Kills every process and waits until they are gone, so that none acts after the outcome is reported.
+    pub async fn shut_down(&mut self) {
+        self.logs.kill_all();
+        let wait = async {
+            while self.logs.values().flat_map(|log| &log.members).any(|member| member.process().is_some())
+                && let Some(exit) = poll_fn(|context| self.lifecycle.poll_exit(context)).await
+            {
+                self.lifecycle.note_exit(&mut self.logs, &self.locals[&exit.variant], exit);
+            }
+        };
+        // A process that is stuck in the kernel runs no more of the program either.
+        let _ = tokio::time::timeout(Duration::from_secs(5), wait).await;
+        children::reap();
+    }
+
+    /// Cancel-safe.
+    pub async fn next(&mut self) -> VariantEvent {
+        poll_fn(|context| self.poll_next(context)).await
+    }
+
+    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<VariantEvent> {
+        loop {
+            self.pending_sends.poll(context, self.logs.is_empty());
+            let stopped = self.gate.poll(&self.logs, context);
+            self.lifecycle.events.extend(stopped.into_iter().map(VariantEvent::Unauthorized));
+            if let Some(event) = self.lifecycle.events.pop_front() {
+                return Poll::Ready(event);
+            }
+            if let Poll::Ready(Some(exit)) = self.lifecycle.poll_exit(context) {
+                self.serve_queued_requests();
+                self.lifecycle.note_exit(&mut self.logs, &self.locals[&exit.variant], exit);
+                continue;
+            }
+            let next = self.locals.iter_mut().find_map(|(variant, local)| match local.socket.poll_next(context) {
+                Poll::Ready(message) => Some((*variant, message)),
+                Poll::Pending => None,
+            });
+            let Some((variant, message)) = next else { return Poll::Pending };
+            self.serve(variant, message);
+        }
+    }
+
+    /// Reads the control sockets before an exit is reported. Bounded, so that a flood cannot hide that exit.
+    fn serve_queued_requests(&mut self) {
+        for variant in Vec::from_iter(self.locals.keys().copied()) {
+            for _ in 0..1024 {
+                let Some(message) = self.locals[&variant].socket.try_next() else { break };
+                self.serve(variant, message);
+            }
+        }
+    }
+
+    fn serve(&mut self, variant: VariantId, mut message: Message) {
+        let (log, leads) = (message.log, variant == self.logs.roster().leader());
+        let sandbox = |event| VariantEvent::Sandbox(variant, event);
+        let approval = |call, withdraws| sandbox(SandboxEvent::Approval { log, call: bytemuck::cast(call), withdraws });
+        let event = match message.request {
+            Request::Approve { call } if !leads => approval(call, false),
+            Request::WithdrawApproval { call } if !leads => approval(call, true),
+            Request::Faulted { signal } if !leads => sandbox(SandboxEvent::Faulted { log, signal: signal.into() }),
+            Request::Diverged { is_corrupt: false } if !leads => VariantEvent::Mismatch(log, variant),
+            Request::Diverged { is_corrupt: true } if !leads => VariantEvent::Corrupt(log, variant),
+            Request::CodeMisplaced => sandbox(SandboxEvent::Lacks(Missing::DisjointCode)),
+            Request::Unconfined => sandbox(SandboxEvent::Lacks(Missing::ProgramsSandbox)),
+            Request::Doorbell => VariantEvent::Doorbell(log),
+            Request::Warning => VariantEvent::Warning(message.text),
+            Request::Failure => failure(variant, &message.text),
+            Request::Hello { build } if build != BUILD => failure(variant, STALE_SHIM),
+            Request::Resign
+            | Request::DeclineHandover { .. }
+            | Request::Rejoin
+            | Request::HandoverDone
+            | Request::ForwardSignal { .. } => VariantEvent::HandOver(variant, message),
+            Request::OpenLog { .. } | Request::InspectExec { .. } if leads => VariantEvent::FromLeader(message),
+            Request::MappedShared | Request::SharedCode if leads => VariantEvent::FromLeader(message),
+            Request::Refused { .. } if leads => VariantEvent::FromLeader(message),
+            _ => return self.answer(variant, leads, &mut message).unwrap_or(()),
+        };
+        self.lifecycle.events.push_back(event);
+    }
+
+    /// Serves the requests that need no supervisor.
+    fn answer(&mut self, variant: VariantId, leads: bool, message: &mut Message) -> Option<()> {
+        let Self { logs, lifecycle, .. } = self;
+        let (id, local) = (message.log, self.locals.get_mut(&variant)?);
+        match message.request {
+            Request::Hello { .. } => self.greet(variant, leads, message)?,
+            Request::ProcessStarted => {
+                let log = logs.get_mut(id).filter(|log| matches!(log[variant].state, ProcessState::Forking(_)))?;
+                match (message.replier()?, lifecycle.adopt(id, log, variant, message.sender)) {
+                    (replier, Ok(())) => replier.answer(0, &[], &[]),
+                    (_, Err(error)) => {
+                        lifecycle.events.push_back(failure(variant, &format!("cannot watch a new process: {error}")))
+                    }
+                }
+            }
+            Request::ThreadExited if logs.process_of(id) != id => lifecycle.set_gone(logs, id, variant, None),
+            Request::OpenProcFile { kind } => proc_files::open_own(message, kind)?,
+            Request::OpenFdDirectory => proc_files::open_descriptors(message)?,
+            Request::OpenMem => {
+                // Only to the process itself, and only while it is starting.
+                let log = logs.get(&logs.process_of(id)).filter(|log| log.status(variant).phase() == Phase::Loading)?;
+                let pid = log[variant].pid().filter(|pid| *pid == message.sender)?;
+                let memory = File::options().write(true).open(format!("/proc/{pid}/mem")).ok()?;
+                message.replier()?.answer(0, &[], &[memory.as_fd()]);
+            }
+            Request::FinishSend { length } if leads => {
+                let (replier, socket) = (message.replier()?, message.attachment().ok_or(Errno::EMFILE));
+                let bytes = logs.get(&id).and_then(|log| log.page.pending_send.get(..length as usize));
+                let add = |socket| self.pending_sends.add(socket, bytes.ok_or(Errno::EINVAL)?, &local.page);
+                replier.finish(socket.and_then(add).map(u32::from));
+            }
+            Request::RetrySend { then } if leads => {
+                let (replier, socket) = (message.replier()?, message.attachment().ok_or(Errno::EMFILE));
+                replier.finish(socket.and_then(|socket| self.pending_sends.retry(socket, then)).map(u32::from));
+            }
+            Request::ExamineFile { pid } if leads => proc_files::examine(message, pid, None)?,
+            Request::RefreshFile { file } if leads => proc_files::examine(message, 0, Some(file))?,
+            Request::PathOf if leads => proc_files::send_path(message)?,
+            Request::JoinLog { id: child } if !leads => {
+                let inherited = logs.member(id, variant)?.copies.clone();
+                let log = logs.get_mut(child).filter(|log| log.parent == id)?;
+                log[variant].copies = inherited;
+                lifecycle.expect_child(child, log, variant, message.replier()?);
+            }
+            Request::GetProgram { through_loader } if !leads => {
+                local.send_program(logs.member(id, variant)?, &message.replier()?, through_loader)
+            }
+            Request::OpenSharedCopy { file, create } if !leads => {
+                local.send_copy(logs.member_mut(id, variant), &message.replier()?, file, create)
+            }
+            Request::CodePlaced if !leads => self.gate.allow_moving(logs.process_of(id), variant, false),
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// Sends a shim that has started in a new program its settings, its variant's page and its log.
+    fn greet(&mut self, variant: VariantId, leads: bool, message: &mut Message) -> Option<()> {
+        let (id, local) = (message.log.max(FIRST_LOG), &self.locals[&variant]);
+        let (process, number) = (self.logs.process_of(id), self.logs.roster().number(variant));
+        let member = self.logs.member_mut(id, variant).filter(|member| member.pid() == Some(message.sender))?;
+        member.copies.clear();
+        let settings = Settings {
+            variant: number as u32,
+            same_stack: member.program.as_ref().is_some_and(|program| program.needs_same_stack).into(),
+            is_emulated: member.program.as_ref().is_some_and(|program| program.sysroot.is_some()).into(),
+            core_pid: std::process::id(),
+            bare_parent: if process == FIRST_LOG { self.settings.bare_parent } else { 1 },
+            ..local.sandbox.settings(self.settings)
+        };
+        let files = [vec![local.page.as_fd()], self.logs.get(&id)?.files(variant)].concat();
+        message.replier()?.answer(id, bytemuck::bytes_of(&settings), &files);
+        self.lifecycle.end_other_threads(&mut self.logs, id, variant);
+        if leads {
+            self.lifecycle.events.push_back(VariantEvent::Loaded(id));
+        } else {
+            self.gate.allow_moving(process, variant, true);
+        }
+        Some(())
+    }
+}
+
+fn failure(variant: VariantId, text: &str) -> VariantEvent {
+    VariantEvent::Failed(variant, Error::new(ErrorKind::System, text))
+}
