@@ -46,7 +46,7 @@ fn measure(criterion: &mut Criterion, transport: Transport) {
     let peer_key = key.clone();
     let peer = thread::spawn(move || {
         runtime().block_on(async {
-            let local = format!("{}:0", transport.own_ip().unwrap());
+            let local = format!("{}:0", mvx_link::own_ip(transport).unwrap());
             let listener = Listener::bind(transport, &local, &peer_key).await.unwrap();
             tell.send(listener.local_addr().to_string()).unwrap();
             answer(listener).await;

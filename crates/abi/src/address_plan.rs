@@ -15,9 +15,17 @@
 
 use core::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Contiguous, Pod, Zeroable};
 
-use crate::control::{Layout, MAX_VARIANTS};
+pub const MAX_VARIANTS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u32)]
+pub enum Layout {
+    Shifted,
+    Independent,
+    SameData,
+}
 
 const GIB: u64 = 1 << 30;
 const TIB: u64 = 1 << 40;

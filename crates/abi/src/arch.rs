@@ -39,7 +39,7 @@ impl Arch {
 
     /// The size of a pointer or a `long`.
     pub const fn word(self) -> usize {
-        crate::generated::structs::IOVEC.fields[0].places[self as usize].1 as usize
+        [8, 8, 4, 4][self as usize]
     }
 }
 

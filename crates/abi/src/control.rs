@@ -4,6 +4,7 @@ use bytemuck::{Contiguous, Pod, Zeroable};
 
 use crate::Class;
 use crate::address_plan::CodePlan;
+pub use crate::address_plan::{Layout, MAX_VARIANTS};
 use crate::handover::PidAlias;
 use crate::record::{Brief, MAX_PAYLOAD};
 use crate::request::Request;
@@ -64,22 +65,12 @@ pub const HIDDEN_MARK: u8 = 1;
 /// The `si_code` of a signal that was sent to `mvx exec` by `kill`: `SI_DETHREAD`, which no program sends.
 pub const RELAYED_CODE: i32 = -7;
 
-pub const MAX_VARIANTS: usize = 16;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
 #[repr(u32)]
 pub enum Policy {
     Strict,
     Safe,
     Fast,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
-#[repr(u32)]
-pub enum Layout {
-    Shifted,
-    Independent,
-    SameData,
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

@@ -60,7 +60,7 @@ fn filter() -> impl Strategy<Value = Vec<Instruction>> {
             code,
             if_true,
             if_false,
-            k: if code == 0x20 { k % 64 & !3 } else { k },
+            k: if code == 0x20 { (k % 64) & !3 } else { k },
         },
     );
     let ends = [verdict::ALLOW, verdict::KILL_PROCESS, verdict::ALLOW].map(|end| Instruction::statement(6, end));

@@ -55,7 +55,7 @@ pub(crate) async fn resolve(address: &str) -> Result<Vec<SocketAddr>, Error> {
 /// Of several failures, the one that got furthest tells the user most.
 fn progress(fault: &Fault) -> u8 {
     match fault {
-        Fault::WrongKey | Fault::Version(_) => 4,
+        Fault::WrongKey | Fault::Version(..) => 4,
         Fault::Io(_) => 3,
         Fault::Timeout => 2,
         Fault::Unreachable(_) => 1,
@@ -78,7 +78,7 @@ async fn reach(transport: Transport, peer: SocketAddr, key: &Key) -> Result<Conn
 }
 
 async fn handshake(transport: Transport, peer: SocketAddr, key: &Key) -> Result<Connection, Fault> {
-    let mut link = transport.dial(peer, key).await?;
+    let mut link = crate::transport::dial(transport, peer, key).await?;
     greeting::offer(&mut *link).await?;
     Ok(Connection::new(link, peer))
 }

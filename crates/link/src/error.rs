@@ -3,7 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::{FrameError, MAX_FRAME, Transport, WIRE_VERSION, tls};
+use rustls::{AlertDescription, CertificateError};
+
+use crate::{FrameError, MAX_FRAME, Transport};
+
+/// The alert that rustls sends for `MISMATCH`, which is how either end refuses the other's identity.
+pub(crate) const WRONG_KEY: AlertDescription = AlertDescription::AccessDenied;
+pub(crate) const MISMATCH: CertificateError = CertificateError::ApplicationVerificationFailure;
 
 /// A failure of this crate. Each message is one line and includes its cause.
 #[derive(Debug, thiserror::Error)]
@@ -89,7 +95,8 @@ impl Error {
 #[derive(Debug)]
 pub(crate) enum Fault {
     WrongKey,
-    Version(u32),
+    /// Ours, and theirs.
+    Version(u32, u32),
     Unreachable(io::Error),
     Timeout,
     Io(io::Error),
@@ -104,7 +111,7 @@ impl Fault {
         let peer = peer.to_string();
         match self {
             Self::WrongKey => Error::WrongKey { peer },
-            Self::Version(theirs) => Error::Version { peer, ours: WIRE_VERSION, theirs },
+            Self::Version(ours, theirs) => Error::Version { peer, ours, theirs },
             Self::Unreachable(cause) => Error::Unreachable { peer, transport, cause },
             Self::Timeout => Error::Timeout { peer, transport },
             Self::Io(cause) => Error::Handshake { peer, transport, cause: plain(cause) },
@@ -126,7 +133,7 @@ impl Fault {
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(inner) if tls::is_wrong_key(inner) => Self::WrongKey,
+            Some(inner) if [MISMATCH.into(), rustls::Error::AlertReceived(WRONG_KEY)].contains(inner) => Self::WrongKey,
             _ => Self::Io(error),
         }
     }
@@ -138,9 +145,4 @@ fn plain(error: io::Error) -> io::Error {
         kind @ io::ErrorKind::UnexpectedEof => io::Error::new(kind, "the peer hung up"),
         _ => error,
     }
-}
-
-/// Makes text that a peer may have chosen safe to print within one line.
-pub(crate) fn one_line(text: impl ToString) -> String {
-    text.to_string().chars().take(200).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

@@ -4,8 +4,6 @@ use bincode::config::{self, Config};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::one_line;
-
 /// The most bytes that one encoded message may have.
 pub const MAX_FRAME: usize = 8 << 20;
 
@@ -55,4 +53,9 @@ pub fn decode_frame<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<(T, usiz
         Ok((_, used)) => Err(FrameError::Malformed(format!("{} bytes follow the message", size - used))),
         Err(cause) => Err(FrameError::Malformed(one_line(cause))),
     }
+}
+
+/// Makes text that a peer may have chosen safe to print within one line.
+pub(crate) fn one_line(text: impl ToString) -> String {
+    text.to_string().chars().take(200).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

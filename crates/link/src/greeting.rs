@@ -17,7 +17,7 @@ pub(crate) async fn offer(link: &mut dyn Link) -> Result<(), Fault> {
     write(link, WIRE_VERSION).await?;
     match read(link).await? {
         WIRE_VERSION => Ok(()),
-        theirs => Err(Fault::Version(theirs)),
+        theirs => Err(Fault::Version(WIRE_VERSION, theirs)),
     }
 }
 
@@ -30,7 +30,7 @@ pub(crate) async fn answer(link: &mut dyn Link) -> Result<(), Fault> {
     }
     // Our version has to arrive for the peer to name it.
     let _ = link.shutdown().await;
-    Err(Fault::Version(theirs))
+    Err(Fault::Version(WIRE_VERSION, theirs))
 }
 
 async fn write(link: &mut dyn Link, version: u32) -> io::Result<()> {

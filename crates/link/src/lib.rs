@@ -25,6 +25,7 @@ mod error;
 mod frame;
 mod greeting;
 mod key;
+mod link;
 mod listener;
 mod tls;
 mod transport;
@@ -35,8 +36,9 @@ pub use error::Error;
 pub use frame::{FrameError, MAX_FRAME, decode_frame, encode_frame};
 pub use greeting::WIRE_VERSION;
 pub use key::Key;
-pub use listener::{HANDSHAKE_TIMEOUT, Listener, MAX_HANDSHAKES};
-pub use transport::{Link, Transport};
+pub use link::{Link, Transport};
+pub use listener::{HANDSHAKE_TIMEOUT, Listener};
+pub use transport::{MAX_HANDSHAKES, own_ip};
 
 #[cfg(test)]
 mod tests;

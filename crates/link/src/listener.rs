@@ -16,8 +16,6 @@ use crate::{Connection, Error, Key, Transport, greeting};
 
 /// How long a peer has to prove that it holds the key and to state its version.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// How many handshakes run at once over TCP or QUIC. One more displaces the oldest from the source that has most.
-pub const MAX_HANDSHAKES: usize = 128;
 
 /// How many connections, and how many refusals, wait for [`Listener::accept`].
 const MAX_WAITING: usize = 64;
@@ -37,7 +35,8 @@ impl Listener {
     pub async fn bind(transport: Transport, address: &str, key: &Key) -> Result<Self, Error> {
         let mut failure = Fault::Io(io::ErrorKind::AddrNotAvailable.into());
         for local in resolve(address).await? {
-            match transport.listen(local, key).and_then(|acceptor| Self::start(transport, acceptor)) {
+            match crate::transport::listen(transport, local, key).and_then(|acceptor| Self::start(transport, acceptor))
+            {
                 Ok(listener) => return Ok(listener),
                 Err(fault) => failure = fault,
             }

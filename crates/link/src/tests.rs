@@ -19,7 +19,7 @@ const TRANSPORTS: &[Transport] = &[
 const OTHER_GREETING: &[u8] = b"mvx\0\xe7\x03\0\0";
 
 async fn listen(transport: Transport, key: &Key) -> Listener {
-    Listener::bind(transport, &format!("{}:0", transport.own_ip().unwrap()), key).await.unwrap()
+    Listener::bind(transport, &format!("{}:0", crate::own_ip(transport).unwrap()), key).await.unwrap()
 }
 
 fn assert_names_both_versions(error: Error) {
@@ -33,7 +33,7 @@ async fn a_listener_refuses_another_version_and_states_its_own() {
     let key = Key::generate().unwrap();
     for &transport in TRANSPORTS {
         let mut listener = listen(transport, &key).await;
-        let mut link = transport.dial(listener.local_addr(), &key).await.unwrap();
+        let mut link = crate::transport::dial(transport, listener.local_addr(), &key).await.unwrap();
         link.write_all(OTHER_GREETING).await.unwrap();
         assert_names_both_versions(listener.accept().await.unwrap_err());
         let mut answer = Vec::new();
@@ -46,7 +46,8 @@ async fn a_listener_refuses_another_version_and_states_its_own() {
 async fn connect_refuses_another_version() {
     let key = Key::generate().unwrap();
     for &transport in TRANSPORTS {
-        let mut acceptor = transport.listen((transport.own_ip().unwrap(), 0).into(), &key).unwrap();
+        let mut acceptor =
+            crate::transport::listen(transport, (crate::own_ip(transport).unwrap(), 0).into(), &key).unwrap();
         let address = acceptor.local_addr().unwrap().to_string();
         let other = async {
             let mut link = acceptor.next().await.unwrap().1.await.unwrap();
@@ -63,7 +64,7 @@ async fn oversized_and_torn_frames_are_refused() {
     for &transport in TRANSPORTS {
         let mut listener = listen(transport, &key).await;
         for claimed in [MAX_FRAME + 1, 10] {
-            let mut link = transport.dial(listener.local_addr(), &key).await.unwrap();
+            let mut link = crate::transport::dial(transport, listener.local_addr(), &key).await.unwrap();
             greeting::offer(&mut *link).await.unwrap();
             link.write_all(&(claimed as u32).to_le_bytes()).await.unwrap();
             link.shutdown().await.unwrap();

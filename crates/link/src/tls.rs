@@ -13,22 +13,16 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{AlwaysResolvesServerRawPublicKeys, NoServerSessionStorage};
 use rustls::sign::CertifiedKey;
 use rustls::version::TLS13;
-use rustls::{
-    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, ServerConfig,
-    SignatureScheme,
-};
+use rustls::{ClientConfig, DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use zeroize::Zeroizing;
 
-use crate::error::Fault;
+use crate::error::{Fault, MISMATCH};
 use crate::{Key, Link};
 
 /// The application protocol, and the server name that rustls asks for but never sends.
 pub const NAME: &str = "mvx";
-/// The alert that rustls sends for [`MISMATCH`].
-pub const WRONG_KEY: AlertDescription = AlertDescription::AccessDenied;
-const MISMATCH: CertificateError = CertificateError::ApplicationVerificationFailure;
 
 /// Ciphertext that may gather for one vectored write, which takes 64 records of 16 KiB.
 const WRITE_BUFFER: usize = 1 << 20;
@@ -76,11 +70,6 @@ pub async fn accept(wire: impl Wire, config: Arc<ServerConfig>) -> Result<Box<dy
     let mut stream = TlsAcceptor::from(config).accept(wire).await?;
     stream.get_mut().1.set_buffer_limit(Some(WRITE_BUFFER));
     Ok(Box::new(TlsStream::Server(stream)))
-}
-
-/// Whether either end refused the other's identity.
-pub fn is_wrong_key(error: &rustls::Error) -> bool {
-    [MISMATCH.into(), rustls::Error::AlertReceived(WRONG_KEY)].contains(error)
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs only a C compiler to build")]

@@ -33,7 +33,7 @@ async fn rdma_says_whether_the_feature_or_the_device_is_missing() {
     let key = Key::generate().unwrap();
     let connecting = connect(Transport::Rdma, "127.0.0.1:1", &key).await.unwrap_err();
     let binding = Listener::bind(Transport::Rdma, "127.0.0.1:0", &key).await.unwrap_err();
-    for error in [connecting, binding].into_iter().chain(Transport::Rdma.own_ip().err()) {
+    for error in [connecting, binding].into_iter().chain(mvx_link::own_ip(Transport::Rdma).err()) {
         match error {
             Error::NoRdmaDevice { .. } if cfg!(feature = "rdma") => {}
             Error::RdmaNotBuilt if !cfg!(feature = "rdma") => {}

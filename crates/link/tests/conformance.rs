@@ -56,7 +56,8 @@ type End = (Sender, Receiver);
 
 async fn listen(transport: Transport) -> (Listener, String, Key) {
     let key = Key::generate().unwrap();
-    let listener = Listener::bind(transport, &format!("{}:0", transport.own_ip().unwrap()), &key).await.unwrap();
+    let listener =
+        Listener::bind(transport, &format!("{}:0", mvx_link::own_ip(transport).unwrap()), &key).await.unwrap();
     let address = listener.local_addr().to_string();
     (listener, address, key)
 }

@@ -18,6 +18,13 @@ pub fn failure(what: &str, error: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::System, format_args!("cannot {what}: {error}"))
 }
 
+/// Whether this process is a variant under mvx.
+#[allow(unsafe_code)]
+pub fn is_protected() -> bool {
+    // SAFETY: the name is a C string. The shim defines it, and lets no program run that it does not check.
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"MVX_SHIM_IS_LOADED".as_ptr()) }.is_null()
+}
+
 /// All that one run starts with.
 pub struct Launch {
     pub job: Job,
@@ -31,7 +38,7 @@ pub struct Launch {
 impl Launch {
     /// Returns the core's process, which has the piped streams; the way to it; and the leader's pid.
     pub fn start(self) -> Result<(process::Child, Connection, u32), Error> {
-        if crate::is_protected() {
+        if is_protected() {
             let advice = "this process is under mvx already, as is all that it starts; run the program directly";
             let program = self.job.program.display();
             return Err(Error::new(ErrorKind::Unmonitorable, format_args!("cannot monitor {program}: {advice}")));

@@ -29,7 +29,8 @@ mod streams;
 
 pub use child::{Child, Output};
 pub use command::Command;
+pub use connection::is_protected;
 pub use mvx_core::model::report::{self, Divergence, Report};
 pub use mvx_core::model::{CallClass, Event, Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
 pub use mvx_core::model::{Error, ErrorKind};
-pub use protect::{is_protected, protect, protect_with};
+pub use protect::{protect, protect_with};

@@ -1,16 +1,9 @@
 //! Puts the calling program under the monitor.
 
-use crate::connection::failure;
+use crate::connection::{failure, is_protected};
 use crate::proxy::StandIn;
 use crate::streams::INHERITED;
 use crate::{Command, Error};
-
-/// Whether this process is a variant under mvx.
-#[allow(unsafe_code)]
-pub fn is_protected() -> bool {
-    // SAFETY: the name is a C string. The shim defines it, and lets no program run that it does not check.
-    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"MVX_SHIM_IS_LOADED".as_ptr()) }.is_null()
-}
 
 /// Starts this program again as checked variants, with the options in the `MVX_*` variables. In the variants it
 /// returns at once; the calling process stands in for them, as `mvx exec` does, and returns only with an error.

@@ -10,21 +10,11 @@ use object::{Object, ObjectSection};
 
 use crate::elf::{Elf, Reader};
 use crate::exidx::Index;
+use crate::step::Step;
 use crate::{Machine, Registers, Snapshot};
 
 /// An expression may loop.
 const MAX_OPERATIONS: u32 = 1000;
-
-pub enum Step {
-    Caller(Registers),
-    /// The frame is a signal's, so the registers are at any instruction rather than after a call.
-    Interrupted(Registers),
-    /// The thread began here.
-    Start,
-    NoInformation,
-    /// The information points beyond the copy of the stack, or at a register whose value is lost.
-    Unreadable,
-}
 
 pub struct Tables {
     eh_frame: EhFrame<Reader>,

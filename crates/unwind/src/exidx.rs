@@ -4,8 +4,8 @@ use std::io;
 
 use object::{Object, ObjectSection};
 
-use crate::cfi::Step;
 use crate::elf::{Elf, Reader};
+use crate::step::Step;
 use crate::{Machine, Registers, Snapshot};
 
 const CANNOT_UNWIND: u32 = 1;

@@ -7,6 +7,7 @@ pub mod elf;
 mod exidx;
 mod module;
 mod snapshot;
+mod step;
 mod walk;
 
 use std::fmt;

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::cfi::Step;
 use crate::elf::Budget;
 use crate::module::Module;
+use crate::step::Step;
 use crate::{Backtrace, Frame, Registers, Snapshot};
 
 pub const MAX_FRAMES: usize = 64;

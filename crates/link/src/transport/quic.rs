@@ -23,7 +23,8 @@ use tokio::net::UdpSocket;
 use tokio::time::{Sleep, sleep, timeout};
 
 use super::{Acceptor, Handshake, Link};
-use crate::error::{Fault, one_line};
+use crate::error::{Fault, WRONG_KEY};
+use crate::frame::one_line;
 use crate::{Key, tls};
 
 /// How far a sender may be ahead of what the peer has read.
@@ -104,7 +105,7 @@ async fn probe(peer: SocketAddr) -> io::Result<()> {
 
 impl From<ConnectionError> for Fault {
     fn from(error: ConnectionError) -> Self {
-        let wrong_key = TransportErrorCode::crypto(tls::WRONG_KEY.into());
+        let wrong_key = TransportErrorCode::crypto(WRONG_KEY.into());
         match error {
             ConnectionError::TransportError(ours) if ours.code == wrong_key => Self::WrongKey,
             ConnectionError::ConnectionClosed(theirs) if theirs.error_code == wrong_key => Self::WrongKey,

@@ -86,7 +86,8 @@ pub async fn serve_starter(mut starter: Channel) -> io::Result<()> {
     nix::unistd::setsid()?;
     let (transport, key): (mvx_link::Transport, Key) = starter.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?;
     let listener =
-        async { Listener::bind(transport, &SocketAddr::new(transport.own_ip()?, 0).to_string(), &key).await }.await;
+        async { Listener::bind(transport, &SocketAddr::new(mvx_link::own_ip(transport)?, 0).to_string(), &key).await }
+            .await;
     starter.send(&listener.as_ref().map(Listener::local_addr).map_err(ToString::to_string)).await?;
     let mut listener = listener.map_err(io::Error::other)?;
     let connection = loop {
