@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
 
-fn build(folder: &Path, source: &str, name: &str, flags: &[&str]) -> PathBuf {
+fn build(directory: &Path, source: &str, name: &str, flags: &[&str]) -> PathBuf {
     let (source, output) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/guards").join(source), folder.join(name));
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/guards").join(source), directory.join(name));
     assert!(Command::new("cc").args(["-O2", "-o"]).args([&output, &source]).args(flags).status().unwrap().success());
     output
 }
@@ -23,9 +23,9 @@ fn mvx(options: &[&str]) -> Command {
 
 /// What the guards add to a call: each guarded run less the mean of the unguarded ones before and after it. The leader
 /// alone, since a follower's pace would hide a difference this small.
-fn input_calls(criterion: &mut Criterion, folder: &Path) {
-    let program = build(folder, "calls.c", "calls", &[]);
-    let hider = build(folder, "hide_seccomp.c", "hide.so", &["-shared", "-fPIC"]);
+fn input_calls(criterion: &mut Criterion, directory: &Path) {
+    let program = build(directory, "calls.c", "calls", &[]);
+    let hider = build(directory, "hide_seccomp.c", "hide.so", &["-shared", "-fPIC"]);
     let mut group = criterion.benchmark_group("added");
     group.sampling_mode(SamplingMode::Flat);
     for call in ["read", "lseek", "fstat", "recv"] {
@@ -43,10 +43,10 @@ fn input_calls(criterion: &mut Criterion, folder: &Path) {
 }
 
 /// From the byte that makes the follower crash to the closing of the leader's descriptors.
-fn crash(criterion: &mut Criterion, folder: &Path) {
+fn crash(criterion: &mut Criterion, directory: &Path) {
     let [leader, follower] =
-        ["0", "1"].map(|crashes| build(folder, "crash.c", crashes, &[&format!("-DCRASHES={crashes}")]));
-    let fifo = folder.join("fifo");
+        ["0", "1"].map(|crashes| build(directory, "crash.c", crashes, &[&format!("-DCRASHES={crashes}")]));
+    let fifo = directory.join("fifo");
     nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
     let mut group = criterion.benchmark_group("crash");
     group.sampling_mode(SamplingMode::Flat);
@@ -69,12 +69,12 @@ fn crash(criterion: &mut Criterion, folder: &Path) {
 }
 
 fn main() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let brief = Criterion::default()
         .sample_size(20)
         .warm_up_time(Duration::from_secs(1))
         .measurement_time(Duration::from_secs(3));
     let mut criterion = brief.configure_from_args();
-    input_calls(&mut criterion, folder.path());
-    crash(&mut criterion, folder.path());
+    input_calls(&mut criterion, directory.path());
+    crash(&mut criterion, directory.path());
 }

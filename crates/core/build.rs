@@ -10,18 +10,18 @@ fn main() {
     for source in ["preload", "crates/abi/src", "crates/ring/src", "crates/state/src"] {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
-    // A folder of its own, since the outer build holds the lock on its; one for all feature sets of a profile.
-    let folder = PathBuf::from(variable("OUT_DIR")).join("../../mvx-shim");
+    // A directory of its own, since the outer build holds the lock on its; one for all feature sets of a profile.
+    let directory = PathBuf::from(variable("OUT_DIR")).join("../../mvx-shim");
     let target = variable("TARGET");
     let mut cargo = Command::new(variable("CARGO"));
     // Lints and flags are the outer build's business.
     cargo
         .args(["build", "--profile", "shim", "--package", "mvx-preload", "--target", &target, "--target-dir"])
-        .arg(&folder);
+        .arg(&directory);
     for name in ["RUSTC_WORKSPACE_WRAPPER", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
         cargo.env_remove(name);
     }
     assert!(cargo.current_dir(&workspace).status().expect("cannot run cargo").success(), "cannot build the shim");
     let shim = PathBuf::from(variable("OUT_DIR")).join("shim.so");
-    std::fs::copy(folder.join(target).join("shim/libmvx_preload.so"), shim).expect("cannot copy the shim");
+    std::fs::copy(directory.join(target).join("shim/libmvx_preload.so"), shim).expect("cannot copy the shim");
 }

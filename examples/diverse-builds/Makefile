@@ -1,4 +1,4 @@
-# Builds login.c in several ways, into the current folder: make -f path/to/Makefile
+# Builds login.c in several ways, into the current directory: make -f path/to/Makefile
 VPATH := $(dir $(lastword $(MAKEFILE_LIST)))
 # No stack protector and no _FORTIFY_SOURCE, which stop some overflows by themselves.
 FLAGS := -g -O0 -fPIE -pie -fno-stack-protector -U_FORTIFY_SOURCE

@@ -45,17 +45,17 @@ update_lists() {
 
 # unpack ARCH DIR PACKAGE...: unpacks just these packages, and runs none of their scripts.
 unpack() (
-    local wanted=$1 folder=$2 downloads package
+    local wanted=$1 directory=$2 downloads package
     shift 2
     update_lists "$wanted"
     downloads=$(mktemp -d "$cache/downloads.XXXXXX")
     trap 'rm -rf "$downloads"' EXIT
     cd "$downloads" || exit
     foreign_apt "$wanted" apt-get download -qq "$@" || fail "cannot download $* for $wanted"
-    for package in *.deb; do dpkg-deb --extract "$package" "$folder"; done
+    for package in *.deb; do dpkg-deb --extract "$package" "$directory"; done
 )
 
-# once DIR COMMAND...: unless DIR exists, has `COMMAND... FOLDER` fill a folder, which then becomes DIR.
+# once DIR COMMAND...: unless DIR exists, has `COMMAND... DIRECTORY` fill a directory, which then becomes DIR.
 once() {
     local kept=$1
     shift

@@ -84,8 +84,8 @@ pub fn register(suite: &mut Suite) -> Result<()> {
 }
 
 impl Program {
-    pub fn new(folder: &str, name: &str) -> Result<Self> {
-        let source = format!("{folder}/{name}.c");
+    pub fn new(directory: &str, name: &str) -> Result<Self> {
+        let source = format!("{directory}/{name}.c");
         Ok(Self { name: name.into(), directives: Directives::of(&source)?, source })
     }
 

@@ -114,7 +114,7 @@ fn restart_limit(sandbox: &Sandbox, place: Place) -> Result<()> {
     Ok(())
 }
 
-/// By the divergence, the caller has gone and the core has left the program's folder.
+/// By the divergence, the caller has gone and the core has left the program's directory.
 fn restarted_daemon(sandbox: &Sandbox) -> Result<()> {
     let mode = sandbox.reporting(Place::Shm.mode()).with(&["--on-divergence", "restart"]);
     let script = "echo start >>starts; test -e go && exit; \

@@ -36,11 +36,8 @@ enum Record {
     #[default]
     Other,
     Enter,
-    /// An `openat` whose path is still to come.
-    Opening {
-        thread: usize,
-        folder: i32,
-    },
+    /// An `openat` by this thread and from this directory, whose path is still to come.
+    Opening(usize, i32),
     Read(Open),
     /// Contents follow a note with their offset.
     Mapped(Rc<Path>, Option<u64>),
@@ -61,7 +58,7 @@ impl Descriptors {
     }
 
     pub(crate) fn is_entering(&self) -> bool {
-        matches!(self.record, Record::Enter | Record::Opening { .. })
+        matches!(self.record, Record::Enter | Record::Opening(..))
     }
 
     /// Takes each frame in order, and returns the file and offset of a payload that came from under `roots`.
@@ -72,8 +69,8 @@ impl Descriptors {
             (Tag::Enter, _) => self.record = self.enter(frame).unwrap_or(Record::Enter),
             (Tag::Leave, _) => self.record = self.leave(frame).unwrap_or_default(),
             (Tag::End, _) => self.record = Record::Other,
-            (Tag::Bytes, &mut Record::Opening { thread, folder }) => {
-                let path = resolve(frame.payload, folder, pid)?;
+            (Tag::Bytes, &mut Record::Opening(thread, directory)) => {
+                let path = resolve(frame.payload, directory, pid)?;
                 if roots.iter().any(|root| path.starts_with(root)) {
                     self.expect(thread, Pending::Open(path.into()));
                 }
@@ -99,7 +96,7 @@ impl Descriptors {
     fn enter(&mut self, frame: Frame<'_>) -> Option<Record> {
         let (spec, thread, first) = (TABLE.get(frame.head.index())?, frame.head.offset(), frame.word(0)? as i32);
         let call = match spec.name {
-            "openat" | "openat2" => return Some(Record::Opening { thread, folder: first }),
+            "openat" | "openat2" => return Some(Record::Opening(thread, first)),
             "mmap" => Pending::Map(frame.word(4)? as i32),
             _ if !self.open.contains_key(&first) => return None,
             "close" => return self.open.remove(&first).and(None),
@@ -148,12 +145,12 @@ impl Descriptors {
 }
 
 /// The absolute path that process `pid` means. `..` is resolved by name, so that it cannot lead out of a root unseen.
-fn resolve(path: &[u8], folder: i32, pid: u32) -> Option<PathBuf> {
+fn resolve(path: &[u8], directory: i32, pid: u32) -> Option<PathBuf> {
     let path = Path::new(OsStr::from_bytes(path.get(..path.len().min(libc::PATH_MAX as usize))?));
-    let mut resolved = match folder {
+    let mut resolved = match directory {
         _ if path.is_absolute() => PathBuf::new(),
         libc::AT_FDCWD => std::fs::read_link(format!("/proc/{pid}/cwd")).ok()?,
-        folder => std::fs::read_link(format!("/proc/{pid}/fd/{folder}")).ok()?,
+        directory => std::fs::read_link(format!("/proc/{pid}/fd/{directory}")).ok()?,
     };
     for component in path.components() {
         match component {

@@ -48,8 +48,8 @@ fn publish(path: &Path, contents: &[u8]) {
 
 #[test]
 fn a_log_arrives_whatever_the_copy_holds() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, mut references, mut misses) = (folder.path().join("file"), 0, 0);
+    let directory = tempfile::tempdir().unwrap();
+    let (path, mut references, mut misses) = (directory.path().join("file"), 0, 0);
     for seed in 0..100 {
         let rng = &mut Rng::with_seed(seed);
         let (file, mut log) = (random_bytes(rng, 100_000), Log::default());
@@ -65,7 +65,8 @@ fn a_log_arrives_whatever_the_copy_holds() {
             log.call("write", &[1, 1, data.len() as u64], data, data.len(), &[]);
         }
 
-        let (mut shrinker, mut descriptors) = (Shrinker::new(KEY, vec![folder.path().into()]), Descriptors::default());
+        let (mut shrinker, mut descriptors) =
+            (Shrinker::new(KEY, vec![directory.path().into()]), Descriptors::default());
         let (mut copies, mut backlog, mut gaps) = (Copies::new(KEY), Backlog::default(), Vec::new());
         let mut rest = Bytes::from(log.0.clone());
         while !rest.is_empty() {
@@ -120,8 +121,8 @@ fn no_pieces_make_more_than_a_log_wait() {
 
 #[test]
 fn a_copy_confirms_only_whole_blocks() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, file) = (folder.path().join("file"), random_bytes(&mut Rng::with_seed(1), 5000));
+    let directory = tempfile::tempdir().unwrap();
+    let (path, file) = (directory.path().join("file"), random_bytes(&mut Rng::with_seed(1), 5000));
     publish(&path, &file);
     let (shrinker, mut copies) = (Shrinker::new(KEY, Vec::new()), Copies::new(KEY));
     copies.name(0, path).unwrap();

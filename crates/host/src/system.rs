@@ -13,7 +13,7 @@ use crate::{Finding, kernel, randomization};
 pub fn emulator(arch: Arch) -> Option<PathBuf> {
     let names = ["", "-static"].map(|suffix| format!("qemu-{}{suffix}", arch.name()));
     let search = env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-    let mut paths = env::split_paths(&search).flat_map(|folder| names.clone().map(|name| folder.join(name)));
+    let mut paths = env::split_paths(&search).flat_map(|directory| names.clone().map(|name| directory.join(name)));
     std::path::absolute(paths.find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok())?).ok()
 }
 

@@ -23,10 +23,6 @@ pub enum Transport {
 
 impl fmt::Display for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Tcp => "tcp",
-            Self::Quic => "quic",
-            Self::Rdma => "rdma",
-        })
+        f.pad(["tcp", "quic", "rdma"][*self as usize])
     }
 }

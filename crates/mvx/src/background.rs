@@ -19,6 +19,6 @@ pub fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl
     let spawned = spawn(move || _ = sender.try_send(work()));
     async move {
         spawned?;
-        result.recv().await.map_err(|error| failure("hear from a thread", error))
+        result.recv().await.map_err(|error| failure("get a thread's result", error))
     }
 }

@@ -37,12 +37,8 @@ impl Streams {
         self.0[number] = Some(Arc::new(Stream::Given(stream).into()));
     }
 
-    /// Starts a core with these streams, after `configure`.
-    pub fn spawn_core(
-        self,
-        defaults: Defaults,
-        configure: impl FnOnce(&mut Command),
-    ) -> io::Result<(Child, UnixStream)> {
+    /// Starts a core with these streams, after `set_up`.
+    pub fn spawn_core(self, defaults: Defaults, set_up: impl FnOnce(&mut Command)) -> io::Result<(Child, UnixStream)> {
         let shared = self.0.map(Option::unwrap_or_default);
         let mut streams = shared.each_ref().map(|stream| stream.lock().unwrap_or_else(PoisonError::into_inner));
         let is_new = streams.each_ref().map(|stream| matches!(**stream, Stream::Given(_)));
@@ -51,7 +47,7 @@ impl Streams {
         let [stdin, stdout, stderr] = [0, 1, 2].map(|number| streams[number].for_run(defaults[number]));
         let (stdin, stdout, stderr) = (stdin?, stdout?, stderr?);
         let (core, socket) = mvx_core::spawn_core(|command| {
-            configure(command.stdin(stdin).stdout(stdout).stderr(stderr));
+            set_up(command.stdin(stdin).stdout(stdout).stderr(stderr));
             sender.into_iter().for_each(|sender| send_back(command, sender, is_new));
         })?;
 

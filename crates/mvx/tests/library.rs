@@ -25,8 +25,8 @@ fn stdout(command: &mut Command) -> String {
 }
 
 /// Builds a program that prints `text`.
-fn printer(folder: &Path, text: &str, flags: &[&str]) -> PathBuf {
-    let (source, program) = (folder.join("printer.c"), folder.join(text));
+fn printer(directory: &Path, text: &str, flags: &[&str]) -> PathBuf {
+    let (source, program) = (directory.join("printer.c"), directory.join(text));
     fs::write(&source, format!("#include <stdio.h>\nint main(void) {{ puts(\"{text}\"); }}\n")).unwrap();
     assert!(process::Command::new("cc").arg(source).args(flags).arg("-o").arg(&program).status().unwrap().success());
     program
@@ -96,10 +96,10 @@ fn the_environment_is_just_what_was_asked_for() {
 }
 
 #[test]
-fn the_program_works_in_its_folder_and_acts_once() {
-    let folder = tempfile::tempdir().unwrap();
-    stdout(shell("echo line >>file").current_dir(&folder));
-    assert_eq!(fs::read_to_string(folder.path().join("file")).unwrap(), "line\n");
+fn the_program_works_in_its_directory_and_acts_once() {
+    let directory = tempfile::tempdir().unwrap();
+    stdout(shell("echo line >>file").current_dir(&directory));
+    assert_eq!(fs::read_to_string(directory.path().join("file")).unwrap(), "line\n");
 }
 
 #[test]
@@ -119,8 +119,8 @@ fn kill_ends_a_blocked_program() {
 
 #[test]
 fn a_variant_that_differs_stops_the_output() {
-    let folder = tempfile::tempdir().unwrap();
-    let [leader, follower] = ["same-a", "same-b"].map(|text| printer(folder.path(), text, &[]));
+    let directory = tempfile::tempdir().unwrap();
+    let [leader, follower] = ["same-a", "same-b"].map(|text| printer(directory.path(), text, &[]));
     assert_eq!(stdout(Command::new(&leader).variant(&leader)), "same-a\n");
 
     let output = Command::new(&leader).variant(&follower).output().unwrap();
@@ -133,13 +133,13 @@ fn a_variant_that_differs_stops_the_output() {
 
 #[test]
 fn errors_have_a_kind_and_name_their_cause() {
-    let folder = tempfile::tempdir().unwrap();
-    let [missing, plain] = ["missing", "plain"].map(|name| folder.path().join(name));
+    let directory = tempfile::tempdir().unwrap();
+    let [missing, plain] = ["missing", "plain"].map(|name| directory.path().join(name));
     fs::write(&plain, "").unwrap();
     for (program, kind, code) in [
         (missing.clone(), ErrorKind::NotFound, 127),
         (plain, ErrorKind::NotExecutable, 126),
-        (printer(folder.path(), "static", &["-static"]), ErrorKind::Unmonitorable, 125),
+        (printer(directory.path(), "static", &["-static"]), ErrorKind::Unmonitorable, 125),
     ] {
         let error = Command::new(&program).spawn().unwrap_err();
         assert_eq!((error.kind(), error.exit_code()), (kind, code), "{error}");
@@ -243,11 +243,11 @@ fn a_warning_is_an_event_and_not_the_programs_output() {
 
 #[test]
 fn later_calls_win_over_a_configuration() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("mvx.toml");
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("mvx.toml");
     fs::write(&file, "variants = 4\n[program.true]\npolicy = 'fast'\n").unwrap();
     let report = Command::new("true").config(&file).unwrap().variants(3).output().unwrap().report;
     assert_eq!(report.variants.len(), 3);
     assert!(report.relaxations.iter().any(|relaxation| relaxation.contains("fast")), "{report:?}");
-    assert_eq!(Command::new("true").config(folder.path()).unwrap_err().kind(), ErrorKind::Options);
+    assert_eq!(Command::new("true").config(directory.path()).unwrap_err().kind(), ErrorKind::Options);
 }

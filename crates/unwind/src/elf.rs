@@ -96,7 +96,7 @@ impl<'a> Elf<'a> {
     pub fn dwarf(&self) -> io::Result<Dwarf<Reader>> {
         let mut dwarf = Dwarf::load(|id| self.section(id.name()))?;
         if let Ok(Some((path, id))) = self.parse()?.gnu_debugaltlink() {
-            let path = self.folder().join(OsStr::from_bytes(path));
+            let path = self.directory().join(OsStr::from_bytes(path));
             let shared = self.with_build_id(&path, id).or_else(|| self.with_build_id(&build_id_path(id)?, id));
             let shared = shared.ok_or_else(|| invalid(format_args!("its part in {path:?} is missing")))?;
             dwarf.load_sup(|id| shared.section(id.name()))?;
@@ -110,10 +110,11 @@ impl<'a> Elf<'a> {
         let by_id = object.build_id().ok().flatten().and_then(|id| self.with_build_id(&build_id_path(id)?, id));
         by_id.or_else(|| {
             let (name, checksum) = object.gnu_debuglink().ok()??;
-            let (name, folder) = (Path::new(OsStr::from_bytes(name)).file_name()?, self.folder());
-            let installed = Path::new(DEBUG_ROOT).join(folder.strip_prefix("/").unwrap_or(folder));
-            let folders = [folder.into(), folder.join(".debug"), installed];
-            let mut files = folders.iter().filter_map(|folder| Self::open(&folder.join(name), self.budget).ok());
+            let (name, directory) = (Path::new(OsStr::from_bytes(name)).file_name()?, self.directory());
+            let installed = Path::new(DEBUG_ROOT).join(directory.strip_prefix("/").unwrap_or(directory));
+            let directories = [directory.into(), directory.join(".debug"), installed];
+            let mut files =
+                directories.iter().filter_map(|directory| Self::open(&directory.join(name), self.budget).ok());
             files.find(|file| crc32fast::hash(&file.bytes) == checksum)
         })
     }
@@ -123,7 +124,7 @@ impl<'a> Elf<'a> {
         Self::open(path, self.budget).ok().filter(has_id)
     }
 
-    fn folder(&self) -> &Path {
+    fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 }

@@ -11,14 +11,14 @@ use std::process::{Child, Command, Stdio};
 
 pub struct Guest {
     address: String,
-    /// What the guest has in the place of the folder for temporary files.
+    /// What the guest has in the place of the directory for temporary files.
     files: PathBuf,
     /// Its input stays open as long as this process lives.
     _keeper: Child,
 }
 
-/// Runs a command until the input ends, and then removes a folder.
-const KEEPER: &str = r#"folder=$1; shift; "$@" & exec 2>&-; read -r _; kill $!; wait; rm -rf "$folder""#;
+/// Runs a command until the input ends, and then removes a directory.
+const KEEPER: &str = r#"directory=$1; shift; "$@" & exec 2>&-; read -r _; kill $!; wait; rm -rf "$directory""#;
 
 impl Guest {
     pub fn get() -> Result<&'static Self> {
@@ -65,7 +65,7 @@ impl Guest {
     /// Makes a copy of `file` appear in the guest at `path`, which is in a sandbox.
     pub fn give(&self, file: &str, path: &str) -> Result<()> {
         let copy = self.files.join(Path::new(path).strip_prefix(std::env::temp_dir())?);
-        fs::create_dir_all(copy.parent().context("no folder")?)?;
+        fs::create_dir_all(copy.parent().context("no directory")?)?;
         fs::copy(file, copy)?;
         Ok(())
     }

@@ -75,9 +75,9 @@ fn keeps_the_pid(sandbox: &Sandbox) -> Result<()> {
 }
 
 fn finds_the_monitor(sandbox: &Sandbox) -> Result<()> {
-    let (preload, folder) = (shim_alone(sandbox)?, Path::new(MVX).with_file_name(""));
+    let (preload, directory) = (shim_alone(sandbox)?, Path::new(MVX).with_file_name(""));
     let leak = sandbox.fixture("print_address")?;
-    with(sandbox, &[&preload, &format!("PATH={}", folder.display())])
+    with(sandbox, &[&preload, &format!("PATH={}", directory.display())])
         .args([&leak, "heap"])
         .run()?
         .expect(Status::Exited(123))?;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-const SOURCE: &str = "tests/suite/insight/scenes.c";
+const SOURCE: &str = "tests/suite/insight/scenarios.c";
 
 pub fn register(suite: &mut Suite) {
     suite.add_all("insight::reports", &[("plain", plain), ("thread", thread), ("follower_spins", follower_spins)]);
@@ -52,9 +52,9 @@ impl<'a> Builds<'a> {
         Ok(Self { sandbox, leader: build("rogue", "-DROGUE=1")?, follower: build("other", "-DROGUE=0")? })
     }
 
-    fn diverge(&self, mode: Mode, scene: &str) -> Result<Found> {
+    fn diverge(&self, mode: Mode, scenario: &str) -> Result<Found> {
         let mode = self.sandbox.reporting(mode).with(&["--variant", &self.follower]);
-        let outcome = self.sandbox.under(&mode, &self.leader).arg(scene).run()?;
+        let outcome = self.sandbox.under(&mode, &self.leader).arg(scenario).run()?;
         let json = self.sandbox.report()?["divergences"][0].take();
         if json["response"]["action"] == "aborted" {
             outcome.expect(DIVERGED)?;
@@ -73,7 +73,7 @@ impl Found {
     }
 
     fn own_functions(&self, witness: usize) -> Result<Vec<&str>> {
-        let is_own = |frame: &&Value| frame["source"].as_str().is_some_and(|source| source.contains("scenes.c:"));
+        let is_own = |frame: &&Value| frame["source"].as_str().is_some_and(|source| source.contains("scenarios.c:"));
         Ok(self
             .frames(witness)?
             .iter()
@@ -97,7 +97,7 @@ impl Found {
 fn plain(sandbox: &Sandbox, place: Place) -> Result<()> {
     let builds = Builds::new(sandbox, "-g")?;
     let found = builds.diverge(place.mode(), "plain")?;
-    let source = include_str!("scenes.c");
+    let source = include_str!("scenarios.c");
     let line = source.lines().position(|line| line.contains("it is the rogue")).context("no such line")? + 1;
     for (witness, program) in [&builds.leader, &builds.follower].into_iter().enumerate() {
         found.expect_functions(witness, &["inlined", "inner", "outer", "main"])?;
@@ -105,7 +105,7 @@ fn plain(sandbox: &Sandbox, place: Place) -> Result<()> {
         ensure!(call["function"].to_string().contains("write") && caller["module"] == **program, "{call} {caller}");
         let address = caller["address"].as_str().context("no address")?;
         let place = sandbox.bare("addr2line").args(["-e", program, address]).output()?;
-        let expected = format!("scenes.c:{line}");
+        let expected = format!("scenarios.c:{line}");
         ensure!(place.contains(&expected) && caller["source"].to_string().contains(&expected), "{place} {caller}");
     }
     ensure!(found.json["program"] == *builds.leader && found.json["hint"].is_null(), "{:#}", found.json);

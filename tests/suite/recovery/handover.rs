@@ -45,7 +45,7 @@ fn rotating(interval: &str) -> Mode {
 }
 
 pub fn start(sandbox: &Sandbox, mode: Mode, case: &str) -> Result<Job> {
-    let program = sandbox.compile("tests/suite/recovery/estate.c", "estate", &["-pie"])?;
+    let program = sandbox.compile("tests/suite/recovery/failover_state.c", "failover_state", &["-pie"])?;
     sandbox.under(&sandbox.reporting(mode), &program).arg(case).spawn()
 }
 

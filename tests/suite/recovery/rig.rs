@@ -95,10 +95,10 @@ impl Client {
         let words = [self.asked, fault as u32, self.asked + 1, Fault::None as u32];
         self.asked += 2;
         let is_sent = self.stream.write_all(words.map(u32::to_ne_bytes).as_flattened()).is_ok();
-        Ok(is_sent && self.hear()? && self.hear()?)
+        Ok(is_sent && self.receive()? && self.receive()?)
     }
 
-    fn hear(&mut self) -> Result<bool> {
+    fn receive(&mut self) -> Result<bool> {
         let mut words = [[0; 4]; 3];
         match self.stream.read_exact(words.as_flattened_mut()) {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Ok(false),

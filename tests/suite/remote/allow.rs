@@ -14,7 +14,7 @@ pub fn register(suite: &mut Suite) {
     add(suite, "allow_loader_variables", loader_variables);
 }
 
-/// Allows the shell, `cat`, and a folder that holds only a link to `touch`.
+/// Allows the shell, `cat`, and a directory that holds only a link to `touch`.
 fn narrow_daemon(sandbox: &Sandbox) -> Result<Daemon> {
     fs::create_dir(sandbox.work().join("bin"))?;
     symlink("/usr/bin/touch", sandbox.work().join("bin/link"))?;

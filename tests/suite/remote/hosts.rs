@@ -106,7 +106,7 @@ impl TwoHosts {
     /// Gives the follower's host a file of the working directory.
     pub fn give(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         let path = self.far_work.join(name);
-        fs::create_dir_all(path.parent().context("no folder")?)?;
+        fs::create_dir_all(path.parent().context("no directory")?)?;
         Ok(fs::write(path, contents)?)
     }
 

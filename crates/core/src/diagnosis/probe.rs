@@ -35,11 +35,6 @@ pub struct Probe {
     shim: Option<File>,
 }
 
-pub struct Capture {
-    pub snapshot: Snapshot,
-    pub maps: Maps,
-}
-
 impl Probe {
     /// Pausing a thread can interrupt its call, so a variant that goes on unharmed must have `may_pause` false.
     pub fn new(variants: &VariantSet, id: LogId, variant: VariantId, may_pause: bool) -> Result<Self, String> {
@@ -72,7 +67,7 @@ impl Probe {
         Ok(Self { pid, machine, is_emulated, context, computing, status_page, shim })
     }
 
-    pub fn look(self) -> Result<Capture, String> {
+    pub fn look(self) -> Result<(Snapshot, Maps), String> {
         let directory = self.directory();
         let unreadable = |error| format!("its memory cannot be read: {error}");
         let memory = File::open(format!("{directory}/mem")).map_err(unreadable)?;
@@ -100,10 +95,7 @@ impl Probe {
         let detours: HashMap<_, _> =
             sites.filter_map(|pc| Some((pc, registers::site_of(self.machine, pc, read)?))).collect();
         let mappings = self.code(&maps);
-        Ok(Capture {
-            snapshot: Snapshot { machine: self.machine, registers, stack_start, stack, mappings, detours },
-            maps,
-        })
+        Ok((Snapshot { machine: self.machine, registers, stack_start, stack, mappings, detours }, maps))
     }
 
     /// Of a thread that is alive: once the first has ended, the process's own directory shows no memory.

@@ -22,12 +22,7 @@ fn saved_order(machine: Machine) -> Vec<u16> {
 }
 
 pub const fn machine_of(arch: Arch) -> Machine {
-    match arch {
-        Arch::X86_64 => Machine::X86_64,
-        Arch::Aarch64 => Machine::Aarch64,
-        Arch::Arm => Machine::Arm,
-        Arch::I386 => Machine::I386,
-    }
+    [Machine::X86_64, Machine::Aarch64, Machine::Arm, Machine::I386][arch as usize]
 }
 
 pub const NATIVE: Machine = machine_of(Arch::NATIVE);

@@ -9,7 +9,7 @@ use mvx_ring::pages::Phase;
 use mvx_unwind::{Backtrace, Frame, Snapshot};
 
 use super::maps::Maps;
-use super::probe::{Capture, Probe};
+use super::probe::Probe;
 use super::{hints, targets};
 use crate::model::report::{Divergence, DivergenceKind, Variant};
 use crate::model::{Layout, LogId, VariantId};
@@ -59,8 +59,8 @@ impl Snapshots {
         });
         if let Ok((captures, described)) = receiver.recv_timeout(COPY_TIMEOUT) {
             *divergence = described;
-            let keep = |(variant, capture): (VariantId, Option<Result<Capture, String>>)| {
-                Some(capture?.map(|Capture { snapshot, maps }| {
+            let keep = |(variant, capture): (VariantId, Option<Result<_, String>>)| {
+                Some(capture?.map(|(snapshot, maps)| {
                     taken.leaders_maps = taken.leaders_maps.take().or((variant == roster.leader()).then_some(maps));
                     snapshot
                 }))
@@ -78,6 +78,7 @@ impl Snapshots {
         variants: &[Variant],
         layout: Layout,
     ) {
+        let unwind = |snapshot| in_background(|| backtrace(snapshot));
         let unwinding: Vec<_> = self.snapshots.into_iter().map(|snapshot| snapshot.map(unwind)).collect();
         for (witness, unwinding) in divergence.variants.iter_mut().zip(unwinding) {
             let backtrace = match unwinding {
@@ -95,7 +96,7 @@ impl Snapshots {
 /// The backtrace of a peer's follower, whose state is copied at once.
 pub fn own_backtrace(variants: &VariantSet, id: LogId, variant: VariantId) -> impl Future<Output = Backtrace> + use<> {
     let probe = Probe::new(variants, id, variant, true);
-    let unwinding = in_background(move || backtrace(probe.and_then(Probe::look).map(|capture| capture.snapshot)));
+    let unwinding = in_background(move || backtrace(probe.and_then(Probe::look).map(|(snapshot, _)| snapshot)));
     async { unwinding.await.cleaned(text::name) }
 }
 
@@ -111,10 +112,6 @@ fn without_wrappers(mut backtrace: Backtrace) -> Backtrace {
         frames.extract_if(first..last, |frame| !is_own(frame)).for_each(drop);
     }
     backtrace
-}
-
-fn unwind(snapshot: Result<Snapshot, String>) -> impl Future<Output = Backtrace> {
-    in_background(|| backtrace(snapshot))
 }
 
 /// Starts at once.

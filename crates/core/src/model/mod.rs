@@ -3,7 +3,6 @@
 mod classes;
 mod error;
 mod escape;
-mod event;
 mod ids;
 mod job;
 mod logging;
@@ -15,9 +14,8 @@ pub use classes::{CallClass, Override};
 pub(crate) use error::Doing;
 pub use error::{Error, ErrorKind};
 pub use escape::printable;
-pub use event::Event;
 pub(crate) use ids::{FIRST_LOG, LogId, Roster, VariantId, variant_name};
-pub use job::{Finish, FromCore, Job, Proxy, RelayedSignal, ToCore};
+pub use job::{Event, Finish, FromCore, Job, Proxy, RelayedSignal, ToCore};
 pub use logging::{LogFormat, LogLevel, Logging};
 pub use options::{OnDivergence, Options, Transport};
 pub use rules::{Layout, Policy, Rules, Threads};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use mvx_abi::control::{MAX_VARIANTS, Settings};
 use mvx_abi::table::{Spec, TABLE};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{CallClass, Error, Layout, Logging, Override, Policy, Rules, Threads};
 
@@ -49,7 +50,7 @@ impl Transport {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize)]
 pub struct Options {
     pub rules: Rules,
     /// Copies of the program, leader included.
@@ -60,6 +61,7 @@ pub struct Options {
     pub followers: Vec<String>,
     pub key: Option<PathBuf>,
     pub transport: Option<Transport>,
+    #[default(Duration::from_secs(10))]
     pub timeout: Duration,
     pub report: Option<PathBuf>,
     /// Directories whose files a follower's host may have too.
@@ -70,6 +72,7 @@ pub struct Options {
     pub exec_allow: Option<Vec<PathBuf>>,
     pub on_divergence: OnDivergence,
     /// How many restarts may follow each other without a run that lasts.
+    #[default(5)]
     pub restart_limit: u32,
     /// The directory for a core file of each process that is stopped at a divergence.
     pub core_files: Option<PathBuf>,
@@ -84,33 +87,6 @@ pub struct Options {
     pub trace: Option<PathBuf>,
     /// Calls whose class is not the table's. Of two for one call, the later holds.
     pub overrides: Vec<Override>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            rules: Rules::default(),
-            copies: None,
-            builds: Vec::new(),
-            followers: Vec::new(),
-            key: None,
-            transport: None,
-            timeout: Duration::from_secs(10),
-            report: None,
-            static_paths: Vec::new(),
-            sysroots: Vec::new(),
-            exec_allow: None,
-            on_divergence: OnDivergence::default(),
-            restart_limit: 5,
-            core_files: None,
-            rotate_leader: None,
-            share_pages: false,
-            metrics: None,
-            logging: Logging::default(),
-            trace: None,
-            overrides: Vec::new(),
-        }
-    }
 }
 
 impl Options {
@@ -201,24 +177,20 @@ impl Options {
 
     /// Each option in force that checks less than the defaults do.
     pub fn relaxations(&self) -> Vec<String> {
-        let rules = self.rules;
+        let (rules, may_lead) = (self.rules, self.may_hand_over());
         let fixed = [
             (self.variants() == 1, "variants = 1: no follower checks the leader"),
             (rules.policy == Policy::Fast, "policy = fast: output leaves before it is compared"),
             (rules.layout == Layout::SameData, "layout = same-data: a leaked or forged data pointer goes unnoticed"),
             (rules.threads == Threads::Parallel, "threads = parallel: only the order of pthread locks is replayed"),
             (self.on_divergence == OnDivergence::Log, "on-divergence = log: a leader that diverges goes on"),
-            (
-                self.may_hand_over(),
-                "hand-over: local followers may lead, so they have the leader's gate and no sandbox",
-            ),
+            (may_lead, "hand-over: local followers may lead, so they have the leader's gate and no sandbox"),
             (self.share_pages, "share-pages: the time of a write shows whether another process holds the same page"),
         ];
         let fixed = fixed.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
-        let statics = self
-            .static_paths
-            .iter()
-            .map(|path| format!("static = {}: other hosts read their own copy where its hash matches", path.display()));
+        let statics = self.static_paths.iter().map(|path| path.display());
+        let statics =
+            statics.map(|path| format!("static = {path}: other hosts read their own copy where its hash matches"));
         let lowered = self.overrides.iter().enumerate().filter_map(|(position, this)| {
             let is_last = self.overrides[position + 1..].iter().all(|later| later.call != this.call);
             let usual = this.usual_classes().max().filter(|usual| is_last && *usual > this.class)?;

@@ -17,7 +17,6 @@ pub struct Clock {
     watch: Interval,
     tidy: Interval,
     relay: Interval,
-    timeout: Duration,
 }
 
 impl Clock {
@@ -28,12 +27,7 @@ impl Clock {
             interval
         };
         let period = (timeout / 16).clamp(Duration::from_millis(5), Duration::from_millis(250));
-        Self {
-            watch: every(period),
-            tidy: every(Duration::from_millis(5)),
-            relay: every(Duration::from_millis(1)),
-            timeout,
-        }
+        Self { watch: every(period), tidy: every(Duration::from_millis(5)), relay: every(Duration::from_millis(1)) }
     }
 
     /// Cancel-safe.
@@ -43,11 +37,6 @@ impl Clock {
             _ = self.tidy.tick(), if tidies => Tick::Tidy,
             _ = self.relay.tick(), if relays => Tick::Relay,
         }
-    }
-
-    /// Whether this many `Watch` ticks are as long as the timeout.
-    pub fn is_overdue(&self, ticks: u32) -> bool {
-        self.span(ticks) >= self.timeout
     }
 
     pub fn span(&self, ticks: u32) -> Duration {

@@ -11,8 +11,11 @@ pub mod shared;
 pub mod signal;
 pub mod spawn;
 
+use std::io::IoSliceMut;
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -27,10 +30,15 @@ pub fn readable(descriptor: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
     register(descriptor, Interest::READABLE)
 }
 
-pub fn random() -> std::io::Result<u64> {
-    let mut bytes = [0; 8];
+/// At most 256 bytes, which never come short.
+pub fn random_bytes<const N: usize>() -> std::io::Result<[u8; N]> {
+    let mut bytes = [0; N];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(u64::from_ne_bytes(bytes))
+    Ok(bytes)
+}
+
+pub fn random() -> std::io::Result<u64> {
+    random_bytes().map(u64::from_ne_bytes)
 }
 
 /// A task that is cancelled when this is dropped.
@@ -40,4 +48,19 @@ impl Drop for Task {
     fn drop(&mut self) {
         self.0.abort();
     }
+}
+
+/// Takes one packet without waiting. Returns its length, its sender if `SO_PASSCRED` is on, and its descriptors.
+pub fn receive_packet(from: &OwnedFd, parts: &mut [IoSliceMut<'_>]) -> rustix::io::Result<(usize, u32, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2), ScmCredentials(1))];
+    let (mut ancillary, mut sender, mut descriptors) = (RecvAncillaryBuffer::new(&mut space), 0, Vec::new());
+    let length = recvmsg(from, parts, &mut ancillary, RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC)?.bytes;
+    for message in ancillary.drain() {
+        match message {
+            RecvAncillaryMessage::ScmRights(rights) => descriptors.extend(rights),
+            RecvAncillaryMessage::ScmCredentials(credentials) => sender = credentials.pid.as_raw_nonzero().get() as u32,
+            _ => {}
+        }
+    }
+    Ok((length, sender, descriptors))
 }

@@ -3,7 +3,7 @@
 
 use std::ffi::CStr;
 use std::io::{self, IoSliceMut};
-use std::mem::{MaybeUninit, zeroed};
+use std::mem::zeroed;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -12,7 +12,6 @@ use libc::{c_char, c_long};
 use mvx_abi::seccomp::Instruction;
 use nix::errno::Errno;
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use tokio::io::unix::AsyncFd;
 
 #[derive(Default)]
@@ -121,22 +120,14 @@ pub fn can_listen() -> bool {
 
 /// Reads what `Confinement::exec` has sent, once its process has exec'd or ended.
 pub fn receive_status(report: &OwnedFd) -> io::Result<Option<Listener>> {
-    let (mut listener, mut space) = (None, [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
-    loop {
-        let (mut error, mut ancillary) = ([0; 4], RecvAncillaryBuffer::new(&mut space));
-        let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-        if !rustix::net::recvmsg(report, &mut [IoSliceMut::new(&mut error)], &mut ancillary, flags)
-            .is_ok_and(|it| it.bytes > 0)
-        {
-            return listener.map(|listener| Ok(Listener(Rc::new(super::readable(listener)?)))).transpose();
-        }
-        if let Some(RecvAncillaryMessage::ScmRights(mut rights)) = ancillary.drain().next() {
-            listener = rights.next();
-        }
+    let (mut listener, mut error) = (None, [0; 4]);
+    while let Ok((1.., _, mut descriptors)) = super::receive_packet(report, &mut [IoSliceMut::new(&mut error)]) {
+        listener = descriptors.pop().or(listener);
         if error != [0; 4] {
             return Err(io::Error::from_raw_os_error(i32::from_ne_bytes(error)));
         }
     }
+    listener.map(|listener| Ok(Listener(Rc::new(super::readable(listener)?)))).transpose()
 }
 
 pub struct Listener(Rc<AsyncFd<OwnedFd>>);

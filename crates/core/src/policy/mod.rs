@@ -1,7 +1,7 @@
 //! Decides what to do about a divergence, a crash, a timeout or a lost follower.
 //!
-//! It is one state machine: `StateMachine::step` takes an event and the situation, and returns actions. It does no I/O and
-//! reads no clock. The supervisor observes the variants for it, and carries its actions out.
+//! It is one state machine: `StateMachine::step` takes an event and the situation, and returns actions. It does no
+//! I/O and reads no clock. The supervisor observes the variants for it, and carries its actions out.
 
 mod action;
 mod backoff;

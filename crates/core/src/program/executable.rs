@@ -193,20 +193,18 @@ impl Program {
             return wrapped.chain(for_loader).chain(added.map(OsString::from)).collect();
         }
         let preloads = own.iter().rev().find_map(|entry| entry.as_bytes().strip_prefix(b"LD_PRELOAD="));
-        let preload = joined(
-            format!("LD_PRELOAD={SHIM_DIRECTORY}{shim}:"),
-            &other_preloads(preloads.unwrap_or_default()).collect::<Vec<_>>().join(&b':'),
-        );
+        let others = other_preloads(preloads.unwrap_or_default()).collect::<Vec<_>>().join(&b':');
+        let preload = joined(format!("LD_PRELOAD={SHIM_DIRECTORY}{shim}:"), &others);
         [own, &[preload, format!("{SHIM_VARIABLE}={descriptors}").into()]].concat()
     }
 
     /// A root's own build of the program that is `name` on any host.
-    pub fn in_sysroot(sysroot: &Rc<Sysroot>, name: &Path) -> Result<Self, String> {
+    pub fn in_sysroot(sysroot: &Rc<Sysroot>, name: &Path) -> Result<Rc<Self>, String> {
         let (root, shown) = (sysroot.root.display(), name.display());
         let file =
             sysroot.find(name).map_err(|_| format!("{shown} is missing: the sysroot {root} has no such file"))?;
         match inspect(&descriptor_path(&file), std::slice::from_ref(sysroot)) {
-            Ok(Inspected::Program(program)) if program.arch == sysroot.arch => Ok(program),
+            Ok(Inspected::Program(program)) if program.arch == sysroot.arch => Ok(Rc::new(program)),
             Ok(_) => Err(format!("{shown} in the sysroot {root} is no program for {}", sysroot.arch.name())),
             Err(refusal) => Err(Refusal::into_error(refusal, &path_of(&file)).to_string()),
         }
@@ -217,11 +215,11 @@ impl Program {
         path: &Path,
         mut arguments: Vec<OsString>,
         sysroots: &[Rc<Sysroot>],
-    ) -> Result<(Self, Vec<OsString>), Error> {
+    ) -> Result<(Rc<Self>, Vec<OsString>), Error> {
         let mut current = path.to_owned();
         for _ in 0..INTERPRETER_DEPTH {
             match inspect(&current, sysroots) {
-                Ok(Inspected::Program(program)) => return Ok((program, arguments)),
+                Ok(Inspected::Program(program)) => return Ok((Rc::new(program), arguments)),
                 Ok(Inspected::Script { interpreter, argument }) => {
                     let leading = [interpreter.clone().into()].into_iter().chain(argument).chain([current.into()]);
                     arguments.splice(..arguments.len().min(1), leading);

@@ -256,12 +256,12 @@ impl Remotes {
     }
 
     /// Sends the heartbeats, and gives the failure of a follower whose host has sent none for too long.
-    pub fn check_silence(&mut self, clock: &Clock) -> Result<(), VariantEvent> {
+    pub fn check_silence(&mut self, clock: &Clock, timeout: Duration) -> Result<(), VariantEvent> {
         for (variant, remote) in &mut self.remotes {
             remote.silent_ticks += 1;
             remote.outbox.send(ToPeer::Heartbeat);
             // A little early, so that a lost host is not taken for a late variant.
-            if clock.is_overdue(remote.silent_ticks + 2) && remote.silent_ticks > 4 {
+            if clock.span(remote.silent_ticks + 2) >= timeout && remote.silent_ticks > 4 {
                 let error = lost(&format!("lost {}", remote.name), "its host has gone silent");
                 return Err(VariantEvent::Failed(*variant, error));
             }

@@ -18,39 +18,28 @@ use crate::os::seccomp::{self, Confinement};
 use crate::program::Program;
 
 /// A protection that a variant lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, thiserror::Error)]
 pub enum Missing {
+    #[error("backstop: an instruction that was not patched reaches the kernel unchecked")]
     Backstop,
+    #[error("gate (seccomp notification): a hijacked leader can exec, fork and change privileges")]
     Gate,
+    #[error("sandbox (seccomp): a hijacked follower can act on the world")]
     Sandbox,
+    #[error("Landlock: a hijacked variant can reach the memory of the core and of other variants")]
     Landlock,
+    #[error("a domain for root: while it stays root, a hijacked leader can reach other processes' memory")]
     LandlockForRoot,
+    #[error("protection keys: the program can read and write the shim's memory directly")]
     ProtectionKeys,
+    #[error("disjoint code: only randomization keeps the variants' code apart")]
     DisjointCode,
+    #[error("disjoint code: the program is not PIE, so its own code has one address in all variants")]
     MovableProgram,
+    #[error("randomization: ADDR_NO_RANDOMIZE is inherited, and `personality` is refused")]
     Randomization,
+    #[error("the program's own sandbox: a hijacked follower can read more than its leader")]
     ProgramsSandbox,
-}
-
-impl Missing {
-    pub fn text(self) -> &'static str {
-        match self {
-            Self::Backstop => "backstop: an instruction that was not patched reaches the kernel unchecked",
-            Self::Gate => "gate (seccomp notification): a hijacked leader can exec, fork and change privileges",
-            Self::Sandbox => "sandbox (seccomp): a hijacked follower can act on the world",
-            Self::Landlock => "Landlock: a hijacked variant can reach the memory of the core and of other variants",
-            Self::LandlockForRoot => {
-                "a domain for root: while it stays root, a hijacked leader can reach other processes' memory"
-            }
-            Self::ProtectionKeys => "protection keys: the program can read and write the shim's memory directly",
-            Self::DisjointCode => "disjoint code: only randomization keeps the variants' code apart",
-            Self::MovableProgram => {
-                "disjoint code: the program is not PIE, so its own code has one address in all variants"
-            }
-            Self::Randomization => "randomization: ADDR_NO_RANDOMIZE is inherited, and `personality` is refused",
-            Self::ProgramsSandbox => "the program's own sandbox: a hijacked follower can read more than its leader",
-        }
-    }
 }
 
 /// The protections of one variant, which last through all its forks and execs.
@@ -137,8 +126,8 @@ impl Sandbox {
         Settings { arena: self.arena, code: self.code, followers: self.followers as u32, ..rest }
     }
 
-    /// The first missing protection that `strict` requires. Not every processor has protection keys; a follower needs no
-    /// backstop to be harmless while it is in its sandbox.
+    /// The first missing protection that `strict` requires. Not every processor has protection keys, and a follower
+    /// in its sandbox is harmless without a backstop.
     pub fn essential_lack(&self) -> Option<Missing> {
         let is_sandboxed = !self.may_lead && !self.missing.contains(&Missing::Sandbox);
         let is_optional =

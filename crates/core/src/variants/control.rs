@@ -54,24 +54,11 @@ impl ControlSocket {
 
 fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Message>> {
     let (mut header, mut text): (Header, _) = (bytemuck::Zeroable::zeroed(), [0; MAX_TEXT]);
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2), ScmCredentials(1))];
-    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let mut parts = [IoSliceMut::new(bytemuck::bytes_of_mut(&mut header)), IoSliceMut::new(&mut text)];
-    let length = recvmsg(socket, &mut parts, &mut ancillary, RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC)?.bytes;
-    let (mut sender, mut descriptors) = (0, Vec::new());
-    for message in ancillary.drain() {
-        match message {
-            RecvAncillaryMessage::ScmRights(rights) => descriptors.extend(rights),
-            RecvAncillaryMessage::ScmCredentials(credentials) => sender = credentials.pid.as_raw_nonzero().get() as u32,
-            _ => {}
-        }
-    }
-    Ok(length.checked_sub(size_of_val(&header)).zip(Request::decode(&header)).map(|(length, request)| Message {
-        request,
-        log: header.log,
-        text: String::from_utf8_lossy(&text[..length]).into_owned(),
-        sender,
-        descriptors: descriptors.into_iter(),
+    let (length, sender, descriptors) = crate::os::receive_packet(socket, &mut parts)?;
+    Ok(length.checked_sub(size_of_val(&header)).zip(Request::decode(&header)).map(|(length, request)| {
+        let text = String::from_utf8_lossy(&text[..length]).into_owned();
+        Message { request, log: header.log, text, sender, descriptors: descriptors.into_iter() }
     }))
 }
 

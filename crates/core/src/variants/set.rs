@@ -57,7 +57,7 @@ impl VariantSet {
         let is_strict = self.settings.policy == Policy::Strict as u32;
         let local = LocalVariant::new(spec, is_strict, self.shim.clone()).doing("prepare a variant's sandbox")?;
         if let Some(lack) = local.sandbox.essential_lack().filter(|_| is_strict) {
-            let (name, lack) = (variant_name(spec.variant.0), lack.text());
+            let name = variant_name(spec.variant.0);
             let problem =
                 format!("the strict policy needs every protection, and {name} lacks {lack}; see `mvx doctor`");
             return Err(Error::new(ErrorKind::Unmonitorable, problem));
@@ -178,11 +178,10 @@ impl VariantSet {
             Request::Hello { .. } => self.greet(variant, leads, message)?,
             Request::ProcessStarted => {
                 let log = logs.get_mut(id).filter(|log| matches!(log[variant].state, ProcessState::Forking(_)))?;
-                match (message.replier()?, lifecycle.adopt(id, log, variant, message.sender)) {
-                    (replier, Ok(())) => replier.answer(0, &[], &[]),
-                    (_, Err(error)) => {
-                        lifecycle.events.push_back(failure(variant, &format!("cannot watch a new process: {error}")))
-                    }
+                let replier = message.replier()?;
+                match lifecycle.adopt(id, log, variant, message.sender).doing("watch a new process") {
+                    Ok(()) => replier.answer(0, &[], &[]),
+                    Err(error) => lifecycle.events.push_back(VariantEvent::Failed(variant, error)),
                 }
             }
             Request::ThreadExited if logs.process_of(id) != id => lifecycle.set_gone(logs, id, variant, None),

@@ -29,10 +29,8 @@ pub struct Notifications {
 pub fn take_over(environment: &mut Vec<OsString>) -> nix::Result<Option<Notifications>> {
     for name in PID_VARIABLES {
         let own = format!("{name}{}", std::process::id());
-        environment
-            .iter_mut()
-            .filter(|entry| **entry == *own)
-            .for_each(|entry| *entry = format!("{name}{PID_MARK}").into());
+        let entries = environment.iter_mut().filter(|entry| **entry == *own);
+        entries.for_each(|entry| *entry = format!("{name}{PID_MARK}").into());
     }
     // It would keep the sockets from the leader, whose pidfd has no id yet. `LISTEN_PID` alone is enough for them.
     if let Some(own) = own_pidfd_id().map(|id| format!("LISTEN_PIDFDID={id}")) {

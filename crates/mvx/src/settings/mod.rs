@@ -102,7 +102,7 @@ pub struct Settings {
     #[arg(long, value_name = "FORMAT", env = "MVX_LOG_FORMAT", help_heading = OPERATION)]
     #[arg(ignore_case = true, value_parser = one_of(LOG_FORMATS))]
     log_format: Option<LogFormat>,
-    /// The least weighty entries that the log keeps [default: info]
+    /// The least severe entries that the log keeps [default: info]
     #[arg(long, value_name = "LEVEL", env = "MVX_LOG_LEVEL", help_heading = OPERATION)]
     #[arg(ignore_case = true, value_parser = one_of(LOG_LEVELS))]
     log_level: Option<LogLevel>,

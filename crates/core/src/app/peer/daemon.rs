@@ -36,13 +36,11 @@ impl Daemon {
     ///
     /// With a sysroot, the programs are that root's, and run under qemu-user.
     pub fn run(self, sysroot: Option<&Path>, log: fn(&str)) -> Result<(), Error> {
-        let invalid = |problem: &dyn std::fmt::Display| Error::options(problem);
-        let transport =
-            self.transport.over_network().ok_or_else(|| invalid(&"a follower's transport is tcp, quic or rdma"))?;
-        let key = Key::load(&self.key).map_err(|error| invalid(&error))?;
-        let resolve = |path: &PathBuf| {
-            path.canonicalize().map_err(|error| invalid(&format_args!("cannot allow {}: {error}", path.display())))
-        };
+        let transport = self.transport.over_network();
+        let transport = transport.ok_or_else(|| Error::options("a follower's transport is tcp, quic or rdma"))?;
+        let key = Key::load(&self.key).map_err(Error::options)?;
+        let invalid = |path: &Path, error| Error::options(format_args!("cannot allow {}: {error}", path.display()));
+        let resolve = |path: &PathBuf| path.canonicalize().map_err(|error| invalid(path, error));
         let allowed: Rc<[PathBuf]> = self.allowed.iter().map(resolve).collect::<Result<_, _>>()?;
         let offer = Offer { allowed: Some(allowed), sysroot: sysroot.map(Sysroot::open).transpose()? };
         spawn::raise_descriptor_limit().and(spawn::reset_sigchld()).doing("prepare the process")?;
@@ -50,7 +48,7 @@ impl Daemon {
         tokio::task::LocalSet::new().block_on(&runtime, async {
             let signals = [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGPIPE];
             let signals = Signals::new(SigSet::from_iter(signals)).doing("watch signals")?;
-            let mut listener = Listener::bind(transport, &self.address, &key).await.map_err(|error| invalid(&error))?;
+            let mut listener = Listener::bind(transport, &self.address, &key).await.map_err(Error::options)?;
             log(&format!("listening on {} ({transport})", listener.local_addr()));
             let runs = std::sync::Arc::new(Semaphore::new(MAX_RUNS));
             loop {
@@ -85,9 +83,8 @@ impl Daemon {
 pub async fn serve_starter(mut starter: Channel) -> io::Result<()> {
     nix::unistd::setsid()?;
     let (transport, key): (mvx_link::Transport, Key) = starter.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?;
-    let listener =
-        async { Listener::bind(transport, &SocketAddr::new(mvx_link::own_ip(transport)?, 0).to_string(), &key).await }
-            .await;
+    let address = mvx_link::own_ip(transport).map(|ip| SocketAddr::new(ip, 0).to_string());
+    let listener = async { Listener::bind(transport, &address?, &key).await }.await;
     starter.send(&listener.as_ref().map(Listener::local_addr).map_err(ToString::to_string)).await?;
     let mut listener = listener.map_err(io::Error::other)?;
     let connection = loop {

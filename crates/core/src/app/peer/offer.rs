@@ -21,7 +21,7 @@ impl Offer {
     }
 
     /// Also returns the offer that holds for the rest of the run.
-    pub fn first_program(self, launch: &Launch) -> Result<(Self, Program), String> {
+    pub fn first_program(self, launch: &Launch) -> Result<(Self, Rc<Program>), String> {
         if let Some(root) = launch.sysroot.as_ref().filter(|_| !self.is_public()) {
             let sysroots = [Sysroot::open(root).map_err(|error| error.to_string())?];
             let (program, _) = Program::resolve(&launch.program, Vec::new(), &sysroots).map_err(|it| it.to_string())?;
@@ -34,12 +34,12 @@ impl Offer {
         Ok((self, program))
     }
 
-    pub fn find(&self, path: &Path) -> Result<Program, String> {
+    pub fn find(&self, path: &Path) -> Result<Rc<Program>, String> {
         let forbidden =
             || format!("{} is not allowed on the follower's host; see --allow of `mvx follow`", path.display());
         let program = match self.sysroot.as_ref().ok_or_else(|| program::inspect(path, &[])) {
             Ok(sysroot) => Program::in_sysroot(sysroot, path)?,
-            Err(Ok(Inspected::Program(program))) => program,
+            Err(Ok(Inspected::Program(program))) => Rc::new(program),
             Err(Ok(Inspected::Script { .. })) => return Err(forbidden()),
             Err(Err(_)) if !path.exists() => {
                 return Err(format!("{} is missing: the follower's host has no such file", path.display()));

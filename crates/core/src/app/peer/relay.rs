@@ -1,6 +1,6 @@
 //! A peer's loop: relays the supervisor's records into the follower's logs, and the follower's progress back.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::mem::offset_of;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Release;
@@ -12,12 +12,14 @@ use mvx_link::Receiver;
 use mvx_ring::pages::CursorPage;
 
 use super::offer::Offer;
-use crate::model::{FIRST_LOG, LogId, VariantId};
+use crate::model::{Doing, FIRST_LOG, LogId, VariantId};
 use crate::os::clock::{Clock, Tick};
 use crate::os::shared::{LogWriter, Shared, Waker};
 use crate::remote::wire::{FromPeer, Launch, Outbox, ToPeer};
 use crate::stream::ProcessState;
 use crate::variants::{VariantEvent, VariantSet};
+
+const SILENT: &str = "the leader's host has gone silent";
 
 /// This host's copy of a log.
 struct Replica {
@@ -40,10 +42,8 @@ impl Replica {
 
     /// The first `length` bytes of the follower's call history.
     fn history(&self, log: LogId, length: usize) -> FromPeer {
-        FromPeer::CallHistory {
-            log,
-            bytes: Bytes::copy_from_slice(&bytemuck::bytes_of(&*self.cursor.history())[..length]),
-        }
+        let bytes = Bytes::copy_from_slice(&bytemuck::bytes_of(&*self.cursor.history())[..length]);
+        FromPeer::CallHistory { log, bytes }
     }
 }
 
@@ -51,7 +51,7 @@ fn progress_message(log: LogId, (position, calls, phase): (u64, u64, u32)) -> Fr
     FromPeer::Progress { log, position, calls, phase }
 }
 
-pub(super) struct Relay<'a> {
+pub struct Relay<'a> {
     variants: &'a mut VariantSet,
     follower: VariantId,
     outbox: &'a Outbox<FromPeer>,
@@ -68,12 +68,7 @@ fn malformed(_: Malformed) -> String {
 
 impl<'a> Relay<'a> {
     /// The follower has been started.
-    pub(super) fn new(
-        variants: &'a mut VariantSet,
-        outbox: &'a Outbox<FromPeer>,
-        offer: Offer,
-        launch: &Launch,
-    ) -> Self {
+    pub fn new(variants: &'a mut VariantSet, outbox: &'a Outbox<FromPeer>, offer: Offer, launch: &Launch) -> Self {
         let (follower, copies) = (launch.variant, Copies::new(launch.digest_key));
         let mut relay = Self { variants, follower, outbox, logs: HashMap::new(), offer, copies, has_unwound: false };
         relay.add_replica(FIRST_LOG);
@@ -83,21 +78,15 @@ impl<'a> Relay<'a> {
     fn add_replica(&mut self, id: LogId) {
         let Some(log) = self.variants.logs.get(&id) else { return };
         let Some(cursor) = log[self.follower].cursor.clone() else { return };
-        self.logs.entry(id).or_insert_with(|| {
+        if let Entry::Vacant(entry) = self.logs.entry(id) {
+            let writer = LogWriter::new((log.page.clone(), cursor.clone()));
             let (backlog, closing, sent, stood) = Default::default();
-            Replica {
-                writer: LogWriter::new((log.page.clone(), cursor.clone())),
-                cursor,
-                backlog,
-                closing,
-                sent,
-                stood,
-            }
-        });
+            entry.insert(Replica { writer, cursor, backlog, closing, sent, stood });
+        }
     }
 
     /// Relays until the supervisor hangs up.
-    pub(super) async fn run(&mut self, receiver: &mut Receiver, launch: &Launch) -> Result<(), String> {
+    pub async fn run(&mut self, receiver: &mut Receiver, launch: &Launch) -> Result<(), String> {
         let (mut clock, mut silent_ticks) = (Clock::new(launch.timeout), 0);
         loop {
             let tidies = self.variants.lifecycle.needs_tidying(&self.variants.logs);
@@ -108,7 +97,7 @@ impl<'a> Relay<'a> {
                 },
                 event = self.variants.next() => self.pass_on(event)?,
                 tick = clock.next(tidies, false) => match tick {
-                    Tick::Watch if clock.span(silent_ticks) >= launch.silence_limit => return Err("the leader's host has gone silent".into()),
+                    Tick::Watch if clock.span(silent_ticks) >= launch.silence_limit => return Err(SILENT.into()),
                     Tick::Watch => (silent_ticks, ()) = (silent_ticks + 1, self.send_status()),
                     _ => self.variants.tidy(),
                 },
@@ -119,31 +108,25 @@ impl<'a> Relay<'a> {
     fn obey(&mut self, message: ToPeer) -> Result<(), String> {
         match message {
             ToPeer::Records { log, pieces, calls } => {
-                if let Some(replica) = self.logs.get_mut(&log) {
-                    for gap in replica.backlog.expand(&pieces, calls, &self.copies).map_err(malformed)? {
-                        self.outbox.send(FromPeer::Wanted { log, gap });
-                    }
-                    self.feed(log)?;
+                let Some(replica) = self.logs.get_mut(&log) else { return Ok(()) };
+                for gap in replica.backlog.expand(&pieces, calls, &self.copies).map_err(malformed)? {
+                    self.outbox.send(FromPeer::Wanted { log, gap });
                 }
+                self.feed(log)?;
             }
             ToPeer::File { number, path } => self.copies.name(number, path).map_err(malformed)?,
             ToPeer::Payload { log, bytes } => {
-                if let Some(replica) = self.logs.get_mut(&log) {
-                    replica.backlog.fill(&bytes).map_err(malformed)?;
-                    self.feed(log)?;
-                }
+                let Some(replica) = self.logs.get_mut(&log) else { return Ok(()) };
+                replica.backlog.fill(&bytes).map_err(malformed)?;
+                self.feed(log)?;
             }
             ToPeer::Open { log, parent, is_thread } => {
-                self.variants
-                    .logs
-                    .open(log, parent, is_thread)
-                    .map_err(|error| format!("cannot open a log: {error}"))?;
+                self.variants.logs.open(log, parent, is_thread).doing("open a log").map_err(|it| it.to_string())?;
                 self.add_replica(log);
             }
             ToPeer::Prepare { log, path } => {
                 let own_build = self.variants.locals.get(&self.follower).map(|local| local.first_program.clone());
-                let program =
-                    path.map_or(Ok(own_build), |path| self.offer.find(&path).map(|program| Some(Rc::new(program))));
+                let program = path.map_or(Ok(own_build), |path| self.offer.find(&path).map(Some));
                 self.outbox.send(FromPeer::Prepared { log, refusal: program.as_ref().err().cloned() });
                 if let Some(member) = self.variants.logs.member_mut(log, self.follower) {
                     member.program = program.ok().flatten();
@@ -153,13 +136,11 @@ impl<'a> Relay<'a> {
                 self.logs.entry(log).and_modify(|replica| replica.closing = Some(ticket));
                 self.feed(log)?;
             }
-            ToPeer::Backtrace { log } => {
-                if !std::mem::replace(&mut self.has_unwound, true) {
-                    let backtrace = crate::diagnosis::own_backtrace(self.variants, log, self.follower);
-                    self.outbox.send_later(async { FromPeer::Backtrace(backtrace.await) });
-                }
+            ToPeer::Backtrace { log } if !std::mem::replace(&mut self.has_unwound, true) => {
+                let backtrace = crate::diagnosis::own_backtrace(self.variants, log, self.follower);
+                self.outbox.send_later(async { FromPeer::Backtrace(backtrace.await) });
             }
-            ToPeer::Heartbeat => {}
+            ToPeer::Backtrace { .. } | ToPeer::Heartbeat => {}
             ToPeer::Launch(_) => return Err("it asked for a second program".into()),
         }
         Ok(())

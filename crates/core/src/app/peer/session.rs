@@ -32,43 +32,28 @@ pub async fn serve(connection: Connection, offer: Offer) -> Result<(), String> {
     outcome
 }
 
-async fn follow(
-    launch: &Launch,
-    outbox: &Outbox<FromPeer>,
-    receiver: &mut Receiver,
-    offer: Offer,
-) -> Result<(), String> {
+async fn follow(launch: &Launch, outbox: &Outbox<FromPeer>, link: &mut Receiver, offer: Offer) -> Result<(), String> {
     if launch.followers >= MAX_VARIANTS || !(1..=launch.followers).contains(&launch.variant.0) {
         return Err("it named no follower".into());
     }
     let (offer, program) = offer.first_program(launch)?;
-    let settings = Settings {
-        hides_loader_variables: offer.is_public().into(),
-        digest_key: launch.digest_key,
-        ..launch.rules.settings()
-    };
+    let (hides_loader_variables, digest_key) = (offer.is_public().into(), launch.digest_key);
+    let settings = Settings { hides_loader_variables, digest_key, ..launch.rules.settings() };
     let mut variants = VariantSet::new(settings, Roster::new([(launch.variant, true)])).map_err(|it| it.to_string())?;
-    let outcome = match start(&mut variants, launch, &Rc::new(program), &offer) {
-        Ok(messages) => {
-            messages.into_iter().for_each(|message| outbox.send(message));
-            Relay::new(&mut variants, outbox, offer, launch).run(receiver, launch).await
-        }
-        Err(reason) => Err(reason),
+    let run = async {
+        start(&mut variants, launch, &program, &offer)?.into_iter().for_each(|message| outbox.send(message));
+        Relay::new(&mut variants, outbox, offer, launch).run(link, launch).await
     };
+    let outcome = run.await;
     variants.shut_down().await;
     outcome
 }
 
 /// Starts the follower in its sandbox, and returns the messages that say so.
-fn start(
-    variants: &mut VariantSet,
-    launch: &Launch,
-    program: &Rc<Program>,
-    offer: &Offer,
-) -> Result<Vec<FromPeer>, String> {
+fn start(set: &mut VariantSet, launch: &Launch, program: &Rc<Program>, offer: &Offer) -> Result<Vec<FromPeer>, String> {
     let Launch { variant, followers, stack_limit, .. } = *launch;
     let spec = SandboxSpec { variant, may_lead: false, program, has_fixed_twin: false, followers, executable: None };
-    let missing = variants.prepare(&spec).map_err(|error| error.to_string())?;
+    let missing = set.prepare(&spec).map_err(|error| error.to_string())?;
     let hide = |entry: &OsString| match entry.as_bytes() {
         [b'L', rest @ ..] if rest.starts_with(b"D_") && offer.is_public() => {
             OsString::from_vec([&[HIDDEN_MARK], rest].concat())
@@ -77,7 +62,7 @@ fn start(
     };
     let (arguments, environment) = (launch.arguments.clone(), launch.environment.iter().map(hide).collect());
     let line = CommandLine { path: proc::descriptor_path(&program.file), arguments, environment };
-    let pid = variants.launch(variant, line, Setup::Follower { directory: &launch.directory, stack_limit });
+    let pid = set.launch(variant, line, Setup::Follower { directory: &launch.directory, stack_limit });
     let pid = pid.map_err(|error| format!("cannot run {}: {error}", program.path.display()))?;
     let lacks = missing.into_iter().map(|lack| FromPeer::Sandbox(SandboxEvent::Lacks(lack)));
     Ok([FromPeer::Launched { pid, arch: program.arch.name().into() }].into_iter().chain(lacks).collect())

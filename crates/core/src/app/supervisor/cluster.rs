@@ -20,16 +20,16 @@ struct PendingExec {
     is_refused: bool,
 }
 
-pub struct Cluster<'a> {
+pub struct Cluster {
     pub variants: VariantSet,
     pub remotes: Remotes,
-    pub options: &'a Options,
+    pub options: Options,
     next_log: LogId,
     execs: HashMap<LogId, PendingExec>,
 }
 
-impl<'a> Cluster<'a> {
-    pub fn new(variants: VariantSet, remotes: Remotes, options: &'a Options) -> Self {
+impl Cluster {
+    pub fn new(variants: VariantSet, remotes: Remotes, options: Options) -> Self {
         Self { variants, remotes, options, next_log: FIRST_LOG + 1, execs: HashMap::new() }
     }
 

@@ -31,7 +31,7 @@ pub fn prepare_directory(directory: &mut PathBuf) -> Result<(), Error> {
 }
 
 /// Writes a core file of each of `chosen`, if the options ask for them, and lists their paths in the divergence.
-pub fn write_all(finding: &mut Finding, chosen: &[VariantId], cluster: &Cluster<'_>, reporter: &mut Reporter) {
+pub fn write_all(finding: &mut Finding, chosen: &[VariantId], cluster: &Cluster, reporter: &mut Reporter) {
     let Some(directory) = &cluster.options.core_files else { return };
     for variant in chosen {
         let failure = |reason| format!("no core file of {}: {reason}", variant_name(variant.0));

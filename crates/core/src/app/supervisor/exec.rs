@@ -52,7 +52,7 @@ pub async fn inspect(
                 reporter.add_missing(leader, Missing::MovableProgram);
                 return Some(programs);
             }
-            Ok(_) => unmonitorable(format!("under the strict policy it lacks {}", Missing::MovableProgram.text())),
+            Ok(_) => unmonitorable(format!("under the strict policy it lacks {}", Missing::MovableProgram)),
             Err(problem) => unmonitorable(problem),
         },
         Err(Refusal::Kernel(errno)) => {
@@ -74,8 +74,8 @@ impl Counterparts {
         let counterpart = |first: &Rc<Program>| match &first.sysroot {
             _ if is_first => Ok(first.clone()),
             _ if first.arch == program.arch => Ok(program.clone()),
-            Some(sysroot) => Program::in_sysroot(sysroot, &name).map(Rc::new),
-            None => Program::resolve(&name, Vec::new(), &[]).map(|(own, _)| Rc::new(own)).map_err(|it| it.to_string()),
+            Some(sysroot) => Program::in_sysroot(sysroot, &name),
+            None => Program::resolve(&name, Vec::new(), &[]).map(|(own, _)| own).map_err(|it| it.to_string()),
         };
         let local = variants.locals.iter().map(|(variant, local)| Ok((*variant, counterpart(&local.first_program)?)));
         Ok(Self { local: local.collect::<Result<_, String>>()?, name: (!is_first).then_some(name) })

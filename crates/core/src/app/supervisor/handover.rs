@@ -64,7 +64,7 @@ impl HandOverIo {
     }
 
     /// Makes `successor` the leader, and sends each local variant its new number and the new log.
-    pub fn switch_log(&mut self, cluster: &mut Cluster<'_>, id: LogId, successor: VariantId) -> io::Result<()> {
+    pub fn switch_log(&mut self, cluster: &mut Cluster, id: LogId, successor: VariantId) -> io::Result<()> {
         let (logs, repliers) = (&mut cluster.variants.logs, std::mem::take(&mut self.repliers));
         let (old_leader, alias) = (logs.roster().leader(), logs.hand_over(id, successor)?);
         cluster.variants.settings.pid_alias = alias;

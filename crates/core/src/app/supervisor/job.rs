@@ -49,7 +49,7 @@ async fn supervise(job: &mut Job, inheritance: Inheritance, reporter: &mut Repor
     }
 }
 
-async fn start<'a>(job: &'a Job, inheritance: &Inheritance, reporter: &mut Reporter) -> Result<Cluster<'a>, Error> {
+async fn start(job: &Job, inheritance: &Inheritance, reporter: &mut Reporter) -> Result<Cluster, Error> {
     let merging = job.options.share_pages.then(sharing::Merging::begin).transpose()?;
     let cluster = launch::launch(job, inheritance, &mut reporter.report).await?;
     drop(merging);

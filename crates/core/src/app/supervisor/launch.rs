@@ -1,7 +1,7 @@
 //! Turns a job into running variants. Nothing runs until every program has passed inspection.
 
 use std::cell::LazyCell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use nix::sys::resource::{Resource, getrlimit};
 use super::cluster::Cluster;
 use crate::model::report::{Report, Role, Variant};
 use crate::model::{Doing, Error, FIRST_LOG, Job, Roster, VariantId};
-use crate::os::proc;
 use crate::os::spawn::{CommandLine, Inheritance, Setup};
+use crate::os::{self, proc};
 use crate::program::{self, PRIVILEGED, Package, Program, Refusal, Sysroot};
 use crate::remote::Remotes;
 use crate::remote::wire::Launch;
@@ -35,9 +35,7 @@ pub fn prepare(job: &mut Job) -> Result<(), Error> {
         *path = path.canonicalize().map_err(invalid)?;
     }
     options.check()?;
-    let enter =
-        |directory: &PathBuf| std::env::set_current_dir(directory).doing(&format!("enter {}", directory.display()));
-    job.directory.iter().try_for_each(enter)
+    job.directory.iter().try_for_each(|it| std::env::set_current_dir(it).doing(&format!("enter {}", it.display())))
 }
 
 /// A variant before it runs.
@@ -50,10 +48,7 @@ struct Plan<'a> {
 
 fn plan<'a>(job: &'a Job, path: &Path) -> Result<Vec<Plan<'a>>, Error> {
     let sysroots = job.options.sysroots.iter().map(|root| Sysroot::open(root)).collect::<Result<Vec<_>, _>>()?;
-    let resolve = |path: &Path| {
-        Program::resolve(path, job.arguments.clone(), &sysroots)
-            .map(|(program, arguments)| (Rc::new(program), arguments))
-    };
+    let resolve = |path: &Path| Program::resolve(path, job.arguments.clone(), &sysroots);
     let (program, arguments) = resolve(path)?;
     let copy = |host| Plan { program: program.clone(), arguments: arguments.clone(), host };
     let mut plans: Vec<_> = (0..job.options.copies()).map(|_| copy(None)).collect();
@@ -63,10 +58,8 @@ fn plan<'a>(job: &'a Job, path: &Path) -> Result<Vec<Plan<'a>>, Error> {
     }
     plans.extend(job.options.followers.iter().map(|host| copy(Some(host.as_str()))));
     if program.arch.word() < 8 {
-        let path = path.display();
-        return Err(Error::options(format!(
-            "{path} is a 32-bit program, which can only follow; give it as a --variant"
-        )));
+        let problem = format!("{} is a 32-bit program, which can only follow; give it as a --variant", path.display());
+        return Err(Error::options(problem));
     }
     if let Some(idle) = sysroots.iter().find(|root| plans.iter().all(|plan| plan.program.arch != root.arch)) {
         let (root, arch) = (idle.root.display(), idle.arch.name());
@@ -105,12 +98,12 @@ fn prepare_sandboxes(
             true => variants.prepare(&spec)?,
             false => Vec::from_iter(has_fixed_twin.then_some(Missing::MovableProgram)),
         };
-        Ok(missing.iter().map(|missing| missing.text().into()).collect())
+        Ok(missing.iter().map(Missing::to_string).collect())
     });
     lacks.collect()
 }
 
-pub async fn launch<'a>(job: &'a Job, inheritance: &Inheritance, report: &mut Report) -> Result<Cluster<'a>, Error> {
+pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -> Result<Cluster, Error> {
     let options = &job.options;
     let path = program::find(&job.program, &job.environment)?;
     let plans = plan(job, &path)?;
@@ -137,7 +130,7 @@ pub async fn launch<'a>(job: &'a Job, inheritance: &Inheritance, report: &mut Re
     for (index, (Plan { program, arguments, host }, missing)) in plans.iter().zip(lacks).enumerate().rev() {
         let (variant, arguments, environment) = (VariantId(index), arguments.clone(), job.environment.clone());
         let (pid, arch) = if let Some(transport) = transport.filter(|_| is_remote(index)) {
-            let mut launch = Launch {
+            let launch = Launch {
                 variant,
                 followers: plans.len() - 1,
                 program: if host.is_some() { program.name() } else { program.path.clone() },
@@ -148,13 +141,10 @@ pub async fn launch<'a>(job: &'a Job, inheritance: &Inheritance, report: &mut Re
                 directory: directory.clone(),
                 stack_limit,
                 rules: options.rules,
-                digest_key: Default::default(),
+                digest_key: os::random_bytes().doing("make a key")?,
                 timeout: options.timeout,
                 silence_limit: host.map_or(Duration::MAX, |_| LEADER_SILENCE.max(options.timeout)),
             };
-            // So few bytes never come short.
-            rustix::rand::getrandom(&mut launch.digest_key, rustix::rand::GetRandomFlags::empty())
-                .doing("make a key")?;
             remotes.start(transport, host.zip(key.as_ref()), launch).await?
         } else {
             // The kernel runs a native leader's own path, even a script's, as it would without mvx.
@@ -176,5 +166,5 @@ pub async fn launch<'a>(job: &'a Job, inheritance: &Inheritance, report: &mut Re
     variants.settings.is_mixed = started.iter().any(|variant| variant.arch != started[0].arch).into();
     report.variants = started;
     remotes.attach(FIRST_LOG, &variants.logs[&FIRST_LOG]);
-    Ok(Cluster::new(variants, remotes, options))
+    Ok(Cluster::new(variants, remotes, options.clone()))
 }

@@ -12,7 +12,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
 
 use crate::model::report::{Divergence, Report};
-use crate::model::{Doing, Error, Event, Finish, LogFormat, LogLevel, Logging};
+use crate::model::{Doing, Error, Event, Finish, LogFormat, Logging};
 use crate::os::output_file::OutputFile;
 
 pub struct LogFile {
@@ -29,7 +29,7 @@ impl LogFile {
 }
 
 impl Write for &LogFile {
-    /// `tracing` hands over one whole entry at a time.
+    /// `tracing` passes one whole entry at a time.
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
         if let Err(error) = self.file.write_lines(entry) {
             let _ = self.first_failure.set(error);
@@ -47,12 +47,7 @@ pub fn open(logging: &Logging) -> Result<Option<Arc<LogFile>>, Error> {
     let file = OutputFile::open(path, File::options().append(true))
         .map_err(|error| Error::options(format_args!("cannot write the log {}: {error}", path.display())))?;
     let file = Arc::new(LogFile { path: path.clone(), file, first_failure: OnceLock::new() });
-    let level = match logging.level {
-        LogLevel::Error => LevelFilter::ERROR,
-        LogLevel::Warn => LevelFilter::WARN,
-        LogLevel::Info => LevelFilter::INFO,
-        LogLevel::Debug => LevelFilter::DEBUG,
-    };
+    let level: LevelFilter = word(logging.level).parse().doing("start the log")?;
     let lines = fmt::layer().with_writer(file.clone()).with_ansi(false).with_target(false).log_internal_errors(false);
     let lines = match logging.format {
         LogFormat::Text => lines.boxed(),

@@ -28,29 +28,19 @@ pub struct Recovery<'a> {
     early_evidence: Option<Evidence>,
 }
 
-type Outcome<T> = Result<T, EarlyExit>;
+type Outcome<T = ()> = Result<T, EarlyExit>;
 
 impl<'a> Recovery<'a> {
     pub fn new(policy: StateMachine<'a>) -> Self {
         Self { policy, hand_over: HandOverIo::default(), early_evidence: None }
     }
 
-    pub async fn decide(
-        &mut self,
-        event: PolicyEvent,
-        cluster: &mut Cluster<'_>,
-        reporter: &mut Reporter,
-    ) -> Outcome<()> {
+    pub async fn decide(&mut self, event: PolicyEvent, cluster: &mut Cluster, reporter: &mut Reporter) -> Outcome {
         let mut events = VecDeque::from([event]);
         while let Some(event) = events.pop_front() {
-            let (logs, is_stopping) =
-                (&cluster.variants.logs, reporter.caller.has_asked_to_end(cluster.options.timeout));
-            let at = Situation {
-                now: Instant::now(),
-                roster: logs.roster(),
-                sole_log: observe::sole_log(logs),
-                is_stopping,
-            };
+            let (logs, now) = (&cluster.variants.logs, Instant::now());
+            let is_stopping = reporter.caller.has_asked_to_end(cluster.options.timeout);
+            let at = Situation { now, roster: logs.roster(), sole_log: observe::sole_log(logs), is_stopping };
             for action in self.policy.step(event, at) {
                 events.extend(self.carry_out(action, cluster, reporter).await?);
             }
@@ -64,7 +54,7 @@ impl<'a> Recovery<'a> {
     async fn carry_out(
         &mut self,
         action: PolicyAction,
-        cluster: &mut Cluster<'_>,
+        cluster: &mut Cluster,
         reporter: &mut Reporter,
     ) -> Outcome<Option<PolicyEvent>> {
         let logs = &cluster.variants.logs;
@@ -145,7 +135,7 @@ impl<'a> Recovery<'a> {
         })
     }
 
-    async fn stop_all(&mut self, finding: Finding, cluster: &mut Cluster<'_>, reporter: &mut Reporter) -> Divergence {
+    async fn stop_all(&mut self, finding: Finding, cluster: &mut Cluster, reporter: &mut Reporter) -> Divergence {
         let mut parties = vec![cluster.variants.logs.roster().leader(), finding.variant];
         parties.dedup();
         cluster.variants.logs.freeze(parties[0]);
@@ -161,7 +151,7 @@ impl Evidence {
         mut self,
         dropped: &[VariantId],
         action: Action,
-        cluster: &mut Cluster<'_>,
+        cluster: &mut Cluster,
         reporter: &mut Reporter,
     ) {
         // The others go on while the core files are written.
@@ -176,7 +166,7 @@ impl Evidence {
     }
 
     /// The slow part of a diagnosis. It needs the link to a remote follower, and no local variant.
-    async fn explain(self, cluster: &mut Cluster<'_>, reporter: &Reporter) -> Divergence {
+    async fn explain(self, cluster: &mut Cluster, reporter: &Reporter) -> Divergence {
         let Self { finding: Finding { mut divergence, log, .. }, snapshots } = self;
         let remote = async { cluster.remotes.backtrace(snapshots.remote_witness?, log).await }.await;
         snapshots.explain(&mut divergence, remote, &reporter.report.variants, cluster.options.rules.layout).await;

@@ -45,14 +45,8 @@ pub struct Reporter {
 impl Reporter {
     pub fn new(caller: Caller, options: &Options) -> Self {
         let (metrics, tracer, file, log) = Default::default();
-        Self {
-            caller,
-            report: Report { relaxations: options.relaxations(), ..Report::new() },
-            metrics,
-            tracer,
-            file,
-            log,
-        }
+        let report = Report { relaxations: options.relaxations(), ..Report::new() };
+        Self { caller, report, metrics, tracer, file, log }
     }
 
     /// Called before the run, so that a bad path stops it.
@@ -65,10 +59,8 @@ impl Reporter {
 
     /// Adds to the protections that a variant lacks.
     pub fn add_missing(&mut self, variant: VariantId, missing: Missing) {
-        let known = &mut self.report.variants[variant.0].missing;
-        if !known.iter().any(|text| text == missing.text()) {
-            known.push(missing.text().into());
-        }
+        let (known, text) = (&mut self.report.variants[variant.0].missing, missing.to_string());
+        known.extend((!known.contains(&text)).then_some(text));
     }
 
     /// Marks a variant as dropped, and returns the events to announce once the report is written.

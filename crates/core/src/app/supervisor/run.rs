@@ -23,7 +23,7 @@ use crate::stream::{AbnormalExit, ProcessState};
 use crate::variants::{Message, SandboxEvent, VariantEvent, VariantSet};
 
 struct Run<'a> {
-    cluster: Cluster<'a>,
+    cluster: Cluster,
     recovery: Recovery<'a>,
     reporter: &'a mut Reporter,
     /// How the leader's first process ended.
@@ -31,9 +31,9 @@ struct Run<'a> {
 }
 
 /// Runs the variants to their end, leaves none alive, and returns the program's status.
-pub async fn run(cluster: Cluster<'_>, backoff: &mut Backoff, reporter: &mut Reporter) -> Result<i32, EarlyExit> {
-    let clock = Clock::new(cluster.options.timeout);
-    let recovery = Recovery::new(StateMachine::new(cluster.options, backoff, clock.period(), Instant::now()));
+pub async fn run(cluster: Cluster, backoff: &mut Backoff, reporter: &mut Reporter) -> Result<i32, EarlyExit> {
+    let (clock, options) = (Clock::new(cluster.options.timeout), cluster.options.clone());
+    let recovery = Recovery::new(StateMachine::new(&options, backoff, clock.period(), Instant::now()));
     let mut run = Run { cluster, recovery, reporter, status: None };
     let outcome = run.serve(clock).await;
     let Run { cluster: Cluster { mut variants, remotes, .. }, reporter, .. } = run;
@@ -105,7 +105,7 @@ impl Run<'_> {
     }
 
     async fn on_tick(&mut self, tick: Tick, clock: &Clock) -> Result<(), EarlyExit> {
-        let Cluster { variants, remotes, .. } = &mut self.cluster;
+        let Cluster { variants, remotes, options, .. } = &mut self.cluster;
         match tick {
             Tick::Relay => {
                 let relayed = remotes.relay_busy(&variants.logs);
@@ -117,7 +117,7 @@ impl Run<'_> {
                 self.decide(event).await
             }
             Tick::Watch => {
-                let silence = remotes.check_silence(clock);
+                let silence = remotes.check_silence(clock, options.timeout);
                 self.check_link(silence).await?;
                 self.cluster.variants.logs.interrupt_followers();
                 self.decide(observe::stalls(&self.cluster.variants)).await
@@ -174,7 +174,7 @@ impl Run<'_> {
             }
             Request::InspectExec { is_privileged } => {
                 let (replier, file) = (message.replier()?, (message.attachment()?, is_privileged));
-                let programs = exec::inspect(file, &replier, &cluster.variants, cluster.options, reporter).await?;
+                let programs = exec::inspect(file, &replier, &cluster.variants, &cluster.options, reporter).await?;
                 cluster.prepare_exec(message.log, programs, replier);
             }
             Request::SharedCode if cluster.options.rules.policy == Policy::Strict => {
@@ -230,7 +230,7 @@ impl Run<'_> {
                 if self.cluster.options.rules.policy == Policy::Strict =>
             {
                 let name = variant_name(logs.roster().number(variant));
-                let problem = format_args!("under the strict policy {name} lacks {}", lack.text());
+                let problem = format_args!("under the strict policy {name} lacks {lack}");
                 return Err(Error::new(ErrorKind::Unmonitorable, problem).into());
             }
             SandboxEvent::Lacks(lack) => self.reporter.add_missing(variant, lack),

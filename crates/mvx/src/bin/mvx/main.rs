@@ -40,9 +40,9 @@ fn say(text: &str) {
     let _ = writeln!(io::stderr(), "mvx: {text}");
 }
 
-fn written(place: impl AsRef<Path>, outcome: io::Result<()>) -> Result<(), Error> {
-    let place = place.as_ref().display();
-    outcome.map_err(|error| Error::new(ErrorKind::System, format_args!("cannot write to {place}: {error}")))
+fn written(path: impl AsRef<Path>, outcome: io::Result<()>) -> Result<(), Error> {
+    let path = path.as_ref().display();
+    outcome.map_err(|error| Error::new(ErrorKind::System, format_args!("cannot write to {path}: {error}")))
 }
 
 /// Colours reach only a terminal that wants them.

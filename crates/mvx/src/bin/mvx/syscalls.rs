@@ -21,12 +21,8 @@ fn entries() -> Vec<Entry> {
     };
     let legacy = LEGACY.iter().filter_map(|legacy| {
         let modern = entry(calls.iter().find(|lines| lines[0].number == legacy.modern)?)?;
-        Some(Entry {
-            name: legacy.name,
-            number: legacy.number.on(Arch::NATIVE)?,
-            class: modern.class,
-            note: format!("as {}", modern.name),
-        })
+        let (number, note) = (legacy.number.on(Arch::NATIVE)?, format!("as {}", modern.name));
+        Some(Entry { name: legacy.name, number, note, ..modern })
     });
     let mut entries: Vec<_> = calls.iter().filter_map(|lines| entry(lines)).chain(legacy).collect();
     entries.sort_by_key(|entry| entry.name);

@@ -33,8 +33,7 @@ impl Metrics {
             tokio::net::TcpListener::from_std(listener)
         });
         let listener = listener.map_err(|error| {
-            let problem = format_args!("--metrics: cannot listen at {address}: {error}; give a free HOST:PORT");
-            Error::options(problem)
+            Error::options(format_args!("--metrics: cannot listen at {address}: {error}; give a free HOST:PORT"))
         })?;
         let (sender, scrapes) = mpsc::channel(1);
         self.server = Some((Task(tokio::task::spawn_local(server::serve(listener, sender))), scrapes));

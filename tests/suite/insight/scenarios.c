@@ -93,22 +93,22 @@ FRAME static void runs_ahead(void) {
 }
 
 int main(int argc, char **argv) {
-    const char *scene = argv[argc - 1];
+    const char *scenario = argv[argc - 1];
     pthread_t thread;
     void *data = malloc(1);
-#define SCENE(name) if (strcmp(scene, name) == 0)
-    SCENE("plain") outer();
-    SCENE("thread") pthread_create(&thread, NULL, worker, NULL), pthread_join(thread, NULL);
-    SCENE("signal") signals_itself();
-    SCENE("null") calls_null();
-    SCENE("spin") spins();
-    SCENE("deep") recurses(1000);
-    SCENE("smash") smashes();
-    SCENE("socket") connects();
-    SCENE("ahead") runs_ahead();
-    SCENE("nameless") prctl(PR_SET_NAME, ""), outer();
-    SCENE("upgraded") unlink(argv[0]), outer();
-    SCENE("data") sink = write(output, &data, sizeof data);
-    SCENE("code") dprintf(output, "at %p\n", (void *)outer);
+#define SCENARIO(name) if (strcmp(scenario, name) == 0)
+    SCENARIO("plain") outer();
+    SCENARIO("thread") pthread_create(&thread, NULL, worker, NULL), pthread_join(thread, NULL);
+    SCENARIO("signal") signals_itself();
+    SCENARIO("null") calls_null();
+    SCENARIO("spin") spins();
+    SCENARIO("deep") recurses(1000);
+    SCENARIO("smash") smashes();
+    SCENARIO("socket") connects();
+    SCENARIO("ahead") runs_ahead();
+    SCENARIO("nameless") prctl(PR_SET_NAME, ""), outer();
+    SCENARIO("upgraded") unlink(argv[0]), outer();
+    SCENARIO("data") sink = write(output, &data, sizeof data);
+    SCENARIO("code") dprintf(output, "at %p\n", (void *)outer);
     return 0;
 }
