@@ -84,7 +84,7 @@ impl Backlog {
                 Piece::Digest { start, .. } if start.len() != DIGEST_START => return Err(Malformed),
                 Piece::Digest { head, start, hash } => {
                     let room = add_frame(&mut bytes, Head(*head).with_tag(Tag::Digest))?;
-                    room.iter_mut().zip(start.iter().chain(hash)).for_each(|(place, byte)| *place = *byte);
+                    room.iter_mut().zip(start.iter().chain(hash)).for_each(|(slot, byte)| *slot = *byte);
                 }
                 &Piece::Range { head, file, offset, ref hash } => {
                     let position = self.end + (bytes.len() + HEAD_SIZE) as u64;

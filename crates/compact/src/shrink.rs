@@ -75,7 +75,7 @@ impl Shrinker {
         Some(number)
     }
 
-    /// The numbers that the other host must hear of before it gets the pieces.
+    /// The numbers that the other host must be sent before it gets the pieces.
     pub fn new_files(&mut self) -> Vec<(FileNumber, PathBuf)> {
         std::mem::take(&mut self.unannounced)
     }

@@ -22,7 +22,7 @@ pub struct Layout {
 
 /// Where an entry is. The shared file is the one that `dwz` makes for several programs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum Location {
     Info { is_shared: bool, offset: usize },
     Types(usize),
     Signature(u64),
@@ -32,15 +32,15 @@ enum Place {
 struct Scope {
     depth: isize,
     name: Option<String>,
-    layout: Option<(Place, Layout)>,
+    layout: Option<(Location, Layout)>,
 }
 
 #[derive(Default)]
 struct Collector {
     named: Named<Layout>,
-    anonymous: HashMap<Place, Layout>,
-    typedefs: Vec<(String, Place)>,
-    imports: Vec<Place>,
+    anonymous: HashMap<Location, Layout>,
+    typedefs: Vec<(String, Location)>,
+    imports: Vec<Location>,
     scopes: Vec<Scope>,
 }
 
@@ -55,18 +55,18 @@ pub fn read(dwarf: &Dwarf<Reader>) -> gimli::Result<Named<Layout>> {
         for header in shared.units() {
             let header = header?;
             let offset = header.root_offset().to_unit_section_offset(&header).0;
-            unread.insert(Place::Info { is_shared: true, offset }, header);
+            unread.insert(Location::Info { is_shared: true, offset }, header);
         }
-        while let Some(place) = collector.imports.pop() {
-            if let Some(header) = unread.remove(&place) {
+        while let Some(location) = collector.imports.pop() {
+            if let Some(header) = unread.remove(&location) {
                 collector.read_unit(shared.unit(header)?.unit_ref(shared), true)?;
             }
         }
     }
     let Collector { mut named, mut anonymous, typedefs, .. } = collector;
     // A struct without a name takes that of its first typedef.
-    for (name, place) in typedefs {
-        if let Some(layout) = anonymous.remove(&place) {
+    for (name, location) in typedefs {
+        if let Some(layout) = anonymous.remove(&location) {
             named.entry(name).or_default().insert(layout);
         }
     }
@@ -87,7 +87,7 @@ impl Collector {
                 DW_TAG_structure_type | DW_TAG_class_type => {
                     let size = number(entry, DW_AT_byte_size).filter(|_| !is_declaration);
                     let layout =
-                        size.map(|size| (place(unit, is_shared, entry.offset()), Layout { size, members: vec![] }));
+                        size.map(|size| (location(unit, is_shared, entry.offset()), Layout { size, members: vec![] }));
                     self.scopes.push(Scope { depth: entry.depth(), name: name(unit, entry), layout });
                 }
                 // Compilers name the pointer to the virtual table differently.
@@ -115,7 +115,7 @@ impl Collector {
                 (Some(name), Some((_, layout))) => {
                     _ = self.named.entry(self.qualified(name)).or_default().insert(layout)
                 }
-                (None, Some((place, layout))) => _ = self.anonymous.insert(place, layout),
+                (None, Some((location, layout))) => _ = self.anonymous.insert(location, layout),
                 (_, None) => {}
             }
         }
@@ -135,23 +135,23 @@ fn number(entry: &Entry, attribute: DwAt) -> Option<u64> {
     entry.attr(attribute)?.udata_value()
 }
 
-fn place(unit: UnitRef<'_, Reader>, is_shared: bool, entry: gimli::UnitOffset) -> Place {
+fn location(unit: UnitRef<'_, Reader>, is_shared: bool, entry: gimli::UnitOffset) -> Location {
     let offset = entry.to_unit_section_offset(&unit.header).0;
     match unit.header.type_() {
         gimli::UnitType::Type { type_signature, type_offset } if type_offset == entry => {
-            Place::Signature(type_signature.0)
+            Location::Signature(type_signature.0)
         }
-        _ if unit.header.debug_types_offset().is_some() => Place::Types(offset),
-        _ => Place::Info { is_shared, offset },
+        _ if unit.header.debug_types_offset().is_some() => Location::Types(offset),
+        _ => Location::Info { is_shared, offset },
     }
 }
 
-fn referenced(unit: UnitRef<'_, Reader>, is_shared: bool, reference: AttributeValue<Reader>) -> Option<Place> {
+fn referenced(unit: UnitRef<'_, Reader>, is_shared: bool, reference: AttributeValue<Reader>) -> Option<Location> {
     match reference {
-        AttributeValue::UnitRef(entry) if entry.is_in_bounds(&unit.header) => Some(place(unit, is_shared, entry)),
-        AttributeValue::DebugInfoRef(offset) => Some(Place::Info { is_shared, offset: offset.0 }),
-        AttributeValue::DebugInfoRefSup(offset) => Some(Place::Info { is_shared: true, offset: offset.0 }),
-        AttributeValue::DebugTypesRef(signature) => Some(Place::Signature(signature.0)),
+        AttributeValue::UnitRef(entry) if entry.is_in_bounds(&unit.header) => Some(location(unit, is_shared, entry)),
+        AttributeValue::DebugInfoRef(offset) => Some(Location::Info { is_shared, offset: offset.0 }),
+        AttributeValue::DebugInfoRefSup(offset) => Some(Location::Info { is_shared: true, offset: offset.0 }),
+        AttributeValue::DebugTypesRef(signature) => Some(Location::Signature(signature.0)),
         _ => None,
     }
 }

@@ -9,8 +9,10 @@ const PR_SET_SYSCALL_USER_DISPATCH: c_ulong = 59;
 const PR_GET_MEMORY_MERGE: c_ulong = 68;
 const LANDLOCK_CREATE_RULESET_VERSION: c_ulong = 1;
 
-fn ask(number: c_long, [first, second, third]: [c_ulong; 3]) -> Option<c_ulong> {
-    // SAFETY: none of this file's calls writes to memory.
+/// # Safety
+/// The call must neither write to memory nor take anything away that the process uses.
+unsafe fn query(number: c_long, [first, second, third]: [c_ulong; 3]) -> Option<c_ulong> {
+    // SAFETY: the caller vouches for the call.
     unsafe { libc::syscall(number, first, second, third, 0 as c_ulong, 0 as c_ulong) }.try_into().ok()
 }
 
@@ -18,13 +20,15 @@ fn setting(path: &str) -> Option<u32> {
     fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
-/// Switches dispatch off for the calling thread, which is as it starts.
 pub fn has_user_dispatch() -> bool {
-    ask(libc::SYS_prctl, [PR_SET_SYSCALL_USER_DISPATCH, 0, 0]).is_some()
+    // SAFETY: this switches dispatch off for the calling thread, which is as it starts.
+    unsafe { query(libc::SYS_prctl, [PR_SET_SYSCALL_USER_DISPATCH, 0, 0]) }.is_some()
 }
 
 fn has_seccomp_action(action: u32) -> bool {
-    ask(libc::SYS_seccomp, [libc::SECCOMP_GET_ACTION_AVAIL.into(), 0, &raw const action as c_ulong]).is_some()
+    let arguments = [libc::SECCOMP_GET_ACTION_AVAIL.into(), 0, &raw const action as c_ulong];
+    // SAFETY: the kernel only reads `action`.
+    unsafe { query(libc::SYS_seccomp, arguments) }.is_some()
 }
 
 pub fn has_seccomp_filters() -> bool {
@@ -36,20 +40,24 @@ pub fn has_seccomp_notification() -> bool {
 }
 
 pub fn landlock_abi() -> Option<u32> {
-    ask(libc::SYS_landlock_create_ruleset, [0, 0, LANDLOCK_CREATE_RULESET_VERSION]).map(|abi| abi as u32)
+    // SAFETY: with this flag the call only returns the version.
+    unsafe { query(libc::SYS_landlock_create_ruleset, [0, 0, LANDLOCK_CREATE_RULESET_VERSION]) }.map(|abi| abi as u32)
 }
 
 pub fn has_protection_keys() -> bool {
     // A freed key keeps its rights in the thread, so it is taken closed, as unused keys are.
     const PKEY_DISABLE_ACCESS: c_ulong = 1;
-    ask(libc::SYS_pkey_alloc, [0, PKEY_DISABLE_ACCESS, 0])
-        .and_then(|key| ask(libc::SYS_pkey_free, [key, 0, 0]))
-        .is_some()
+    // SAFETY: no page has the new key, and only that key is freed.
+    unsafe {
+        let key = query(libc::SYS_pkey_alloc, [0, PKEY_DISABLE_ACCESS, 0]);
+        key.and_then(|key| query(libc::SYS_pkey_free, [key, 0, 0])).is_some()
+    }
 }
 
 /// Whether a process may ask for all its pages to be merged.
 pub fn has_page_merging() -> bool {
-    ask(libc::SYS_prctl, [PR_GET_MEMORY_MERGE, 0, 0]).is_some()
+    // SAFETY: the call only returns a flag.
+    unsafe { query(libc::SYS_prctl, [PR_GET_MEMORY_MERGE, 0, 0]) }.is_some()
 }
 
 pub fn is_merging_pages() -> bool {

@@ -99,8 +99,8 @@ impl Callee<'_> {
                 RegisterRule::Offset(offset) => self.snapshot.word_at(frame.wrapping_add_signed(*offset)),
                 RegisterRule::ValOffset(offset) => Some(frame.wrapping_add_signed(*offset)),
                 RegisterRule::Register(other) => self.registers.get(other.0),
-                RegisterRule::Expression(place) => {
-                    evaluate(place, Some(frame)).and_then(|at| self.snapshot.word_at(at))
+                RegisterRule::Expression(expression) => {
+                    evaluate(expression, Some(frame)).and_then(|at| self.snapshot.word_at(at))
                 }
                 RegisterRule::ValExpression(value) => evaluate(value, Some(frame)),
                 RegisterRule::Undefined | RegisterRule::Architectural | RegisterRule::Constant(_) => None,

@@ -62,8 +62,8 @@ impl Registers {
 
     /// Ignores any register but the general ones.
     pub fn set(&mut self, number: u16, value: Option<u64>) {
-        if let Some(place) = self.general.get_mut(usize::from(number)) {
-            *place = value;
+        if let Some(slot) = self.general.get_mut(usize::from(number)) {
+            *slot = value;
         }
     }
 }

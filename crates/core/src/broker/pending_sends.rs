@@ -18,7 +18,7 @@ use tokio::io::unix::AsyncFd;
 
 use crate::os::shared::{Shared, Waker};
 
-/// Past this the leader waits for its sockets itself.
+/// With this much pending the core takes no more, and the leader waits for its sockets itself.
 const MAX_BYTES: usize = 64 << 20;
 /// How long a reader may take nothing once the program has let go of its socket. The kernel, too, gives up on those.
 const ORPHAN_TIMEOUT: Duration = Duration::from_secs(120);

@@ -34,11 +34,7 @@ impl Maps {
     pub fn read(directory: &str) -> io::Result<Self> {
         let mut listing = Vec::new();
         File::open(format!("{directory}/maps"))?.take(MAX_LISTING).read_to_end(&mut listing)?;
-        Ok(Self::parse(&listing))
-    }
-
-    pub fn parse(listing: &[u8]) -> Self {
-        Self(listing.split(|byte| *byte == b'\n').filter_map(Region::parse).collect())
+        Ok(Self(listing.split(|byte| *byte == b'\n').filter_map(Region::parse).collect()))
     }
 
     pub fn at(&self, address: u64) -> Option<&Region> {

@@ -98,7 +98,7 @@ impl Probe {
         Ok((Snapshot { machine: self.machine, registers, stack_start, stack, mappings, detours }, maps))
     }
 
-    /// Of a thread that is alive: once the first has ended, the process's own directory shows no memory.
+    /// The `/proc` directory of a living thread. Once the first has ended, the process's own directory shows no memory.
     fn directory(&self) -> String {
         let own = format!("/proc/{}", self.pid);
         let threads = std::fs::read_dir(format!("{own}/task")).into_iter().flatten().flatten();
@@ -149,7 +149,7 @@ impl Probe {
         maps.0.iter().filter(is_code).map(mapping).collect()
     }
 
-    /// The shim, or a program that has been upgraded since it started. Only root can reach a library so.
+    /// The shim, or a program that has been upgraded since it started. Only root may open `map_files`.
     fn reopen(&self, region: &Region) -> Option<File> {
         let (pid, std::ops::Range { start, end }) = (self.pid, &region.addresses);
         let is_it = |status: std::fs::Metadata| status.is_file() && status.ino() == region.inode;

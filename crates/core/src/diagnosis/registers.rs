@@ -7,7 +7,7 @@ use mvx_unwind::{Machine, Registers};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-/// In the orders below, the program counter; and a word that is of no use here.
+/// Stand-ins for DWARF numbers in the orders below: the program counter, and a word to ignore.
 const PC: u16 = 100;
 const OTHER: u16 = 101;
 

@@ -12,7 +12,7 @@ use crate::model::report::Descriptor;
 use crate::os::proc;
 use crate::stream::text::{self, Record};
 
-/// Without their targets yet.
+/// The descriptors that these calls name. `of` gives their targets later.
 pub fn named_by<'a>(records: impl IntoIterator<Item = &'a Record<'a>>) -> Vec<Descriptor> {
     let of = |record: &'a Record<'a>| positions(record.spec.descriptors).filter_map(|at| record.enter.word(at));
     let numbers: std::collections::BTreeSet<_> = records.into_iter().flat_map(of).map(|word| word as i32).collect();

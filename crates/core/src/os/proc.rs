@@ -28,7 +28,7 @@ fn read_text(path: String) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
-/// Of a process, or of a thread.
+/// The `status` file of a process or a thread.
 pub fn status(pid: u32) -> Option<Status> {
     Status::from_read(read_text(format!("/proc/{pid}/status")).as_bytes()).ok()
 }

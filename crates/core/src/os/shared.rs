@@ -78,7 +78,7 @@ impl Shared<CursorPage> {
         history
     }
 
-    /// Anything longer than a history fails against the seal.
+    /// The file is sealed at its size, so a write that is too long fails.
     pub fn set_history(&self, bytes: &[u8]) {
         let _ = self.file.write_all_at(bytes, HISTORY_OFFSET as u64);
     }
@@ -179,7 +179,7 @@ impl LogReader {
         Self(reader, pages)
     }
 
-    /// All that is new. `None` if nothing is; the leader then learns of `rest`.
+    /// All new records, or `None`. In that case `rest` tells the leader whether to ring for the next ones.
     pub fn read(&mut self, rest: Rest) -> Result<Option<Batch>, Stop> {
         if self.0.ask_for_more(rest) {
             return Ok(None);

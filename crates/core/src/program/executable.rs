@@ -149,7 +149,7 @@ impl Program {
         !self.is_position_independent && self.is(twin)
     }
 
-    /// Its path on a host of its own.
+    /// Its path within its sysroot, which is the path that another host would know it by.
     pub fn name(&self) -> PathBuf {
         let inside = self.sysroot.as_ref().and_then(|sysroot| self.path.strip_prefix(&sysroot.root).ok());
         Path::new("/").join(inside.unwrap_or(&self.path))

@@ -25,9 +25,11 @@ pub struct Exit {
     is_fork_socket: bool,
 }
 
+#[derive(smart_default::SmartDefault)]
 pub struct Lifecycle {
     /// Exits share one queue with the other events, so that their order is kept.
     pub(super) events: VecDeque<VariantEvent>,
+    #[default(mpsc::unbounded_channel())]
     exits: (mpsc::UnboundedSender<Exit>, mpsc::UnboundedReceiver<Exit>),
     /// Tickets for turns on shared memory that followers' processes held when they died.
     pub(super) lost_tickets: BTreeMap<VariantId, Vec<u32>>,
@@ -36,11 +38,6 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    pub(super) fn new() -> Self {
-        let (events, lost_tickets, idle_followers) = Default::default();
-        Self { events, exits: mpsc::unbounded_channel(), lost_tickets, idle_followers }
-    }
-
     fn watch(&self, descriptor: OwnedFd, exit: Exit) -> io::Result<Task> {
         let (descriptor, exits) = (os::readable(descriptor)?, self.exits.0.clone());
         Ok(Task(tokio::task::spawn_local(async move {

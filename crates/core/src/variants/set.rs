@@ -48,8 +48,8 @@ impl VariantSet {
         shim.write_all(SHIM)?;
         rustix::fs::fcntl_add_seals(&shim, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         logs.open(FIRST_LOG, 0, false)?;
-        let (locals, gate, pending_sends) = Default::default();
-        Ok(Self { logs, locals, lifecycle: Lifecycle::new(), gate, pending_sends, settings, shim: Rc::new(shim) })
+        let (locals, lifecycle, gate, pending_sends) = Default::default();
+        Ok(Self { logs, locals, lifecycle, gate, pending_sends, settings, shim: Rc::new(shim) })
     }
 
     /// Prepares a local variant for `launch`, and returns the protections that it will lack.

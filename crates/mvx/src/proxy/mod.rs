@@ -88,7 +88,7 @@ impl StandIn {
                 polled => polled?,
             };
             while let Some(info) = signals.read_signal()? {
-                // The kernel's news of the core is not for the program.
+                // The kernel's `SIGCHLD` for the core is not for the program.
                 if info.ssi_signo != libc::SIGCHLD as u32 || info.ssi_code <= 0 {
                     let (signal, code, sender, user) =
                         (info.ssi_signo as i32, info.ssi_code, info.ssi_pid, info.ssi_uid);

@@ -23,8 +23,8 @@ const CLASSES: &str = "class";
 /// A problem, and the byte of the file where it is.
 struct Mistake(usize, String);
 
-fn mistake<T>(place: &Spanned<T>, problem: impl Display) -> Mistake {
-    Mistake(place.span().start, problem.to_string())
+fn mistake<T>(item: &Spanned<T>, problem: impl Display) -> Mistake {
+    Mistake(item.span().start, problem.to_string())
 }
 
 /// The settings for a program, the weakest first. `resolved` is its file. Other programs' sections are checked too.

@@ -92,7 +92,7 @@ pub async fn serve_starter(mut starter: Channel) -> io::Result<()> {
             break connection;
         }
     };
-    // Nobody else gets in, even with the key.
+    // Closes the listener, so that no second connection is served. A QUIC connection needs its endpoint kept.
     let _keeps_endpoint = (transport == mvx_link::Transport::Quic).then_some(listener);
     let signals = Signals::new(SigSet::from_iter([Signal::SIGCHLD]))?;
     let reap = async {

@@ -46,7 +46,7 @@ impl Offer {
             }
             Err(Err(refusal)) => return Err(refusal.into_error(path).to_string()),
         };
-        // By the path of the file that was opened, whatever links led there.
+        // The allow-list is checked against the file that was opened, whatever links led there.
         let holds = |directory: &PathBuf| program.path.starts_with(directory) || program.name().starts_with(directory);
         if self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(holds)) {
             Ok(program)

@@ -34,7 +34,7 @@ pub struct Caller {
     /// None once the caller has stopped listening.
     channel: Option<Channel>,
     pid: Pid,
-    /// None once it has had its answer.
+    /// None once the caller has been sent the outcome.
     pidfd: Option<AsyncFd<OwnedFd>>,
     is_proxy: bool,
     signals: Signals,

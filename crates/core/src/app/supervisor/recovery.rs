@@ -28,14 +28,14 @@ pub struct Recovery<'a> {
     early_evidence: Option<Evidence>,
 }
 
-type Outcome<T = ()> = Result<T, EarlyExit>;
+type RunResult<T = ()> = Result<T, EarlyExit>;
 
 impl<'a> Recovery<'a> {
     pub fn new(policy: StateMachine<'a>) -> Self {
         Self { policy, hand_over: HandOverIo::default(), early_evidence: None }
     }
 
-    pub async fn decide(&mut self, event: PolicyEvent, cluster: &mut Cluster, reporter: &mut Reporter) -> Outcome {
+    pub async fn decide(&mut self, event: PolicyEvent, cluster: &mut Cluster, reporter: &mut Reporter) -> RunResult {
         let mut events = VecDeque::from([event]);
         while let Some(event) = events.pop_front() {
             let (logs, now) = (&cluster.variants.logs, Instant::now());
@@ -56,7 +56,7 @@ impl<'a> Recovery<'a> {
         action: PolicyAction,
         cluster: &mut Cluster,
         reporter: &mut Reporter,
-    ) -> Outcome<Option<PolicyEvent>> {
+    ) -> RunResult<Option<PolicyEvent>> {
         let logs = &cluster.variants.logs;
         match action {
             PolicyAction::Abort(finding, obstacle) => {

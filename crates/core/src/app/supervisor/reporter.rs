@@ -99,7 +99,7 @@ impl Reporter {
         self.save_report();
     }
 
-    /// A failure leaves the status alone, which is then all that tells a script how the run has ended.
+    /// A failure here does not change the exit status, which a script needs all the more without a report.
     fn save_report(&mut self) {
         self.warn_of_losses();
         if let Some(Err(error)) = self.file.as_mut().map(|file| file.write(&self.report)) {
@@ -140,7 +140,7 @@ impl Reporter {
         is_new
     }
 
-    /// For mvx's own files. It does not wait for the caller, and is given however many notes the program has provoked.
+    /// Warns about one of mvx's own files. Unlike `warn`, it ignores `MAX_ENTRIES` and does not wait for the caller.
     pub fn warn_at_once(&mut self, text: &str) {
         let text = printable(text);
         if !self.report.notes.contains(&text) {

@@ -4,7 +4,7 @@ use crate::model::Error;
 use crate::os::children::allow_merging;
 
 /// While this lives, the processes that the core starts may have their pages merged, and so may their children.
-/// The core's own pages, which hold keys, may not for any longer.
+/// Dropping it takes the core's own pages, which hold keys, out of merging again.
 pub struct Merging;
 
 impl Merging {

@@ -53,7 +53,7 @@ fn show_program(threads: &mut [Thread], context: u64, memory: &File) -> Option<(
     Some(())
 }
 
-/// All but what stays in a file of data. Code is kept, since the shim has patched it.
+/// Every mapping except the data that a file still holds. Code is kept, since the shim has patched it.
 fn worth_keeping(maps: &Maps) -> Vec<&Region> {
     let code: HashSet<_> = maps.0.iter().filter(|region| region.is_executable).map(|region| &region.path).collect();
     let is_kept = |region: &&Region| {

@@ -182,7 +182,7 @@ fn failed(errno: c_int) -> Event {
     Event::Failed(io::Error::from_raw_os_error(errno))
 }
 
-/// The peer gets no remote reads, and no patience for a missing receive buffer: credits rule that out.
+/// The peer gets no remote reads, and no retries for a missing receive buffer: credits rule that out.
 fn parameters() -> sys::rdma_conn_param {
     // SAFETY: zero is valid for its integers and its pointer.
     sys::rdma_conn_param { retry_count: RETRANSMISSIONS, ..unsafe { mem::zeroed() } }

@@ -50,9 +50,7 @@ impl Metrics {
     }
 
     pub fn answer(&self, scrape: Scrape, report: &Report, running: Option<&VariantSet>) {
-        if let Ok(text) = self.sample(report, running) {
-            let _ = scrape.send(text);
-        }
+        let _ = self.sample(report, running).map(|text| scrape.send(text));
     }
 
     fn sample(&self, report: &Report, running: Option<&VariantSet>) -> prometheus::Result<String> {
