@@ -118,31 +118,34 @@ impl VariantSet {
                 return Poll::Ready(event);
             }
             if let Poll::Ready(Some(exit)) = self.lifecycle.poll_exit(context) {
-                self.serve_queued_requests();
+                // What a process has sent comes before its exit.
+                Vec::from_iter(self.logs.roster().all()).into_iter().for_each(|it| self.serve_queued_requests(it));
                 self.lifecycle.note_exit(&mut self.logs, &self.locals[&exit.variant], exit);
                 continue;
             }
-            let next = self.locals.iter_mut().find_map(|(variant, local)| match local.socket.poll_next(context) {
-                Poll::Ready(message) => Some((*variant, message)),
+            let poll = |variant| match self.locals.get_mut(&variant)?.socket.poll_next(context) {
+                Poll::Ready(message) => Some((variant, message)),
                 Poll::Pending => None,
-            });
-            let Some((variant, message)) = next else { return Poll::Pending };
+            };
+            let Some((variant, message)) = self.logs.roster().all().find_map(poll) else { return Poll::Pending };
             self.serve(variant, message);
         }
     }
 
-    /// Reads the control sockets before an exit is reported. Bounded, so that a flood cannot hide that exit.
-    fn serve_queued_requests(&mut self) {
-        for variant in Vec::from_iter(self.locals.keys().copied()) {
-            for _ in 0..1024 {
-                let Some(message) = self.locals[&variant].socket.try_next() else { break };
-                self.serve(variant, message);
-            }
+    /// Serves all that a variant has sent so far. Bounded, so that a flood cannot hold other events up.
+    fn serve_queued_requests(&mut self, variant: VariantId) {
+        for _ in 0..1024 {
+            let Some(message) = self.locals.get(&variant).and_then(|local| local.socket.try_next()) else { break };
+            self.serve(variant, message);
         }
     }
 
     fn serve(&mut self, variant: VariantId, mut message: Message) {
         let (log, leads) = (message.log, variant == self.logs.roster().leader());
+        if !leads && matches!(message.request, Request::Diverged { .. }) {
+            // A new leader sends `HandoverDone` before the call in dispute, and the policy must see them in that order.
+            self.serve_queued_requests(self.logs.roster().leader());
+        }
         let sandbox = |event| VariantEvent::Sandbox(variant, event);
         let approval = |call, withdraws| sandbox(SandboxEvent::Approval { log, call: bytemuck::cast(call), withdraws });
         let event = match message.request {
