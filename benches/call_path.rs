@@ -9,9 +9,10 @@ use std::sync::atomic::AtomicU32;
 
 use criterion::Criterion;
 use mvx_abi::arch::Number;
-use mvx_abi::canonical::{self, Fault, Memory, Replay};
+use mvx_abi::canonical::{self, Replay};
 use mvx_abi::generated::constants::{AT_NO_AUTOMOUNT, STATX_BASIC_STATS};
 use mvx_abi::generated::numbers;
+use mvx_abi::memory::{Fault, Memory};
 use mvx_abi::record::{Frame, Head, MAX_PAYLOAD, Sink, Tag};
 use mvx_abi::table::{Arguments, Spare};
 use mvx_abi::{Arch, Call};

@@ -1,7 +1,7 @@
 //! The kernel's error numbers, and how a call's result carries them.
 
 use linux_raw_sys::errno::EFAULT;
-use mvx_abi::canonical::{Fault, is_error};
+use mvx_abi::memory::{Fault, is_error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Errno(pub u32);

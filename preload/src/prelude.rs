@@ -9,8 +9,9 @@ pub use core::time::Duration;
 
 pub use bytemuck::{Pod, Zeroable};
 pub use linux_raw_sys::errno::*;
-pub use mvx_abi::canonical::{Fault, RESTART, RESTART_IF_ASKED};
+pub use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED};
 pub use mvx_abi::generated::numbers;
+pub use mvx_abi::memory::Fault;
 pub use mvx_abi::table::{Arguments, Handler, positions};
 pub use mvx_abi::{Arch, Call, Class};
 

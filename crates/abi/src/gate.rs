@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::canonical::{Fault, Memory, scalar};
+use crate::canonical::scalar;
+use crate::memory::{Fault, Memory};
 use crate::table::{Arguments, Handler, Spare};
 use crate::{Arch, Call};
 

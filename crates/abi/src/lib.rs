@@ -11,6 +11,7 @@ pub mod control;
 pub mod gate;
 pub mod generated;
 pub mod handover;
+pub mod memory;
 pub mod procfs;
 pub mod record;
 pub mod request;

@@ -14,7 +14,9 @@ const MAX_DESCRIPTORS: usize = 1 << 24;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Special {
     /// Each variant has opened it for itself. A follower's descriptor for it is `real`.
-    Own { real: Option<i32> },
+    Own {
+        real: Option<i32>,
+    },
     /// A file of `/proc` that holds addresses, and has a `ProcView`.
     Addresses,
     Signalfd,
@@ -198,6 +200,7 @@ impl FdTable {
     }
 
     fn find_special(&mut self) {
-        self.special_bits = self.iter().fold(0, |bits, (fd, file)| bits | u64::from(file.special.is_some()) << (fd % 64));
+        self.special_bits =
+            self.iter().fold(0, |bits, (fd, file)| bits | u64::from(file.special.is_some()) << (fd % 64));
     }
 }

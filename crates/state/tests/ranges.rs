@@ -21,7 +21,11 @@ fn free_ranges_give_the_highest_place() {
         let mut model: Vec<_> = (0..END).map(|address| whole.contains(&address)).collect();
         for _ in 0..100 {
             let (range, frees) = (any_range(&mut rng), rng.bool());
-            if frees { free.insert(&range) } else { free.remove(&range) }
+            if frees {
+                free.insert(&range)
+            } else {
+                free.remove(&range)
+            }
             range.for_each(|address| model[address as usize] = frees && whole.contains(&address));
 
             let is_free = |range: Range<u64>| range.into_iter().all(|address| model[address as usize]);

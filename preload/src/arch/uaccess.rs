@@ -4,7 +4,7 @@
 
 use core::marker::PhantomData;
 
-use mvx_abi::canonical::Memory;
+use mvx_abi::memory::Memory;
 use mvx_abi::table::kinds::PATH_MAX;
 use mvx_state::ranges::overlap;
 

@@ -1,7 +1,8 @@
 //! The call path: classifies what the program asked for, and gives it to its handler.
 #![allow(unsafe_code)]
 
-use mvx_abi::canonical::{BAD_POINTER, Memory, written_through};
+use mvx_abi::canonical::{BAD_POINTER, written_through};
+use mvx_abi::memory::Memory;
 use mvx_abi::table::{SPARE_SIZE, Spare};
 
 use super::finish::{complete, finish};

@@ -1,49 +1,24 @@
 //! Structs, between one architecture's layout and a word for each field.
 
-use super::{Fault, Memory, Overflow, ReplayError};
 use crate::arch::{Arch, Field, FieldKind, Struct};
+use crate::memory::{Fault, Memory, load, read_field, try_write_field, write_field};
 use crate::record::{Frame, Head, Sink, Tag};
 
 /// Enough for the fields of any struct of the table, and for all the bytes of one that is written.
 const BATCH_WORDS: usize = 64;
 
-#[inline]
-pub(super) fn load(bytes: &[u8]) -> u64 {
-    match *bytes {
-        [a] => a.into(),
-        [a, b] => u16::from_le_bytes([a, b]).into(),
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
-        _ => bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte)),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplayError {
+    /// The variant's buffer cannot be written.
+    Fault,
+    /// No honest leader writes this frame.
+    Malformed,
+}
+
+impl From<Fault> for ReplayError {
+    fn from(_: Fault) -> Self {
+        Self::Fault
     }
-}
-
-/// The value of an integer or pointer field of the struct in `bytes`.
-#[inline]
-pub fn read_field(arch: Arch, field: &Field, bytes: &[u8]) -> u64 {
-    let size = field.size(arch);
-    let value = bytes.get(field.offset(arch)..field.offset(arch) + size).map_or(0, load);
-    if field.kind == FieldKind::Signed { sign_extend(value, size) } else { value }
-}
-
-#[inline]
-pub fn write_field(arch: Arch, field: &Field, bytes: &mut [u8], value: u64) {
-    match bytes.get_mut(field.offset(arch)..field.offset(arch) + field.size(arch)) {
-        Some(place @ [_, _, _, _, _, _, _, _]) => place.copy_from_slice(&value.to_le_bytes()),
-        Some(place @ [_, _, _, _]) => place.copy_from_slice(&(value as u32).to_le_bytes()),
-        Some(place) => place.iter_mut().zip(value.to_le_bytes()).for_each(|(place, byte)| *place = byte),
-        None => {}
-    }
-}
-
-/// An unsigned field takes a negative value too: the headers call some times unsigned.
-#[inline]
-pub fn try_write_field(arch: Arch, field: &Field, bytes: &mut [u8], value: u64) -> Result<(), Overflow> {
-    write_field(arch, field, bytes, value);
-    let size = field.size(arch);
-    let fits =
-        size >= 8 || sign_extend(value, size) == value || field.kind != FieldKind::Signed && value >> (8 * size) == 0;
-    if fits { Ok(()) } else { Err(Overflow) }
 }
 
 /// Copies the integers and pointers of a struct from one architecture's layout to another's.
@@ -54,12 +29,6 @@ pub fn convert(layout: &Struct, (from, source): (Arch, &[u8]), (to, target): (Ar
 /// Sets one field of the struct at `address`.
 pub(super) fn store<M: Memory>(memory: &M, address: u64, field: &Field, value: u64) -> Result<(), Fault> {
     memory.write(address.wrapping_add(field.offset(M::ARCH) as u64), &value.to_le_bytes()[..field.size(M::ARCH)])
-}
-
-#[inline]
-pub(super) fn sign_extend(value: u64, size: usize) -> u64 {
-    let unused = 64 - 8 * size as u32;
-    ((value << unused) as i64 >> unused) as u64
 }
 
 impl Struct {

@@ -1,11 +1,12 @@
 //! `msghdr`: a message's address, data and control messages, in both directions.
 
-use super::fields::store;
-use super::inputs::{self, MAX_ADDRESS};
-use super::{Fault, MAX_SEGMENTS, MAX_TRANSFER, Memory, ReplayError, Segments, capacity, read_field};
+use super::buffers::{self, MAX_ADDRESS};
+use super::fields::{ReplayError, store};
+use super::{MAX_SEGMENTS, MAX_TRANSFER, Segments, capacity};
 use crate::arch::{Arch, Field};
 use crate::generated::constants::{IP_PKTINFO, MSG_EOR, SOL_IP};
 use crate::generated::structs::{CMSGHDR, MMSGHDR, MSGHDR};
+use crate::memory::{Fault, Memory, read_field};
 use crate::record::{Frame, Head, MAX_PAYLOAD, Sink, Tag};
 use crate::table::Call;
 use crate::table::kinds::{Count, Position};
@@ -93,7 +94,7 @@ impl Message {
         let words = [self.name.1 as u64, self.segments.1 as u64, self.flags & MSG_EOR.on(M::ARCH) as u64];
         sink.words(self.head(Tag::Fields, position), &words[..2 + usize::from(is_one_of_many)]);
         if self.name.0 != 0 {
-            inputs::socket_address(memory, self.name.0, self.name.1, self.head(Tag::Address, position), sink)?;
+            buffers::socket_address(memory, self.name.0, self.name.1, self.head(Tag::Address, position), sink)?;
         }
         for item in control_items::<M>(memory.read(self.control.0, self.control.1)?) {
             match item {
@@ -102,7 +103,7 @@ impl Message {
                 Err(Fault) => sink.frame(Frame::new(self.head(Tag::Fault, position), &[])),
             }
         }
-        inputs::gather(memory, self.segments(memory)?, self.head(Tag::Bytes, position), sink)
+        buffers::gather(memory, self.segments(memory)?, self.head(Tag::Bytes, position), sink)
     }
 
     fn encode_sent_item(&self, arch: Arch, item: &[u8], position: usize, sink: &mut impl Sink) {
@@ -119,7 +120,7 @@ impl Message {
 
     pub fn encode_room(&self, memory: &impl Memory, position: usize, sink: &mut impl Sink) -> Result<(), Fault> {
         sink.words(self.head(Tag::Fields, position), &[self.name.1 as u64, self.segments.1 as u64]);
-        inputs::lengths(self.segments(memory)?, self.head(Tag::Lengths, position), sink);
+        buffers::lengths(self.segments(memory)?, self.head(Tag::Lengths, position), sink);
         Ok(())
     }
 
@@ -131,8 +132,8 @@ impl Message {
         (length, name_room): (usize, usize),
         sink: &mut impl Sink,
     ) -> Result<(), Fault> {
-        inputs::data(memory, self.name.0, self.name.1.min(name_room), self.head(Tag::Address, position), sink)?;
-        inputs::segment_data(memory, self.segments(memory)?, length, self.head(Tag::Bytes, position), sink)?;
+        buffers::data(memory, self.name.0, self.name.1.min(name_room), self.head(Tag::Address, position), sink)?;
+        buffers::segment_data(memory, self.segments(memory)?, length, self.head(Tag::Bytes, position), sink)?;
         for item in control_items::<M>(memory.read(self.control.0, self.control.1)?) {
             sink.data(self.head(Tag::Control, position), item?);
         }

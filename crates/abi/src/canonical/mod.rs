@@ -1,5 +1,6 @@
 //! Canonical form: what a call reads and writes, without addresses, padding or one architecture's layout.
 
+mod buffers;
 mod fields;
 mod inputs;
 mod message;
@@ -7,15 +8,16 @@ mod outputs;
 mod replay;
 mod stage;
 
-pub use fields::{convert, read_field, try_write_field, write_field};
+pub use fields::{ReplayError, convert};
 pub use inputs::{enter, scalar};
 pub use outputs::{outputs, written_through};
-pub use replay::{Replay, ReplayError};
+pub use replay::Replay;
 pub use stage::{Arena, BAD_POINTER, stage};
 
 use crate::arch::{Arch, Field};
 use crate::generated::constants::{EINTR, ERRORS};
 use crate::generated::structs::IOVEC;
+use crate::memory::{Fault, Memory, SMALLEST_PAGE, is_error, read_field};
 use crate::table::Arguments;
 use crate::table::kinds::{Count, Element, Shape};
 
@@ -23,7 +25,6 @@ use crate::table::kinds::{Count, Element, Shape};
 pub const MAX_TRANSFER: usize = 0x7fff_f000;
 /// The kernel's limit on the segments of an iovec and the messages of one call.
 pub const MAX_SEGMENTS: usize = 1024;
-const SMALLEST_PAGE: usize = 4096;
 const LARGEST_PAGE: usize = 64 << 10;
 
 /// The result of a call that a signal interrupted and that `SA_RESTART` may start again.
@@ -31,59 +32,10 @@ pub const RESTART_IF_ASKED: i64 = -512;
 /// The result of a call that a signal came before.
 pub const RESTART: i64 = -513;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fault;
-
-/// A value does not fit the field that this architecture has for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Overflow;
-
-/// A variant's memory, reached through addresses that may be bad.
-pub trait Memory {
-    const ARCH: Arch;
-
-    /// As much of the range as can be read, from its start.
-    fn view(&self, address: u64, length: usize) -> &[u8];
-    fn write(&self, address: u64, data: &[u8]) -> Result<(), Fault>;
-    fn is_writable(&self, address: u64) -> bool;
-
-    #[inline]
-    fn read(&self, address: u64, length: usize) -> Result<&[u8], Fault> {
-        Some(self.view(address, length)).filter(|bytes| bytes.len() == length).ok_or(Fault)
-    }
-
-    /// A little-endian number of up to 8 bytes.
-    #[inline]
-    fn number(&self, address: u64, size: usize) -> Result<u64, Fault> {
-        Ok(fields::load(self.read(address, size)?))
-    }
-
-    /// The string at `address` without its NUL, cut at `limit`. The error holds the part before a fault.
-    fn text(&self, address: u64, limit: usize) -> Result<&[u8], &[u8]> {
-        let mut length = 0;
-        while length < limit {
-            let at = address.wrapping_add(length as u64);
-            let page = self.view(at, (SMALLEST_PAGE - at as usize % SMALLEST_PAGE).min(limit - length));
-            if let Some(end) = page.iter().position(|byte| *byte == 0) {
-                return Ok(self.view(address, length + end));
-            }
-            if page.is_empty() {
-                return Err(self.view(address, length));
-            }
-            length += page.len();
-        }
-        Ok(self.view(address, limit))
-    }
-}
-
 /// Translates the error in a result, which is negative.
 #[inline]
 pub fn translate_result(result: i64, from: Arch, to: Arch) -> i64 {
     if is_error(result) { -ERRORS.translate(-result, from, to) } else { result }
-}
-
-pub const fn is_error(result: i64) -> bool {
-    -4096 < result && result < 0
 }
 
 fn is_interruption(arch: Arch, result: i64) -> bool {

@@ -1,9 +1,11 @@
 //! The body of a `Leave` record: everything that a call wrote.
 
-use super::inputs::{data, segment_data, shaped};
+use super::buffers::{data, segment_data};
+use super::inputs::shaped;
 use super::message::{self, Message, TRANSFERRED};
-use super::{Fault, Memory, Segments, capacity, is_error, is_interruption, pointed, read_field, size_of_shape};
+use super::{Segments, capacity, is_interruption, pointed, size_of_shape};
 use crate::generated::structs::MMSGHDR;
+use crate::memory::{Fault, Memory, is_error, read_field};
 use crate::record::{Head, Sink, Tag};
 use crate::table::kinds::{Count, Kind, Shape};
 use crate::table::{Call, positions};

@@ -2,28 +2,15 @@
 //!
 //! The leader may be hijacked, so nothing is written beyond the room that this variant gave.
 
-use super::fields::{self, store};
+use super::fields::{self, ReplayError, store};
 use super::message::{self, Message, TRANSFERRED};
-use super::{Fault, MAX_TRANSFER, Memory, Segments, capacity, read_field};
+use super::{MAX_TRANSFER, Segments, capacity};
 use crate::arch::Arch;
 use crate::generated::constants::EOVERFLOW;
+use crate::memory::{Memory, read_field};
 use crate::record::{Frame, Tag};
 use crate::table::Call;
 use crate::table::kinds::{Count, Element, Kind, Shape};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReplayError {
-    /// The variant's buffer cannot be written.
-    Fault,
-    /// No honest leader writes this frame.
-    Malformed,
-}
-
-impl From<Fault> for ReplayError {
-    fn from(_: Fault) -> Self {
-        Self::Fault
-    }
-}
 
 /// The state between the frames of one `Leave` record.
 #[derive(Default)]

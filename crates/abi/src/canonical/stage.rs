@@ -1,13 +1,15 @@
 //! Copies a call's buffers to where no thread of the program looks, so that what is compared is what the kernel
 //! reads, and what the kernel writes shows only when the caller has its turn again.
 
+use super::buffers::MAX_ADDRESS;
 use super::fields::store;
-use super::inputs::{MAX_ADDRESS, MAX_STRING, MAX_STRINGS};
+use super::inputs::{MAX_STRING, MAX_STRINGS};
 use super::message::{self, CONTROL, Message, NAME, SEGMENTS};
-use super::{BASE, Fault, MAX_TRANSFER, Memory, Segments, capacity, read_field, size_of_shape};
+use super::{BASE, MAX_TRANSFER, Segments, capacity, size_of_shape};
 use crate::generated::constants::MSG_TRUNC;
 use crate::generated::numbers;
 use crate::generated::structs::{IOVEC, MMSGHDR, MSGHDR};
+use crate::memory::{Fault, Memory, read_field};
 use crate::table::Call;
 use crate::table::kinds::{Count, Kind, Shape};
 

@@ -1,8 +1,8 @@
 //! The structs of legacy calls, and how each converts to and from its modern call's.
 
 use crate::arch::{Arch, Field, Struct};
-use crate::canonical::{Overflow, read_field, try_write_field, write_field};
 use crate::generated::structs::*;
+use crate::memory::{Overflow, read_field, try_write_field, write_field};
 
 #[derive(Clone, Copy)]
 pub struct Form {

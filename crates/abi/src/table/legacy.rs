@@ -1,11 +1,10 @@
 //! Calls that only some architectures have, or have in another shape, rewritten to the form that all have.
 
-use super::Arguments;
 use super::forms::*;
-use super::rewriter::{Answer, Rewriter};
-use crate::arch::{Arch, Constant, Number};
-use crate::canonical::Memory;
+use super::rewriter::{Answer, Modern, Register, Rewriter, modern};
+use crate::arch::Number;
 use crate::generated::{constants::*, numbers};
+use crate::memory::Memory;
 
 pub struct Legacy {
     pub name: &'static str,
@@ -13,35 +12,6 @@ pub struct Legacy {
     /// What it usually becomes.
     pub modern: Number,
     pub(super) old: Old,
-}
-
-pub(super) trait Register {
-    fn value(self, arch: Arch) -> u64;
-}
-
-impl Register for u64 {
-    fn value(self, _: Arch) -> u64 {
-        self
-    }
-}
-
-impl Register for Constant {
-    fn value(self, arch: Arch) -> u64 {
-        self.on(arch) as u64
-    }
-}
-
-impl<const N: usize> Register for [Constant; N] {
-    fn value(self, arch: Arch) -> u64 {
-        self.iter().fold(0, |flags, flag| flags | flag.value(arch))
-    }
-}
-
-/// A call in its modern form.
-pub(super) type Modern = (Number, Arguments);
-
-pub(super) fn modern<const N: usize>(number: Number, values: [u64; N]) -> Modern {
-    (number, core::array::from_fn(|position| values.get(position).copied().unwrap_or(0)))
 }
 
 /// Lines of `old(arguments) = modern(values);`. A line that starts with `[narrow]` holds only on 32-bit architectures,

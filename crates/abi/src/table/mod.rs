@@ -19,8 +19,8 @@ mod spec;
 mod system;
 
 use crate::arch::{ARCHES, Arch, Number};
-use crate::canonical::Memory;
 use crate::generated::constants::SIGNALS;
+use crate::memory::Memory;
 use kinds::Kind;
 use legacy::LEGACY;
 pub use narrow::to_registers;

@@ -2,12 +2,11 @@
 
 use super::Arguments;
 use super::forms::{LOCK, SOCKET_TIMEOUT, TIME};
-use super::legacy::{Modern, Register, modern};
-use super::rewriter::{Answer, Rewriter};
+use super::rewriter::{Answer, Modern, Register, Rewriter, modern};
 use crate::arch::{Arch, Constant, Number};
-use crate::canonical::Memory;
 use crate::generated::structs::FILTER_PROGRAM;
 use crate::generated::{constants::*, numbers};
+use crate::memory::Memory;
 
 /// `mmap2` counts its offset in these, whatever the size of a page.
 pub(super) const MAP_UNIT: u64 = 4096;

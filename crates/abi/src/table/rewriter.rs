@@ -3,16 +3,44 @@
 
 use super::Arguments;
 use super::forms::{Form, SECONDS};
-use super::legacy::{Modern, Register, modern};
-use crate::arch::{Arch, Struct};
-use crate::canonical::{Fault, Memory, Overflow, is_error, read_field, write_field};
+use crate::arch::{Arch, Constant, Number, Struct};
 use crate::generated::constants::{EFAULT, EOVERFLOW, F_GETFL};
 use crate::generated::numbers;
 use crate::generated::structs::{ITIMERVAL, TIMESPEC};
+use crate::memory::{Fault, Memory, Overflow, is_error, read_field, write_field};
 
 /// Enough for the modern structs of any one call.
 pub const SPARE_SIZE: usize = 320;
 const LARGEST_OLD: usize = 144;
+
+pub(super) trait Register {
+    fn value(self, arch: Arch) -> u64;
+}
+
+impl Register for u64 {
+    fn value(self, _: Arch) -> u64 {
+        self
+    }
+}
+
+impl Register for Constant {
+    fn value(self, arch: Arch) -> u64 {
+        self.on(arch) as u64
+    }
+}
+
+impl<const N: usize> Register for [Constant; N] {
+    fn value(self, arch: Arch) -> u64 {
+        self.iter().fold(0, |flags, flag| flags | flag.value(arch))
+    }
+}
+
+/// A call in its modern form.
+pub(super) type Modern = (Number, Arguments);
+
+pub(super) fn modern<const N: usize>(number: Number, values: [u64; N]) -> Modern {
+    (number, core::array::from_fn(|position| values.get(position).copied().unwrap_or(0)))
+}
 
 /// How the modern call's result becomes the legacy call's.
 #[derive(Clone, Copy, Default)]

@@ -2,9 +2,9 @@
 
 use mvx_abi::Class::{self, *};
 use mvx_abi::arch::{Constant, Number};
-use mvx_abi::canonical::Memory;
 use mvx_abi::generated::constants::*;
 use mvx_abi::generated::numbers::*;
+use mvx_abi::memory::Memory;
 
 use crate::fake::{Fake, each_arch};
 

@@ -1,7 +1,8 @@
 //! Whatever a hijacked leader logs, a follower neither panics nor writes beyond the room that it gave.
 
 use mvx_abi::Call;
-use mvx_abi::canonical::{Memory, Replay};
+use mvx_abi::canonical::Replay;
+use mvx_abi::memory::Memory;
 use mvx_abi::record::{Frame, Head, Tag};
 use mvx_abi::table::kinds::{Count, Element, Kind, Shape};
 use mvx_abi::table::{TABLE, positions};

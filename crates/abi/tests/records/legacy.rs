@@ -2,10 +2,10 @@
 
 use mvx_abi::Call;
 use mvx_abi::arch::{Number, Struct};
-use mvx_abi::canonical::{Memory, read_field};
 use mvx_abi::generated::constants::*;
 use mvx_abi::generated::numbers;
 use mvx_abi::generated::structs::*;
+use mvx_abi::memory::{Memory, read_field};
 use mvx_abi::table::legacy::LEGACY;
 use mvx_abi::table::{TABLE, to_registers};
 use proptest::prelude::*;

@@ -2,9 +2,10 @@
 
 use mvx_abi::Call;
 use mvx_abi::arch::FieldKind;
-use mvx_abi::canonical::{self, Memory, Replay, read_field};
+use mvx_abi::canonical::{self, Replay};
 use mvx_abi::generated::numbers;
 use mvx_abi::generated::structs::MSGHDR;
+use mvx_abi::memory::{Memory, read_field};
 use mvx_abi::record::Frame;
 use mvx_abi::table::kinds::Kind;
 use proptest::collection::vec;

@@ -1,10 +1,10 @@
 //! Calls as a program means them, and as it lays them out in its memory.
 
 use mvx_abi::Call;
-use mvx_abi::canonical::Memory;
 use mvx_abi::generated::constants::{AF_INET, AF_INET6, AF_NETLINK, AF_PACKET, AF_UNIX, O_DIRECTORY};
 use mvx_abi::generated::numbers;
 use mvx_abi::generated::structs::{CMSGHDR, MSGHDR};
+use mvx_abi::memory::Memory;
 use mvx_abi::record::MAX_PAYLOAD;
 use mvx_abi::table::kinds::Kind;
 use proptest::collection::vec;

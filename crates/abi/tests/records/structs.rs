@@ -1,7 +1,7 @@
 //! Every struct argument of the table, filled with the same values in each architecture's layout.
 
 use mvx_abi::arch::{Field, FieldKind, Struct};
-use mvx_abi::canonical::Memory;
+use mvx_abi::memory::Memory;
 use mvx_abi::table::TABLE;
 use mvx_abi::table::kinds::{Count, Element, Kind, Shape};
 use mvx_abi::{Arch, Call};

@@ -3,8 +3,9 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use mvx_abi::arch::{Constant, Field, FieldKind, Names, Struct};
-use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED, is_error};
+use mvx_abi::canonical::{RESTART, RESTART_IF_ASKED};
 use mvx_abi::generated::constants::{AF_INET, AF_INET6, AF_UNIX, AT_FDCWD, ERRORS, SIGNALS};
+use mvx_abi::memory::is_error;
 use mvx_abi::record::{Frame, Tag, frames};
 use mvx_abi::table::kinds::{Count, Element, Kind};
 use mvx_abi::table::{Argument, Handler, Spec, TABLE};

@@ -1,6 +1,6 @@
 //! The list of records that ends a signal frame: vector registers, and the cause of a fault.
 
-use mvx_abi::canonical::Fault;
+use mvx_abi::memory::Fault;
 
 use super::context::Context;
 use super::vectors::{Header, Vectors};

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use linux_raw_sys::general::__NR_clone;
-use mvx_abi::canonical::is_error;
+use mvx_abi::memory::is_error;
 use mvx_abi::table::Arguments;
 
 use super::context::ThreadArea;

@@ -1,7 +1,7 @@
 //! A directory's entries, as the program would get them bare.
 
 use linux_raw_sys::general::*;
-use mvx_abi::canonical::Memory;
+use mvx_abi::memory::Memory;
 use mvx_abi::procfs;
 
 use super::proc_masking;

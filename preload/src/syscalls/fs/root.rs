@@ -3,7 +3,7 @@
 use core::ffi::CStr;
 
 use linux_raw_sys::general::*;
-use mvx_abi::canonical::Memory;
+use mvx_abi::memory::Memory;
 use mvx_abi::request::Request;
 use mvx_abi::table::kinds::PATH_MAX;
 

@@ -1,9 +1,9 @@
 //! `mmap`, `mprotect` and `shmat`. The leader's mappings are real; a follower maps a copy of what the leader's hold.
 
 use linux_raw_sys::general::*;
-use mvx_abi::canonical::read_field;
 use mvx_abi::control::Policy;
 use mvx_abi::generated::structs::SHMID_DS;
+use mvx_abi::memory::read_field;
 use mvx_abi::request::{FileId, Request};
 use mvx_state::ranges::FileMapping;
 

@@ -1,8 +1,8 @@
 //! epoll. The kernel gets a token in the place of the program's data, which is often a pointer.
 
 use mvx_abi::arch::Field;
-use mvx_abi::canonical::read_field;
 use mvx_abi::generated::structs::EPOLL_EVENT;
+use mvx_abi::memory::read_field;
 
 use crate::arch::uaccess::{get_user, put_user};
 use crate::check::{Checker, Outcome};

@@ -2,8 +2,9 @@
 
 use linux_raw_sys::net::{SCM_RIGHTS, SOL_SOCKET};
 use mvx_abi::arch::Field;
-use mvx_abi::canonical::{MAX_SEGMENTS, Memory, read_field};
+use mvx_abi::canonical::MAX_SEGMENTS;
 use mvx_abi::generated::structs::{CMSGHDR, MMSGHDR, MSGHDR};
+use mvx_abi::memory::{Memory, read_field};
 
 use crate::arch::uaccess::ProgramMemory;
 use crate::check::{Checker, Outcome};

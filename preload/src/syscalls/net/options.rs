@@ -4,9 +4,9 @@
 
 use linux_raw_sys::net::{AF_INET, AF_INET6, IPPROTO_IPV6};
 use mvx_abi::arch::Field;
-use mvx_abi::canonical::{Memory, read_field};
 use mvx_abi::generated::constants::{IP_MSFILTER, TCP_MD5SIG_EXT};
 use mvx_abi::generated::structs::{GROUP_FILTER_REQUEST, IP_FILTER_REQUEST};
+use mvx_abi::memory::{Memory, read_field};
 
 use crate::arch::uaccess::get_user;
 use crate::check::{Checker, Outcome};

@@ -1,7 +1,7 @@
 //! Has the core look at a program before it is exec'd, and takes what the core gives for it.
 
 use linux_raw_sys::general::*;
-use mvx_abi::canonical::Memory;
+use mvx_abi::memory::Memory;
 use mvx_abi::request::{Inspection, Request};
 use mvx_abi::table::kinds::PATH_MAX;
 

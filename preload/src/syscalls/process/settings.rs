@@ -2,8 +2,8 @@
 
 use linux_raw_sys::general::*;
 use mvx_abi::arch::Constant;
-use mvx_abi::canonical::{read_field, write_field};
 use mvx_abi::generated::structs::{SEMID_DS, TIMEX_REQUEST};
+use mvx_abi::memory::{read_field, write_field};
 
 use crate::arch::uaccess::{get_user, put_user};
 use crate::check::{Checker, Outcome};

@@ -1,9 +1,9 @@
 //! Installs the program's own seccomp filters: in the shim, which judges each call by them, and in each variant's
 //! kernel, which enforces them but for what the shim itself needs.
 
-use mvx_abi::canonical::{Memory, read_field};
 use mvx_abi::generated::structs::FILTER_PROGRAM;
 use mvx_abi::handover::Obstacle;
+use mvx_abi::memory::{Memory, read_field};
 use mvx_abi::request::Request;
 use mvx_abi::seccomp::{self, ARCH, Instruction, MAX_INSTRUCTIONS, NUMBER, Rule, Shim, verdict};
 
