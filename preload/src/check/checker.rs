@@ -97,7 +97,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Returns what the policy asks for a call of `class`. Output that cannot be held after all is in lock-step.
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, call: &Call, class: Class) -> Checking {
         self.is_open = true;
         self.show_context();
@@ -113,7 +113,6 @@ impl<'a> Checker<'a> {
     }
 
     /// Logs or compares the call. In the leader, returns once the policy lets a call of `class` take effect.
-    #[inline]
     pub fn check(&mut self, call: &Call, class: Class) -> Result<(), CallError> {
         let checking = self.begin(call, class);
         match &mut self.role {

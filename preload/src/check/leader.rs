@@ -26,7 +26,7 @@ fn returns_at_once(spec: &mvx_abi::Spec) -> bool {
 
 impl Leader<'_> {
     /// Returns once the call may take effect.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(
         &mut self,
         call: &Call,
@@ -56,7 +56,7 @@ impl Leader<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave(&mut self, line: usize, result: i64) {
         let ticket = turns::take_ticket(self.kernel.thread);
         self.log.write_leave(line, self.kernel.thread.tid(), result, ticket);

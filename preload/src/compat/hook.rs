@@ -9,7 +9,7 @@ use crate::sys::{self, Fd};
 use crate::task::ThreadSignals;
 
 /// Sees a call before its handler, and may carry it out instead.
-#[inline]
+#[inline(always)]
 pub fn on_call(
     checker: &mut Checker<'_>,
     context: &Context,

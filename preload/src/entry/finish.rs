@@ -1,6 +1,7 @@
 //! Ends a call: gives the program its result, and delivers the same signals at the same record in every variant.
 
 use linux_raw_sys::general::SA_RESTART;
+use mvx_abi::record::Tag;
 use mvx_ring::pages::Checking;
 use mvx_state::signals::bit;
 
@@ -37,11 +38,36 @@ pub fn finish(
     checker: &mut Checker<'_>,
     context: &mut Context,
     signals: &mut ThreadSignals,
-    mut result: Option<i64>,
+    result: Option<i64>,
 ) -> Result<(), CallError> {
     let (thread, process) = (checker.thread, checker.process);
-    let mut blocked =
-        signals.mask.waiting.take().filter(|_| result == Some(error(EINTR))).unwrap_or(signals.mask.get());
+    let blocked = signals.mask.waiting.take().filter(|_| result == Some(error(EINTR))).unwrap_or(signals.mask.get());
+    let may_be_due = match &mut checker.role {
+        Role::Leader(_) => delivery::may_be_due(thread, &signals.mask, blocked),
+        Role::Follower(follower) => follower.log.peek().tag() == Tag::Signal,
+    };
+    let result = if may_be_due { deliver_all(checker, context, signals, result, blocked)? } else { result };
+    set_result(context, result, true);
+    signals.mask.end_checked_call();
+    signals.is_probing = false;
+    sched::lock_order::update_mode(process);
+    checker.end_record();
+    if thread.flush_timer.is_overdue.load(Relaxed) && signal::fatal::is_waiting(&process.signals) {
+        checker.leader().map(Leader::flush);
+    }
+    Ok(())
+}
+
+/// Returns `result`, unless a signal's frame holds it.
+#[cold]
+fn deliver_all(
+    checker: &mut Checker<'_>,
+    context: &mut Context,
+    signals: &mut ThreadSignals,
+    mut result: Option<i64>,
+    mut blocked: u64,
+) -> Result<Option<i64>, CallError> {
+    let (thread, process) = (checker.thread, checker.process);
     while let Some(info) = match &mut checker.role {
         Role::Leader(leader) => {
             delivery::next_due(thread, &mut signals.mask, blocked)?.inspect(|it| leader.log.write_signal(it))
@@ -56,15 +82,7 @@ pub fn finish(
         delivery::enter_handler(thread, signals, context, (&action, &signal::values::own(process, info)), blocked)?;
         blocked = signals.mask.get();
     }
-    set_result(context, result, true);
-    signals.mask.end_checked_call();
-    signals.is_probing = false;
-    sched::lock_order::update_mode(process);
-    checker.end_record();
-    if thread.flush_timer.is_overdue.load(Relaxed) && signal::fatal::is_waiting(&process.signals) {
-        checker.leader().map(Leader::flush);
-    }
-    Ok(())
+    Ok(result)
 }
 
 #[inline]

@@ -81,7 +81,7 @@ pub fn reserve(socket: &mut Status, fd: i32, length: usize, queue: &HeldQueue) -
 }
 
 /// After each call. Returns its result, or the error of a held send where the kernel would have given that.
-#[inline]
+#[inline(always)]
 pub fn observe(process: &Process, call: &Call, result: i64) -> i64 {
     let is_control =
         matches!(call.spec.number, numbers::fcntl | numbers::ioctl | numbers::getsockopt | numbers::setsockopt);

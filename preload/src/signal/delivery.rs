@@ -15,22 +15,19 @@ use crate::task::{Thread, ThreadSignals};
 /// The process must end as by the default action of this reserved signal.
 pub struct Fatal(pub u32);
 
-/// In the leader: the next signal that is not `blocked`, and that has a handler.
+/// In the leader: whether `next_due` has anything to do.
 #[inline]
-pub fn next_due(thread: &Thread, mask: &mut SignalMask, blocked: u64) -> Result<Option<SignalInfo>, Fatal> {
-    let is_quiet = !mask.is_stale && !thread.inbox.is_full() && thread.inbox.deferred.load(Relaxed) & !blocked == 0;
-    if is_quiet { Ok(None) } else { find_due(thread, mask, blocked) }
+pub fn may_be_due(thread: &Thread, mask: &SignalMask, blocked: u64) -> bool {
+    mask.is_stale || thread.inbox.is_full() || thread.inbox.deferred.load(Relaxed) & !blocked != 0
 }
 
-#[cold]
-fn find_due(thread: &Thread, mask: &mut SignalMask, blocked: u64) -> Result<Option<SignalInfo>, Fatal> {
+/// In the leader: the next signal that is not `blocked`, and that has a handler.
+pub fn next_due(thread: &Thread, mask: &mut SignalMask, blocked: u64) -> Result<Option<SignalInfo>, Fatal> {
     let (process, inbox) = (thread.process(), &thread.inbox);
-    loop {
+    while may_be_due(thread, mask, blocked) {
         thread.area.interrupt.store(false, Relaxed);
         let Some(info) = inbox.take(!0).or_else(|| inbox.take_deferred(!blocked, process.pid.load(Relaxed))) else {
-            if !core::mem::take(&mut mask.is_stale) {
-                return Ok(None);
-            }
+            mask.is_stale = false;
             // This may let the next signal in.
             thread.set_kernel_mask(mask.get());
             continue;
@@ -46,6 +43,7 @@ fn find_due(thread: &Thread, mask: &mut SignalMask, blocked: u64) -> Result<Opti
             _ => return Ok(Some(info)),
         }
     }
+    Ok(None)
 }
 
 /// Keeps the kernel from handing the leader any more signals until the call is finished. Returns whether one waits.

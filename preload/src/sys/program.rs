@@ -16,6 +16,7 @@ use crate::prelude::*;
 fn check(call: &Call, arguments: &Arguments) -> Result<(), Errno> {
     let (spec, [address, length, new_length, flags, new_address, _]) = (call.spec, *arguments);
     match spec.handler {
+        _ if spec.addresses == 0 && spec.handler != Handler::SignalReturn => return Ok(()),
         Handler::Map if flags as u32 & (MAP_FIXED | MAP_FIXED_NOREPLACE) == 0 => return Ok(()),
         Handler::Remap if flags as u32 & MREMAP_FIXED != 0 => {
             return uaccess::check_range(address, length).and(uaccess::check_range(new_address, new_length));
@@ -33,12 +34,23 @@ fn check(call: &Call, arguments: &Arguments) -> Result<(), Errno> {
         }
         _ => {}
     }
+    for position in positions(spec.written | spec.addresses & !spec.pointers) {
+        if uaccess::is_private(arguments[position]) {
+            return Err(Errno(EFAULT));
+        }
+    }
+    if spec.indirect != 0 && is_private_behind(&Call { arguments: *arguments, ..*call }) {
+        Err(Errno(EFAULT))
+    } else {
+        Ok(())
+    }
+}
+
+/// Through an `iovec` or the like.
+fn is_private_behind(call: &Call) -> bool {
     // SAFETY: the views end within this function.
     let memory = unsafe { ProgramMemory::new() };
-    let is_behind = |at| written_through(&memory, &Call { arguments: *arguments, ..*call }, at, uaccess::is_private);
-    let is_private =
-        positions(spec.written | spec.addresses & !spec.pointers).any(|at| uaccess::is_private(arguments[at]));
-    if is_private || positions(spec.indirect).any(is_behind) { Err(Errno(EFAULT)) } else { Ok(()) }
+    positions(call.spec.indirect).any(|position| written_through(&memory, call, position, uaccess::is_private))
 }
 
 /// No signal ends the call before it starts.

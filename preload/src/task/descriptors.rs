@@ -29,6 +29,11 @@ impl Descriptors {
     }
 
     #[inline]
+    pub fn has_special(&self) -> bool {
+        self.special_bits.load(Relaxed) != 0
+    }
+
+    #[inline]
     pub fn may_be_special(&self, fd: u64) -> bool {
         self.special_bits.load(Relaxed) >> (fd % 64) & 1 != 0
     }

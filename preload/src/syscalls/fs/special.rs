@@ -15,11 +15,12 @@ use crate::sys::{self, Fd};
 use crate::{monitor, signal};
 
 /// `None` for a call that goes to its usual handler.
-#[inline]
+#[inline(always)]
 pub fn run(checker: &mut Checker<'_>, context: &Context, call: &Call) -> Option<Outcome> {
     let descriptors = &checker.process.descriptors;
-    let may_be_special = positions(call.spec.descriptors).any(|at| descriptors.may_be_special(call.arguments[at]));
-    if may_be_special || call.spec.number == numbers::readlinkat { run_special(checker, context, call) } else { None }
+    let may_be_special = || positions(call.spec.descriptors).any(|at| descriptors.may_be_special(call.arguments[at]));
+    let may_concern = descriptors.has_special() && may_be_special() || call.spec.number == numbers::readlinkat;
+    if may_concern { run_special(checker, context, call) } else { None }
 }
 
 #[inline(never)]
