@@ -12,17 +12,16 @@ pub static HAS_KEY: Unprotected<AtomicBool> = Unprotected(AtomicBool::new(false)
 
 /// With 0 every key is open. `None` where the shim has no key.
 #[inline]
-pub fn swap_rights(rights: u32) -> Option<u32> {
-    #[cfg(target_arch = "x86_64")]
-    let rights = HAS_KEY.0.load(Relaxed).then(|| {
-        let before: u32;
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_mut, clippy::unnecessary_lazy_evaluations))]
+pub fn swap_rights(mut rights: u32) -> Option<u32> {
+    HAS_KEY.0.load(Relaxed).then(|| {
+        #[cfg(target_arch = "x86_64")]
         // SAFETY: a key has been allocated, so the processor has them. No access to memory moves across this.
         unsafe {
-            core::arch::asm!("rdpkru", "xchg eax, {:e}", "wrpkru", inout(reg) rights => before, in("ecx") 0, out("eax") _, out("edx") _, options(nostack));
+            core::arch::asm!("rdpkru", "xchg eax, {:e}", "wrpkru", inout(reg) rights, in("ecx") 0, out("eax") _, out("edx") _, options(nostack));
         }
-        before
-    })?;
-    (cfg!(target_arch = "x86_64") || HAS_KEY.0.load(Relaxed)).then_some(rights)
+        rights
+    })
 }
 
 /// Lets shim code that runs as the program reach the shim's memory. `work` must run none of the program's code.

@@ -41,6 +41,11 @@ impl<Context> Area<Context> {
     }
 }
 
+unsafe extern "C" {
+    /// `top` must be the aligned end of a stack that nothing else uses.
+    pub fn mvx_call_on_stack(top: usize, function: extern "C" fn(usize) -> !, argument: usize) -> !;
+}
+
 /// Why a thread entered the shim.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Entry {

@@ -50,7 +50,7 @@ unsafe extern "C" fn __libc_start_main(
     match with_key_open(|| make_stack(&mut main)) {
         None => run_main(&raw const main as usize),
         // SAFETY: the stack is new.
-        Some(top) => unsafe { arch::call_on_stack(top, run_main, &raw const main as usize) },
+        Some(top) => unsafe { arch::thread_area::mvx_call_on_stack(top as usize, run_main, &raw const main as usize) },
     }
 }
 

@@ -54,8 +54,9 @@ impl StandIn {
     /// Ends this process as the program ends.
     pub fn serve(mut self) -> Result<Infallible, Error> {
         let kept = self.descriptors().map(|kept| kept.as_raw_fd() as u32).collect();
+        // SAFETY: this process does nothing more but wait.
         let has_stderr =
-            release_descriptors(kept).map_err(|error| failure("close the program's descriptors", error))?;
+            unsafe { release_descriptors(kept) }.map_err(|error| failure("close the program's descriptors", error))?;
         let say = |text: &dyn Display| _ = has_stderr.then(|| writeln!(io::stderr(), "mvx: {text}"));
         let (outcome, lingers) = self.relay(say).map_err(|error| failure("pass on signals", error))?;
         if !lingers {
@@ -112,13 +113,16 @@ impl StandIn {
 
 /// Whoever waits for the program to close a descriptor must not wait for this process too. Standard error stays, and
 /// the result says whether there is one.
-fn release_descriptors(mut kept: Vec<u32>) -> io::Result<bool> {
+///
+/// # Safety
+/// The process uses no descriptor but those `kept` afterwards.
+unsafe fn release_descriptors(mut kept: Vec<u32>) -> io::Result<bool> {
     kept.extend([2, u32::MAX]);
     kept.sort();
     let mut first = 0;
     for next_kept in kept {
         if first < next_kept {
-            // SAFETY: this process does nothing more but wait, and uses none of these again.
+            // SAFETY: the caller's promise.
             nix::Error::result(unsafe { libc::close_range(first, next_kept - 1, 0) })?;
         }
         first = next_kept.saturating_add(1);

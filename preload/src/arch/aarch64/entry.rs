@@ -4,7 +4,6 @@
 //! `x30`: an instruction that pops them, and a branch to the instruction after the call.
 #![allow(unsafe_code)]
 
-use core::arch::global_asm;
 use core::mem::offset_of;
 
 use linux_raw_sys::general::__NR_exit;
@@ -17,13 +16,8 @@ use crate::arch::uaccess::put_user;
 
 const _: () = assert!(offset_of!(ThreadArea, context) == 0 && offset_of!(Context, registers) == 0);
 
-global_asm!(
+assembly!(
     r#"
-    .macro symbol name
-        .globl \name
-        .hidden \name
-        \name:
-    .endm
     .macro each_pair action
         \action x2, x3, [x0, #16];    \action x4, x5, [x0, #32];    \action x6, x7, [x0, #48]
         \action x8, x9, [x0, #64];    \action x10, x11, [x0, #80];  \action x12, x13, [x0, #96]
@@ -152,7 +146,6 @@ global_asm!(
 unsafe extern "C" {
     pub fn mvx_enter();
     fn mvx_leave(context: *const Context) -> !;
-    fn mvx_call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> !;
     fn mvx_program_call(a: u64, b: u64, c: u64, d: u64, number: u32) -> i64;
 }
 
@@ -190,13 +183,6 @@ pub unsafe fn resume() -> ! {
         }
         mvx_leave(context)
     }
-}
-
-/// # Safety
-/// `top` is the aligned end of a stack that nothing else uses.
-pub unsafe fn call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> ! {
-    // SAFETY: the caller's promise.
-    unsafe { mvx_call_on_stack(top, function, argument) }
 }
 
 /// Makes a call as the program, from shim code that stands in for a library's and runs on the program's stack.

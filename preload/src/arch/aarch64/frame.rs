@@ -9,8 +9,8 @@ use mvx_state::signals::AltStack;
 
 use super::context::Context;
 use super::interrupted::{BRANCH_TYPE, Interrupted, restorer};
-use super::kernel;
 use super::records::{self, Plan};
+use crate::arch::call_page;
 use crate::arch::signal::{Action, SignalInfo};
 use crate::arch::uaccess::{address_of, get_user, put_user};
 use crate::prelude::*;
@@ -29,6 +29,7 @@ const USER_STATE: u64 = 0xf << 28 | BRANCH_TYPE;
 
 unsafe extern "C" {
     fn mvx_enter_handler();
+    fn mvx_return_through(frame: u64) -> !;
 }
 
 fn frame_of(context: &Context) -> Frame {
@@ -88,8 +89,8 @@ pub(super) unsafe fn restore_exactly(context: &Context, address: u64) -> ! {
     unsafe {
         // Blocked meanwhile, or the frame would undo what a handler has added to the mask.
         let masks = [SIG_SETMASK.into(), address_of(&u64::MAX), &raw mut frame.interrupted.mask as u64, 8, 0, 0];
-        kernel::syscall(__NR_rt_sigprocmask, &masks);
+        call_page::syscall(__NR_rt_sigprocmask, &masks);
         let _ = put_user(address, &frame).and(Plan::of(context).write(context, address + HEAD));
-        kernel::return_through(address)
+        mvx_return_through(address)
     }
 }

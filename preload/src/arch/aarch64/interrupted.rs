@@ -6,6 +6,7 @@ use linux_raw_sys::general::*;
 use super::context::{Context, Registers};
 use super::instruction::{self, CALL, PUSH, SIZE, TRAMPOLINE, TRAP};
 use super::{kernel, records};
+use crate::arch::call_page;
 use crate::arch::signal::SignalInfo;
 use crate::arch::thread_area::Entry;
 use crate::arch::uaccess::{address_of, get_user};
@@ -118,9 +119,9 @@ impl Interrupted {
     /// A call that the kernel has stepped back to restart looks just like one that is about to start. So a signal
     /// takes it as unstarted, and the shim makes it again under a timer; found there twice by that, it has blocked.
     pub fn abandon_call(&mut self, even_unstarted: bool) {
-        let (window, registers) = (kernel::window(), &mut self.registers);
+        let (window, registers) = (call_page::window(), &mut self.registers);
         if even_unstarted && window.contains(&registers.pc) {
-            (registers.x[0], registers.pc) = (kernel::NOT_STARTED as u64, window.end);
+            (registers.x[0], registers.pc) = (call_page::NOT_STARTED as u64, window.end);
         } else if registers.pc == window.end - SIZE && core::mem::replace(&mut registers.x[kernel::SEEN], 1) != 0 {
             (registers.x[0], registers.pc) = (RESTART_IF_ASKED as u64, window.end);
         }

@@ -12,12 +12,10 @@ mod threads;
 mod vectors;
 
 pub use context::{Context, ThreadArea};
-pub use entry::{before_dispatch, call_on_stack, mvx_enter, program_call, resume};
+pub use entry::{before_dispatch, mvx_enter, program_call, resume};
 pub use frame::{pop_signal_frame, push_signal_frame};
 pub use interrupted::Interrupted;
-pub use kernel::{
-    arm_backstop, call_instructions, flush_code, interruptible, mvx_signal_return, syscall, use_calls_at,
-};
+pub use kernel::{arm_backstop, flush_code, interruptible};
 pub use threads::{adopt, clone, current_area, thread_pointer};
 
 /// No flag asks for a mapping at a low address.

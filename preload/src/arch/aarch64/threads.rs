@@ -6,7 +6,7 @@ use core::arch::{asm, global_asm};
 use linux_raw_sys::general::*;
 
 use super::context::ThreadArea;
-use super::kernel;
+use crate::arch::call_page;
 use crate::arch::uaccess::address_of;
 use crate::prelude::*;
 
@@ -95,7 +95,7 @@ pub unsafe fn clone(flags: u64, area: &ThreadArea, parent_tid: u64, tls: u64) ->
     let arguments = [flags | u64::from(CLONE_SETTLS), area.this, parent_tid, tls, area.alive.as_ptr() as u64, 0];
     // SAFETY: the stack is the child's own, and the slot is the parent's again before the parent uses it.
     unsafe {
-        let result = kernel::clone(&arguments, mvx_start_child, area.this);
+        let result = call_page::clone_call(&arguments, mvx_start_child, area.this);
         *slot(own) = parent;
         set_thread_pointer(own);
         result

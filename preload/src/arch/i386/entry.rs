@@ -3,7 +3,7 @@
 //! The segment `fs`, which libc leaves alone, starts at the thread's `ThreadArea`.
 #![allow(unsafe_code)]
 
-use core::arch::{asm, global_asm};
+use core::arch::asm;
 use core::mem::offset_of;
 
 use linux_raw_sys::general::*;
@@ -25,13 +25,8 @@ const STACK_IN_USE: usize = 96 << 10;
 
 const _: () = assert!(offset_of!(Context, registers) == 0);
 
-global_asm!(
+assembly!(
     r#"
-    .macro symbol name
-        .globl \name
-        .hidden \name
-        \name:
-    .endm
     .macro each_register action
         \action edi, 0; \action esi, 4; \action ebp, 8; \action ebx, 16; \action edx, 20; \action ecx, 24
         \action eax, 28

@@ -13,7 +13,6 @@ const _: () = assert!(core::mem::offset_of!(ThreadArea, context) == 0);
 unsafe extern "C" {
     fn mvx_program_call(number: u32, arguments: &[u32; 6]) -> u32;
     fn mvx_resume() -> !;
-    fn mvx_call_on_stack(top: u32, function: extern "C" fn(usize) -> !, argument: usize) -> !;
     pub(in crate::arch) fn mvx_syscall(number: u32, arguments: &[u32; 6]) -> u32;
     fn mvx_clone(number: u32, arguments: &[u32; 6], area: u32) -> u32;
     pub fn mvx_signal_return();
@@ -75,13 +74,6 @@ pub unsafe fn clone(flags: u64, area: &ThreadArea, parent_tid: u64, tls: u64) ->
 pub unsafe fn resume() -> ! {
     // SAFETY: the exit code needs only the context.
     unsafe { mvx_resume() }
-}
-
-/// # Safety
-/// `top` is the aligned end of a stack that nothing else uses.
-pub unsafe fn call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> ! {
-    // SAFETY: the caller's promise.
-    unsafe { mvx_call_on_stack(top as u32, function, argument) }
 }
 
 /// A follower takes every time from the log.

@@ -4,13 +4,13 @@
 //! takes three registers, which wait meanwhile in the thread's spill area, outside the key.
 #![allow(unsafe_code)]
 
-use core::arch::{asm, global_asm};
+use core::arch::asm;
 use core::mem::offset_of;
 
 use linux_raw_sys::general::*;
 
 use super::context::{Context, ThreadArea};
-use super::kernel;
+use crate::arch::call_page;
 use crate::arch::thread_area::{AREA_OFFSET, GUARD_SIZE, SIGNAL_STACK_SIZE, SPILL_SIZE};
 use crate::prelude::*;
 
@@ -18,13 +18,8 @@ const ARCH_SET_GS: u64 = 0x1001;
 
 const _: () = assert!(offset_of!(ThreadArea, context) == 0 && offset_of!(Context, registers) == 0);
 
-global_asm!(
+assembly!(
     r#"
-    .macro symbol name
-        .globl \name
-        .hidden \name
-        \name:
-    .endm
     .macro each_register action
         \action r8, 0;   \action r9, 8;    \action r10, 16; \action r12, 32; \action r13, 40
         \action r14, 48; \action r15, 56;  \action rdi, 64; \action rsi, 72; \action rbp, 80
@@ -158,8 +153,7 @@ global_asm!(
 unsafe extern "C" {
     pub(super) fn intercept_wrapper();
     pub(super) fn mvx_enter_diverted();
-    fn mvx_call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> !;
-    fn mvx_enter_child();
+    fn mvx_enter_child() -> !;
     pub(super) fn mvx_entry_end();
     fn mvx_resume() -> !;
 }
@@ -177,7 +171,7 @@ pub fn before_dispatch(_: &mut Context) -> bool {
 pub unsafe fn clone(flags: u64, area: &ThreadArea, parent_tid: u64, tls: u64) -> i64 {
     let arguments = [flags, area.this, parent_tid, area.alive.as_ptr() as u64, tls, 0];
     // SAFETY: the child never returns into the parent's frames.
-    unsafe { kernel::clone(&arguments, mvx_enter_child, area.this) }
+    unsafe { call_page::clone_call(&arguments, mvx_enter_child, area.this) }
 }
 
 /// Goes back to the program, by a jump: a return after a call to the kernel is always mispredicted.
@@ -196,7 +190,7 @@ pub unsafe fn resume() -> ! {
 /// It starts a `Thread` that outlives the calling one, and that no other uses.
 pub unsafe fn adopt(area: &ThreadArea) -> Result<(), Errno> {
     // SAFETY: only the shim uses gs, and the area outlives the thread.
-    checked(unsafe { kernel::syscall(__NR_arch_prctl, &[ARCH_SET_GS, area.this, 0, 0, 0, 0]) }).map(drop)
+    checked(unsafe { call_page::syscall(__NR_arch_prctl, &[ARCH_SET_GS, area.this, 0, 0, 0, 0]) }).map(drop)
 }
 
 #[inline]
@@ -218,13 +212,6 @@ pub fn thread_pointer() -> u64 {
 
 /// The signature with which glibc registers its restartable-sequence area.
 pub const RSEQ_SIGNATURE: u64 = 0x5305_3053;
-
-/// # Safety
-/// `top` is the aligned end of a stack that nothing else uses.
-pub unsafe fn call_on_stack(top: u64, function: extern "C" fn(usize) -> !, argument: usize) -> ! {
-    // SAFETY: the caller's promise.
-    unsafe { mvx_call_on_stack(top, function, argument) }
-}
 
 /// Makes a call as the program, from shim code that stands in for a library's and runs on the program's stack.
 ///

@@ -1,7 +1,8 @@
 //! A thread's registers, as the kernel hands them to a signal handler.
 
 use super::context::{Context, Registers, Trap, USUAL_FLAGS};
-use super::{entry, kernel};
+use super::entry;
+use crate::arch::call_page;
 use crate::arch::signal::SignalInfo;
 use crate::arch::thread_area::Entry;
 use crate::prelude::*;
@@ -71,7 +72,7 @@ impl Interrupted {
 
     /// Ends the interruptible call that the thread is in, or, if `even_unstarted`, is about to make.
     pub fn abandon_call(&mut self, even_unstarted: bool) {
-        let (window, done) = (kernel::window(), kernel::window().end);
+        let (window, done) = (call_page::window(), call_page::window().end);
         if !window.contains(&self.registers.rip) {
             return;
         }
@@ -79,7 +80,7 @@ impl Interrupted {
         if self.registers.rcx == done {
             (self.registers.rax, self.registers.rip) = (mvx_abi::canonical::RESTART_IF_ASKED as u64, done);
         } else if even_unstarted {
-            (self.registers.rax, self.registers.rip) = (kernel::NOT_STARTED as u64, done);
+            (self.registers.rax, self.registers.rip) = (call_page::NOT_STARTED as u64, done);
         }
     }
 }

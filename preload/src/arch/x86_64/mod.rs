@@ -13,7 +13,7 @@ pub use context::{Context, ThreadArea};
 pub use entry::*;
 pub use frame::{pop_signal_frame, push_signal_frame};
 pub use interrupted::Interrupted;
-pub use kernel::{arm_backstop, call_instructions, interruptible, mvx_signal_return, syscall, use_calls_at};
+pub use kernel::{arm_backstop, interruptible};
 pub use tsc::{counter_traps, read_counter, trap_counter};
 
 /// The flag that asks for a mapping at a low address.

@@ -7,7 +7,7 @@ use linux_raw_sys::general::{__NR_prctl, SI_KERNEL, SIGSEGV};
 use linux_raw_sys::prctl::{PR_SET_TSC, PR_TSC_ENABLE, PR_TSC_SIGSEGV};
 
 use super::context::Context;
-use super::kernel;
+use crate::arch::call_page;
 use crate::arch::signal::SignalInfo;
 use crate::arch::uaccess::get_user;
 use crate::prelude::*;
@@ -24,7 +24,7 @@ pub fn counter_traps() -> bool {
 pub fn trap_counter(traps: bool) {
     let mode = if traps { PR_TSC_SIGSEGV } else { PR_TSC_ENABLE };
     // SAFETY: the call touches no memory.
-    if unsafe { kernel::syscall(__NR_prctl, &[PR_SET_TSC.into(), mode.into(), 0, 0, 0, 0]) } == 0 && traps {
+    if unsafe { call_page::syscall(__NR_prctl, &[PR_SET_TSC.into(), mode.into(), 0, 0, 0, 0]) } == 0 && traps {
         COUNTER_TRAPS.store(true, Relaxed);
     }
 }

@@ -6,7 +6,7 @@
 #include "intercept.h"
 #include "intercept_log.h"
 
-extern long mvx_syscall(long number, const long *arguments);
+extern long mvx_syscall_from_c(long number, const long *arguments);
 extern void mvx_patch_failed(const char *message) __attribute__((noreturn));
 extern void mvx_patched(const void *call, const void *resume, size_t before, size_t after);
 
@@ -66,7 +66,7 @@ long syscall_no_intercept(long number, ...) {
     va_start(list, number);
     for (int i = 0; i < 6; i++) arguments[i] = va_arg(list, long);
     va_end(list);
-    return mvx_syscall(number, arguments);
+    return mvx_syscall_from_c(number, arguments);
 }
 
 void xabort(const char *message) { mvx_patch_failed(message); }
