@@ -147,7 +147,7 @@ fn copied_alone(sandbox: &Sandbox, place: Place) -> Result<()> {
     Ok(())
 }
 
-fn core(job: &Job) -> Result<Pid> {
+pub fn core(job: &Job) -> Result<Pid> {
     Ok(job.processes().iter().find(|process| process.parent == job.pid()).context("mvx has no child")?.pid)
 }
 

@@ -5,7 +5,7 @@ use crate::harness::{Job, Launch, Mode, Place, Sandbox, Status};
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::OFlag;
 use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -24,6 +24,7 @@ pub fn register(suite: &mut Suite) {
             ("interactive_bash", interactive_bash),
         ],
     );
+    suite.add_once("terminal::ctrl_c_while_the_core_is_late", ctrl_c_while_the_core_is_late);
 }
 
 /// A command at a terminal, and the user's side of that terminal.
@@ -88,6 +89,21 @@ fn ctrl_c_arrives_once(sandbox: &Sandbox, place: Place) -> Result<()> {
     terminal.job.signal(Signal::SIGTERM)?;
     terminal.press("", &["got SIGTERM"])?;
     ensure!(terminal.screen.matches("got SIGINT").count() == 5, "the screen shows:\n{}", terminal.screen);
+    terminal.job.wait()?.expect(Status::Exited(0))
+}
+
+/// The core's pending copies of the signal merge into one, while mvx passes on each.
+fn ctrl_c_while_the_core_is_late(sandbox: &Sandbox) -> Result<()> {
+    let mut terminal = Terminal::start(sandbox.under(&Place::Shm.mode(), &sandbox.fixture("list_signals")?))?;
+    terminal.press("", &["ready"])?;
+    let core = crate::cli::core(&terminal.job)?;
+    kill(core, Signal::SIGSTOP)?;
+    let pressed = (0..20).try_for_each(|_| terminal.press(CTRL_C, &["got SIGINT"]));
+    kill(core, Signal::SIGCONT)?;
+    pressed?;
+    terminal.job.signal(Signal::SIGTERM)?;
+    terminal.press("", &["got SIGTERM"])?;
+    ensure!(terminal.screen.matches("got SIGINT").count() == 20, "the screen shows:\n{}", terminal.screen);
     terminal.job.wait()?.expect(Status::Exited(0))
 }
 

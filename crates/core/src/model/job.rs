@@ -44,6 +44,12 @@ impl RelayedSignal {
     pub(crate) fn asks_to_end(&self) -> bool {
         [libc::SIGTERM, libc::SIGINT, libc::SIGQUIT].contains(&self.signal)
     }
+
+    /// A terminal signals a whole process group. The core's own copy cannot show that, since pending ones merge.
+    pub(crate) fn is_from_terminal(&self) -> bool {
+        let signals = [libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGWINCH];
+        self.code == libc::SI_KERNEL && signals.contains(&self.signal)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

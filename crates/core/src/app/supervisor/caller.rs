@@ -113,7 +113,8 @@ impl Caller {
         // Without mvx the program would lead the caller's group, and so could not have left it.
         let has_left = |pid: u32| getpgrp() == self.pid && getpgid(Some(Pid::from_raw(pid as i32))) != Ok(getpgrp());
         let has_missed_it = known.is_none_or(has_left);
-        if sender != std::process::id() && (echo.is_none() || has_missed_it) {
+        let was_for_group = echo.is_some() || relayed.is_from_terminal();
+        if sender != std::process::id() && (!was_for_group || has_missed_it) {
             signal::relay(leader.0, relayed);
         }
     }
