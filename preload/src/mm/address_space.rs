@@ -45,7 +45,7 @@ impl AddressSpace {
         Some(self.heap_end)
     }
 
-    /// The hint, if it is free and in the range; or else the highest free place.
+    /// The hint, if it is free and in this variant's `DataRange`; or else the highest free place.
     pub fn find_place(&self, hint: u64, length: u64) -> Option<u64> {
         let hinted = pages(whole_pages(hint), length);
         if hint != 0 && self.free.contains(&hinted) {
@@ -60,12 +60,12 @@ impl AddressSpace {
         let is_fixed = flags as u32 & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0;
         let hint = if is_fixed || uaccess::check_range(hint, length).is_ok() { hint } else { 0 };
         let map = |address, extra: u32| mmap([address, length, protection, flags | u64::from(extra), fd, offset]);
-        // Code stays where the kernel puts it, which is apart in every layout. So does what must be low or aligned.
-        let is_kernels = is_fixed
+        // The kernel places code, so that its address differs in each variant, and what must be low or aligned.
+        let kernel_chooses = is_fixed
             || flags as u32 & (MAP_HUGETLB | arch::MAP_LOW) != 0
             || protection as u32 & PROT_EXEC != 0
             || (1..1 << 32).contains(&hint);
-        let place = self.find_place(hint, length).filter(|_| !is_kernels);
+        let place = self.find_place(hint, length).filter(|_| !kernel_chooses);
         let address = match place.map(|place| map(place, MAP_FIXED_NOREPLACE)) {
             None | Some(Err(Errno(EEXIST))) => map(hint, 0),
             Some(result) => result,

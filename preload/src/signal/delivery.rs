@@ -12,7 +12,7 @@ use crate::arch::{self, Context, uaccess};
 use crate::sys;
 use crate::task::{Thread, ThreadSignals};
 
-/// The process must end as by the default action of this reserved signal.
+/// The process must end as by the default action of this signal, one of `RESERVED`.
 pub struct Fatal(pub u32);
 
 /// In the leader: whether `next_due` has anything to do.
@@ -63,14 +63,14 @@ pub fn enter_handler(
     (action, info): (&Action, &SignalInfo),
     blocked: u64,
 ) -> Result<(), Fatal> {
-    /// More than a signal frame takes below a stack pointer that might lead into the shim's memory.
+    /// This much below the stack pointer is checked first, so that no frame is written into the arena.
     const FRAME_ROOM: u64 = 4096;
     let (stack, pointer) = (signals.stack, context.stack_pointer());
-    let switches = action.has(SA_ONSTACK) && stack.size != 0 && !stack.holds(pointer);
+    let uses_alt_stack = action.has(SA_ONSTACK) && stack.size != 0 && !stack.holds(pointer);
     let saved =
-        (switches.then(|| stack.base.wrapping_add(stack.size)), stack.as_seen_from(pointer), signals.mask.get());
-    let is_clear = uaccess::check_range(saved.0.unwrap_or(pointer).saturating_sub(FRAME_ROOM), FRAME_ROOM).is_ok();
-    if !is_clear || arch::push_signal_frame(context, (action, info), saved).is_err() {
+        (uses_alt_stack.then(|| stack.base.wrapping_add(stack.size)), stack.as_seen_from(pointer), signals.mask.get());
+    let avoids_arena = uaccess::check_range(saved.0.unwrap_or(pointer).saturating_sub(FRAME_ROOM), FRAME_ROOM).is_ok();
+    if !avoids_arena || arch::push_signal_frame(context, (action, info), saved).is_err() {
         return Err(Fatal(SIGSEGV));
     }
     if stack.flags & SS_AUTODISARM != 0 {

@@ -51,7 +51,7 @@ fn is_data_common(settings: &Settings) -> bool {
 }
 
 /// Whether memory at an address of the program's choosing may become executable.
-pub(super) fn allow(thread: &Thread, range: &Range<u64>) -> Result<(), Errno> {
+pub(super) fn check_executable(thread: &Thread, range: &Range<u64>) -> Result<(), Errno> {
     let settings = &thread.process().settings;
     match is_data(range) {
         true if is_data_common(settings) => {
@@ -76,9 +76,9 @@ fn is_executable(maps: &[u8], address: u64) -> bool {
 }
 
 /// Whether the mapping at `from` may move to a place of the program's choosing.
-pub(super) fn allow_move(thread: &Thread, from: u64, to: &Range<u64>) -> Result<(), Errno> {
+pub(super) fn check_executable_move(thread: &Thread, from: u64, to: &Range<u64>) -> Result<(), Errno> {
     let settings = &thread.process().settings;
     let is_apart = if is_data(to) { !is_data_common(settings) } else { is_all_own(settings, to) };
     let maps = || proc_files::open_own(thread, AddressFile::Maps).and_then(|own| proc_files::read_whole(own.0));
-    if is_apart || maps().is_ok_and(|maps| !is_executable(&maps, from)) { Ok(()) } else { allow(thread, to) }
+    if is_apart || maps().is_ok_and(|maps| !is_executable(&maps, from)) { Ok(()) } else { check_executable(thread, to) }
 }

@@ -50,7 +50,7 @@ pub fn map(checker: &mut Checker<'_>, call: &mut Call) -> Outcome {
 fn agree_to_code(checker: &mut Checker<'_>, call: &Call, chosen: Option<Range<u64>>) -> Result<(), CallError> {
     if call.spec.class != Class::Local {
         checker.agree(call)?;
-        let own = raw(chosen.map_or(Ok(()), |range| code::allow(checker.thread, &range)).map(|()| 0));
+        let own = raw(chosen.map_or(Ok(()), |range| code::check_executable(checker.thread, &range)).map(|()| 0));
         checked(checker.share(Note::Word, own).min(own))?;
     }
     Ok(())
@@ -67,7 +67,7 @@ fn map_file(checker: &mut Checker<'_>, call: &Call, chosen: Option<Range<u64>>) 
     let [hint, length, protection, flags, fd, offset] = call.arguments;
     let is_shared = flags as u32 & MAP_SHARED != 0;
     checker.check(call, call.spec.class)?;
-    let allowed = chosen.map_or(Ok(()), |range| code::allow(checker.thread, &range));
+    let allowed = chosen.map_or(Ok(()), |range| code::check_executable(checker.thread, &range));
     let own = if checker.leads() {
         allowed.and_then(|()| map_for_real(checker.process, call, is_shared))
     } else {
@@ -230,7 +230,7 @@ fn attach_for_real(thread: &Thread, call: &Call) -> Result<(u64, Mapped), Errno>
     sys::segment_status(id, &mut status)?;
     let size = read_field(Arch::NATIVE, const { SHMID_DS.field("shm_segsz") }, &status);
     if wanted != 0 && flags & SHM_EXEC != 0 {
-        code::allow(thread, &mm::pages(wanted, size))?;
+        code::check_executable(thread, &mm::pages(wanted, size))?;
     }
     let address = ADDRESS_SPACE.lock().attach(call.arguments, size, flags & SHM_EXEC != 0)?;
     let mapped =

@@ -16,7 +16,7 @@ use crate::syscalls::fs::file_copies;
 pub fn remap(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     let ([old, old_length, length, flags, wanted, _], memory) = (call.arguments, checker.memory());
     if flags as u32 & (MREMAP_FIXED | MREMAP_DONTUNMAP) != 0 && wanted != 0 {
-        code::allow_move(checker.thread, old, &mm::pages(wanted, length))?;
+        code::check_executable_move(checker.thread, old, &mm::pages(wanted, length))?;
     }
     let (kept, length) = (mm::whole_pages(old_length), mm::whole_pages(length));
     let file = ADDRESS_SPACE.lock().files.at(old).filter(|_| length > kept);

@@ -1,4 +1,4 @@
-//! The calls that followers repeat for themselves: ids, groups, capabilities, what guards secrets, and scheduling.
+//! The calls that followers repeat for themselves: ids, groups, capabilities, `mlock` and the like, and scheduling.
 
 use linux_raw_sys::general::_LINUX_CAPABILITY_VERSION_3;
 use mvx_abi::request::Request;
