@@ -3,9 +3,12 @@
 
 use core::ffi::{CStr, c_int};
 
+use mvx_ring::turn::Futex as _;
+
 use super::events::LOCK_CALL;
 use crate::arch;
 use crate::arch::pkru::{Unprotected, with_key_open};
+use crate::loader::libc_thread;
 use crate::patch::library;
 use crate::prelude::*;
 use crate::sched::lock_order::{CLOCKS, LOCK_MODE, NO_TICK, ORDERS_LOCKS, TAKES_TURNS};
@@ -28,6 +31,8 @@ type Arguments = [usize; 4];
 enum Way {
     /// If it succeeded, calls this function, which waits for as long as it takes.
     Take(Function),
+    /// As `Take(pthread_join)`.
+    Join,
     /// As `Take`, for the functions that report through `errno`.
     Semaphore,
     /// Lets go of the mutex, and takes it again in its turn. The condition itself is never waited on.
@@ -68,10 +73,10 @@ functions! {
     pthread_rwlock_clockwrlock => Take(pthread_rwlock_wrlock),
     pthread_spin_lock => Take(pthread_spin_lock),
     pthread_spin_trylock => Take(pthread_spin_lock),
-    pthread_join => Take(pthread_join),
-    pthread_tryjoin_np => Take(pthread_join),
-    pthread_timedjoin_np => Take(pthread_join),
-    pthread_clockjoin_np => Take(pthread_join),
+    pthread_join => Join,
+    pthread_tryjoin_np => Join,
+    pthread_timedjoin_np => Join,
+    pthread_clockjoin_np => Join,
     sem_wait => Semaphore,
     sem_trywait => Semaphore,
     sem_timedwait => Semaphore,
@@ -166,6 +171,7 @@ fn lead(function: Function, way: Way, arguments: Arguments) -> c_int {
     set_operation(outer);
     let (outcome, taken) = match way {
         Way::Take(_) => (result, [0, EOWNERDEAD].contains(&result).then_some(arguments[0])),
+        Way::Join => (result, (result == 0).then_some(arguments[0]).inspect(|joined| await_exit(*joined))),
         Way::Semaphore if result != 0 => (*__errno_location(), None),
         Way::Semaphore => (0, Some(arguments[0])),
         Way::Condition => (result, Some(arguments[1])),
@@ -185,6 +191,10 @@ fn follow(function: Function, way: Way, arguments: Arguments) -> c_int {
     match (way, &turn) {
         (Way::Once, _) => return follow_once(outcome, turn, arguments),
         (Way::Take(waiting), Some(_)) => _ = real(waiting, arguments),
+        (Way::Join, Some(_)) => {
+            real(Function::pthread_join, arguments);
+            await_exit(arguments[0]);
+        }
         (Way::Semaphore, Some(_)) => while real(Function::sem_wait, arguments) != 0 {},
         (Way::Semaphore, None) => {
             *__errno_location() = outcome;
@@ -196,6 +206,17 @@ fn follow(function: Function, way: Way, arguments: Arguments) -> c_int {
         _ => {}
     }
     outcome
+}
+
+/// From glibc 2.43 on, the first thread lets its joiner go before it counts itself out. Whichever of the two then
+/// counts last calls `exit`, and that must be the same one in every variant.
+fn await_exit(joined: usize) {
+    with_thread(|thread| {
+        let has_exited = &thread.process().first_thread_has_exited;
+        while joined == libc_thread::FIRST.load(Relaxed) && has_exited.load(Acquire) == 0 {
+            Futex::wait(has_exited, 0, None);
+        }
+    });
 }
 
 /// What `pthread_once`'s routine needs, as it takes no argument.

@@ -20,8 +20,12 @@ unsafe extern "C" {
     safe fn pthread_self() -> usize;
 }
 
+/// The `pthread_t` of the thread that runs `main`.
+pub static FIRST: AtomicUsize = AtomicUsize::new(0);
+
 /// Returns where libc keeps the thread's id.
 pub fn take_over(thread: &Thread, words: &mut ExitWords) -> Result<u64, Errno> {
+    FIRST.store(pthread_self(), Relaxed);
     let tid =
         field(c"_thread_db_pthread_tid").filter(|tid| get_user(*tid) == Ok(sys::real_tid())).ok_or(Errno(ENOSYS))?;
     // qemu-user lacks this, as does a kernel without CONFIG_CHECKPOINT_RESTORE.

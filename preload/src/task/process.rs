@@ -23,6 +23,8 @@ pub struct Process {
     pub log: Lock<Arc<Log>>,
     pub role: RoleState,
     pub live_threads: AtomicU32,
+    /// A futex.
+    pub first_thread_has_exited: AtomicU32,
     /// Has had parallel threads. Never cleared, since threads do not end at the same moment in every variant.
     pub orders_locks: AtomicBool,
     /// The run's variants are of different architectures.
@@ -51,6 +53,7 @@ impl Process {
             log: Lock::new(log),
             role: RoleState::new(&settings),
             live_threads: 1.into(),
+            first_thread_has_exited: 0.into(),
             orders_locks: false.into(),
             is_mixed: false.into(),
             signals: SignalActions::default(),

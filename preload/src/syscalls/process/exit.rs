@@ -34,6 +34,10 @@ pub fn exit(checker: &mut Checker<'_>, mask: &mut SignalMask, words: &ExitWords,
         checker.publish();
         sys::exit(status);
     }
+    if thread.tid() == process.pid.load(Relaxed) {
+        process.first_thread_has_exited.store(1, Release);
+        let _ = sys::futex_wake(&process.first_thread_has_exited, 0, i32::MAX as u32);
+    }
     if with_futex(words.clear_tid, |word| word.store(0, SeqCst)).is_ok() {
         let _ = sys::futex_wake(words.clear_tid, 0, i32::MAX as u32);
     }
