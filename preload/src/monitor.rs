@@ -79,9 +79,13 @@ pub fn notify(request: Request) {
 
 /// Waits for the core's reply. Its error, if any, is the one for the program.
 pub fn request(request: Request, attached: Option<i32>) -> Result<Reply, Errno> {
+    request_with(request, &[], attached)
+}
+
+pub fn request_with(request: Request, text: &[u8], attached: Option<i32>) -> Result<Reply, Errno> {
     sys::with_spare_descriptors(|| {
         let [socket, far_end] = message::socket_pair()?;
-        send(request, &[], &[far_end.0, attached.unwrap_or(-1)][..1 + usize::from(attached.is_some())])?;
+        send(request, text, &[far_end.0, attached.unwrap_or(-1)][..1 + usize::from(attached.is_some())])?;
         drop(far_end);
         receive(socket)
     })

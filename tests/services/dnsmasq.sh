@@ -48,8 +48,7 @@ status=0
 curl -s --max-time 120 tftp://127.0.0.1/missing || status=$?
 expect 'curl status for a missing TFTP file' 68 "$status"
 
-kill -USR1 "$daemon"
-wait_for 'the statistics' grep -q 'queries forwarded' syslog
+# SIGUSR1 is left out: with `log-queries` it lists the cache in an order that addresses of code decide.
 echo '192.0.2.9 local.test' >/run/test.hosts
 kill -HUP "$daemon"
 wait_for 'the new hosts file' reloaded

@@ -2,6 +2,7 @@
 # Usage, as root, in an empty directory that all users can enter: driver.bash SCENARIO [PREFIX]...
 # Runs a scenario, in which `serve` and `monitored` run a command behind PREFIX. All else in it runs bare.
 # The scenario has its own network (only loopback), mounts, process ids, System V IPC, host name, /dev and /run.
+# If FOLLOWER_KEY names a key file, `mvx follow` listens there on 127.0.0.1:7420, for PREFIX to use.
 set -Eeuo pipefail
 
 if [ -z "${SERVICES_UNSHARED-}" ]; then
@@ -138,6 +139,10 @@ driver_exit() {
     ((BASHPID == $$)) || return 0
     trap - ERR
     set +e
+    # A monitor that has just stopped the server may still be explaining why.
+    if [ -n "$served" ] && kill -TERM "$served" 2>/dev/null; then
+        timeout 10 tail --pid="$served" --sleep-interval=0.05 -f /dev/null
+    fi
     for pid in $(jobs -pr); do
         kill -KILL "$pid"
         wait "$pid"
@@ -173,6 +178,13 @@ private_empty /run
 mkdir -m 1777 /run/lock
 # Many servers look up their host name, and no name server can be reached.
 hostname localhost
+
+if [ -n "${FOLLOWER_KEY-}" ]; then
+    logs+=("$driver_files/follower")
+    setsid "${prefix[0]}" follow --listen 127.0.0.1:7420 --key "$FOLLOWER_KEY" --allow / 2>"$driver_files/follower" &
+    disown
+    wait_for 'mvx follow' listening 7420
+fi
 
 # shellcheck source=/dev/null
 source "$scenario"

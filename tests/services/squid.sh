@@ -38,9 +38,10 @@ get() { curl --no-progress-meter --max-time 120 --proxy 127.0.0.1:3128 "$@"; }
 code() { get -o /dev/null -w '%{http_code}' "$@"; }
 reloaded() { [ "$(code http://127.0.0.1/private)" = 403 ]; }
 
-monitored squid --foreground -z 2>create.log
+# Without -N, a master process execs the worker with ids as for setuid, which mvx refuses.
+monitored squid -N -z 2>create.log
 [ -d /var/spool/squid/01/01 ] || fail 'no cache directories were made'
-serve squid --foreground -sYC
+serve squid -N -sYC
 wait_for squid listening 3128
 for result in MISS HIT; do
     expect_match 'cache result' "^$result" "$(get -o fetched -w '%header{x-cache}' http://127.0.0.1/large)"

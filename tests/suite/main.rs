@@ -2,6 +2,7 @@
 //!
 //! Tests are named `family::place::case`, so `cargo test --test suite -- tools::shm` picks a part.
 
+mod addresses;
 mod bad_input;
 mod cli;
 mod divergence;
@@ -19,6 +20,7 @@ mod recovery;
 mod remote;
 mod servers;
 mod service;
+mod services;
 mod terminal;
 mod tools;
 
@@ -75,6 +77,8 @@ fn main() -> Result<ExitCode> {
     insight::register(&mut suite)?;
     guards::register(&mut suite)?;
     hosts::register(&mut suite)?;
+    addresses::register(&mut suite);
+    services::register(&mut suite)?;
     example::register(&mut suite);
     Ok(libtest_mimic::run(&Arguments::from_args(), suite.0).exit_code())
 }

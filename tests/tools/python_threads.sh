@@ -9,8 +9,6 @@ def work(n):
     return total
 with concurrent.futures.ThreadPoolExecutor(4) as pool:
     print(sum(pool.map(work, range(60))))
-    # The pool joins its workers in the order of a set, which depends on their addresses.
-    pool._threads = sorted(pool._threads, key=lambda thread: thread.name)
 with open(os.devnull, "w") as null:
     print(order, file=null)
 PYTHON

@@ -10,6 +10,8 @@
 //! | below `HEADROOM` | each follower's libraries |
 //! | `HEADROOM` | the leader's libraries, and the stacks |
 //!
+//! An address has as many digits in every variant, in decimal too: data lies below 10^14, and libraries above.
+//!
 //! The kernel maps libraries below the room that `RLIMIT_STACK` asks for. A follower execs with that limit raised, so
 //! its libraries land in a range of their own. The program does not move with the limit: see `CodePlan::is_own_slot`.
 
@@ -46,8 +48,8 @@ pub const fn arena_size(start: u64) -> u64 {
 
 /// The stack, and the leader's libraries at the most that the kernel randomizes.
 const HEADROOM: u64 = 16 * TIB + TIB / 4;
-/// The kernel's usual randomization, a quarter more for mvx's own, and as much again for the mappings themselves.
-const LIBRARY_ROOM: u64 = TIB + TIB / 2;
+/// The kernel's usual randomization, an eighth more for mvx's own, and a quarter for the mappings themselves.
+const LIBRARY_ROOM: u64 = TIB + TIB / 8 * 3;
 /// Each follower's programs start in every so many of these, and end in the same.
 const PROGRAM_SLOT: u64 = 4 * GIB;
 
@@ -80,7 +82,7 @@ impl CodePlan {
 
     /// The limit that puts the libraries near the end of their range, even without the kernel's randomization.
     pub fn stack_limit(&self, random: u64) -> Option<u64> {
-        const JITTER: u64 = 256 * GIB;
+        const JITTER: u64 = 128 * GIB;
         self.moves_libraries().then(|| self.own[1].next_power_of_two() - self.own[1] + random % JITTER)
     }
 
@@ -112,42 +114,46 @@ impl CodePlan {
 
 /// The part of a 47-bit or 48-bit address space that the kernel leaves empty.
 const DATA_REGION: Range<u64> = 16 * TIB..80 * TIB;
-/// Between the data of two variants, beside a random part.
-const DATA_STRIDE: u64 = 3 * TIB;
+/// What the variants share out among them. The rest of the region is for the random start.
+const DATA_ROOM: u64 = 48 * TIB;
 
-/// The start of one variant's data: its heap at the bottom, its mappings from the top down, and a stack above them.
+/// One variant's data: its heap at the bottom, its mappings from the top down, and a stack above them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DataRange(u64);
+pub struct DataRange {
+    start: u64,
+    size: u64,
+}
 
 impl DataRange {
-    const SIZE: u64 = 2047 * GIB;
     const HEAP_ROOM: u64 = 256 * GIB;
     pub const STACK_ROOM: u64 = GIB;
 
     /// The start of the leader's, or 0 if the address space, whose top is near `stack`, has no room for all of them.
     pub fn choose_start(stack: u64, page_size: u64, random: u64) -> u64 {
-        const SPREAD: u64 = DATA_REGION.end - DATA_REGION.start - DATA_STRIDE * MAX_VARIANTS as u64;
+        const SPREAD: u64 = DATA_REGION.end - DATA_REGION.start - DATA_ROOM;
         if stack > DATA_REGION.end { DATA_REGION.start + (random % SPREAD).next_multiple_of(page_size) } else { 0 }
     }
 
-    /// `None` where the kernel chooses all addresses.
-    pub fn new(layout: Layout, variant: u32, leaders_start: u64, random: u64) -> Option<Self> {
-        match layout {
-            _ if leaders_start == 0 => None,
-            Layout::Independent => None,
-            Layout::Shifted if variant != 0 => {
-                Some(Self(leaders_start + DATA_STRIDE * u64::from(variant) + random % 256 * 4 * GIB))
-            }
-            Layout::Shifted | Layout::SameData => Some(Self(leaders_start)),
-        }
+    /// For `variant` in a run with so many `followers`. `None` where the kernel chooses all addresses.
+    pub fn new(layout: Layout, [variant, followers]: [u32; 2], leaders_start: u64, random: u64) -> Option<Self> {
+        let (variant, followers) = match layout {
+            _ if leaders_start == 0 => return None,
+            Layout::Independent => return None,
+            Layout::Shifted => (variant, followers),
+            Layout::SameData => (0, 0),
+        };
+        // The last TiB of each share is for the random part of the shift.
+        let share = DATA_ROOM / (u64::from(followers) + 1) / (4 * GIB) * (4 * GIB);
+        let shift = if variant == 0 { 0 } else { share * u64::from(variant) + random % 256 * 4 * GIB };
+        Some(Self { start: leaders_start + shift, size: share - TIB - Self::STACK_ROOM })
     }
 
     pub fn heap(self) -> Range<u64> {
-        self.0..self.0 + Self::HEAP_ROOM
+        self.start..self.start + Self::HEAP_ROOM
     }
 
     pub fn mappings(self) -> Range<u64> {
-        self.heap().end..self.0 + Self::SIZE
+        self.heap().end..self.start + self.size
     }
 
     pub fn stack_top(self) -> u64 {
@@ -155,6 +161,6 @@ impl DataRange {
     }
 
     pub fn contains(self, address: u64) -> bool {
-        (self.0..self.stack_top()).contains(&address)
+        (self.start..self.stack_top()).contains(&address)
     }
 }

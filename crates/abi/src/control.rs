@@ -100,6 +100,12 @@ pub struct Settings {
     pub followers: u32,
     /// The key of `Digest` frames. Zero, except in a follower behind a link.
     pub digest_key: [u8; 32],
+    /// Writes may differ in addresses, if their destination allows it.
+    pub has_disputes: u32,
+    /// The program has files whose bytes are not compared.
+    pub has_unchecked_writes: u32,
+    /// A secret of the run, for pseudonyms and for the marks of own bytes. Zero behind a link.
+    pub address_key: [u8; 32],
     /// Zero until the first hand-over.
     pub pid_alias: PidAlias,
     /// Two bits for each line of the table: the class that the options give it, or 0.

@@ -14,6 +14,7 @@ pub mod handover;
 pub mod memory;
 pub mod procfs;
 pub mod record;
+pub mod relaxation;
 pub mod request;
 pub mod seccomp;
 pub mod table;

@@ -84,6 +84,16 @@ requests! {
     RefreshFile { file: ProcFile },
     /// A variant wants a file of its own `/proc/PID`, which it cannot open.
     OpenProcFile { kind: AddressFile },
+    /// The leader wants the `Target` of the attached file as the reply's text. `streams` has bit 1 if that is its
+    /// standard output, and bit 2 if its standard error. The text is the name of the Unix socket that the call sends to.
+    TargetOf { streams: u8 },
+    /// An address has been masked in the attached file, or has passed through it, for the first time.
+    Relaxed { is_masked: bool },
+    /// The attached pipe or socket, or its bytes, may get to a process outside the run or have come from one. If it
+    /// `is_opened` by a path, that holds only if the sender has no other descriptor for it.
+    ChannelLeaves { is_opened: bool },
+    /// The leader wants, as the reply's text, the next bytes of the attached channel after the first `skipped`.
+    Peek { skipped: u32 },
     /// The leader wants the path of the attached file, from its own root.
     PathOf,
     /// A follower can read more than its leader, whose `chroot`, namespace or sandbox it could not repeat.

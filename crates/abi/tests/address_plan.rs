@@ -24,15 +24,30 @@ fn no_two_variants_may_have_code_at_one_address() {
 
 #[test]
 fn data_and_arenas_do_not_overlap() {
-    for (top, random) in TOPS.into_iter().flat_map(|top| RANDOM.map(|random| (top, random))) {
+    let cases = TOPS.into_iter().flat_map(|top| RANDOM.map(|random| (top, random)));
+    for ((top, random), variants) in cases.flat_map(|case| (1..=MAX_VARIANTS).map(move |variants| (case, variants))) {
         let start = DataRange::choose_start(top - 1, 4096, random);
         let ranges_of = |index: usize| {
-            let data = DataRange::new(Layout::Shifted, index as u32, start, RANDOM[index % 4]).unwrap();
+            let data = DataRange::new(Layout::Shifted, [index as u32, variants as u32 - 1], start, RANDOM[index % 4]);
             let arena = arena_start(top, index, RANDOM[index % 4]);
-            [data.heap().start..data.stack_top(), arena..arena + arena_size(arena)]
+            [data.unwrap().heap().start..data.unwrap().stack_top(), arena..arena + arena_size(arena)]
         };
-        let mut ranges: Vec<Range<u64>> = (0..MAX_VARIANTS).flat_map(ranges_of).collect();
+        let mut ranges: Vec<Range<u64>> = (0..variants).flat_map(ranges_of).collect();
         ranges.sort_by_key(|range| range.start);
         assert!(ranges.windows(2).all(|pair| pair[0].end <= pair[1].start), "{ranges:#x?}");
     }
+}
+
+#[test]
+fn an_address_has_as_many_digits_in_every_variant() {
+    let (top, last) = (TOPS[0], MAX_VARIANTS - 1);
+    let digits = |address: u64| (format!("{address:x}").len(), address.to_string().len());
+    for (random, layout) in RANDOM.into_iter().zip([Layout::Shifted, Layout::SameData].into_iter().cycle()) {
+        let start = DataRange::choose_start(top - 1, 4096, random);
+        let highest = DataRange::new(layout, [last as u32; 2], start, 255).unwrap().stack_top();
+        assert_eq!([digits(start), digits(highest)], [(12, 14); 2]);
+    }
+    let plan = CodePlan::new(top, last, last).unwrap();
+    let lowest_library = (top / 2..top).step_by(1 << 30).find(|address| plan.is_own(*address)).unwrap();
+    assert_eq!(digits(lowest_library), digits(top - 1));
 }

@@ -19,4 +19,5 @@ mod variants;
 
 pub use app::{Daemon, spawn_core};
 pub use os::proc::is_stopped;
+pub use program::profiles::{BuiltIn, built_in, built_in_for};
 pub use variants::SHIM;

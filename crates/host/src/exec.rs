@@ -64,3 +64,17 @@ impl Privilege {
         })
     }
 }
+
+/// The program that the kernel runs for `path`: its last interpreter, or the file itself.
+pub fn interpreter_of(path: &std::path::Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..INTERPRETER_DEPTH {
+        // Opening a pipe would wait.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        let Some(script) = Script::read(&File::open(&path)?)? else { break };
+        path = script.interpreter;
+    }
+    Ok(path)
+}

@@ -55,7 +55,7 @@ fn parse<Header: FileHeader<Endian = Endianness>>(data: &ReadCache<&File>) -> Op
 }
 
 /// The libraries that the file names itself.
-pub(crate) fn libraries(file: &File) -> Vec<String> {
+pub fn libraries(file: &File) -> Vec<String> {
     let data = &ReadCache::new(file);
     let wide = needed::<elf::FileHeader64<Endianness>>(data);
     wide.or_else(|| needed::<elf::FileHeader32<Endianness>>(data)).unwrap_or_default()

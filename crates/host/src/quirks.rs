@@ -2,8 +2,6 @@
 
 use crate::{Finding, Level};
 
-const SAME_DATA: &str = "use --layout same-data";
-
 struct Quirk {
     /// The file's name, up to its version.
     stem: &'static str,
@@ -22,24 +20,17 @@ const fn open(stem: &'static str, cause: &'static str, effect: &'static str, fix
 
 const QUIRKS: &[Quirk] = &[
     cured("bash", "$RANDOM is seeded with an address"),
+    cured("haproxy", "its generator is seeded with addresses"),
     cured("libcrypto", "OpenSSL's generator is seeded with an address"),
     cured("libjemalloc", "reads the clock at points drawn from an address"),
-    cured("libuv", "sends a pointer through a pipe"),
-    open("python", "`id` and default `repr`s are addresses", "a false alarm if one is printed", SAME_DATA),
-    open("perl", "a reference prints as an address", "a false alarm if one is printed", SAME_DATA),
-    open("ruby", "`rand` and `Tempfile` are seeded with an address", "a false alarm if either is used", SAME_DATA),
-    open("gpg", "lock files are named after an address", "a false alarm", SAME_DATA),
+    cured("libgcrypt", "draws randomness from the processor"),
+    cured("lua", "the order of `pairs` is seeded with an address"),
+    cured("liblua", "the order of `pairs` is seeded with an address"),
     open(
-        "lua",
-        "`math.random` and the order of `pairs` depend on addresses",
-        "a false alarm if output depends on either",
-        "use --layout same-data, and sort keys before printing them",
-    ),
-    open(
-        "libgcrypt",
-        "draws randomness from the processor",
-        "a false alarm when it makes a key",
-        "put disable-jent and only-urandom in /etc/gcrypt/random.conf, and intel-rdrand in /etc/gcrypt/hwf.deny",
+        "perl",
+        "a reference prints as an address",
+        "a false alarm if one is printed outside a log",
+        "use --mask-addresses, or --layout same-data",
     ),
     open(
         "memcached",
@@ -47,7 +38,6 @@ const QUIRKS: &[Quirk] = &[
         "false alarms with parallel threads",
         "keep --threads serial",
     ),
-    open("postgres", "writes code addresses to files", "a false alarm in every layout", "none is known"),
 ];
 
 /// The quirks of files with these names.

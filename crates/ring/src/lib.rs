@@ -6,9 +6,13 @@
 #![no_std]
 
 #[cfg(not(loom))]
+pub mod answer;
+#[cfg(not(loom))]
 pub mod handover;
 #[cfg(not(loom))]
 mod mirror;
+#[cfg(not(loom))]
+pub mod own_bytes;
 #[cfg(not(loom))]
 pub mod pages;
 #[cfg(not(loom))]

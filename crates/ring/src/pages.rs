@@ -11,7 +11,9 @@ use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::*};
 use mvx_abi::control::CallHistory;
 
 use crate::Side;
+use crate::answer::Answer;
 use crate::handover::HandoverFlags;
+use crate::own_bytes::OwnBytes;
 use crate::patch_sites::PatchSiteCache;
 use crate::pending_sends::{CHUNK_SIZE, PendingSends};
 use crate::scheduling::SchedulingChanges;
@@ -21,7 +23,7 @@ use crate::turn::{Tickets, Turn};
 pub const HEADER_SIZE: usize = 64 * 1024;
 /// Also the window: how far the leader can run ahead.
 pub const LOG_CAPACITY: usize = 1024 * 1024;
-pub const HISTORY_OFFSET: usize = 5 * 1024;
+pub const HISTORY_OFFSET: usize = 14 * 1024;
 pub const CURSOR_SIZE: usize = HISTORY_OFFSET + size_of::<CallHistory>();
 
 const _: () = assert!(size_of::<LogPage>() <= HEADER_SIZE && size_of::<CursorPage>() <= HISTORY_OFFSET);
@@ -46,6 +48,8 @@ pub enum Phase {
     Loading,
     /// Ending as all variants agreed, or because the leader has.
     Ended,
+    /// A follower waits for the leader's next step in a dispute.
+    Disputing,
 }
 
 #[repr(C, align(64))]
@@ -77,7 +81,10 @@ impl Status {
 impl Phase {
     pub fn from_number(number: u32) -> Self {
         use Phase::*;
-        [Computing, InCall, Arrived, AwaitingTurn, Loading, Ended].get(number as usize).copied().unwrap_or(Computing)
+        [Computing, InCall, Arrived, AwaitingTurn, Loading, Ended, Disputing]
+            .get(number as usize)
+            .copied()
+            .unwrap_or(Computing)
     }
 }
 
@@ -101,6 +108,8 @@ pub struct LogPage {
     /// How many bytes of output have been held in all, and how many wait now.
     pub held_bytes: AtomicU64,
     pub queued_bytes: AtomicU64,
+    /// How many addresses have been masked.
+    pub masked: AtomicU64,
     pub patch_sites: PatchSiteCache,
     /// Part of a held send, on its way to the core.
     pub pending_send: [AtomicU8; CHUNK_SIZE],
@@ -120,6 +129,7 @@ pub struct CursorPage {
     pub side: Side,
     pub status: Status,
     pub patch_sites: PatchSiteCache,
+    pub answer: Answer,
 }
 
 #[repr(C)]
@@ -139,4 +149,5 @@ pub struct VariantPage {
     pub scheduling: SchedulingChanges,
     /// This variant's values of queued signals, each after the token that the kernel holds for it.
     pub signal_values: [[AtomicU64; 2]; 4096],
+    pub own_bytes: OwnBytes,
 }

@@ -111,6 +111,14 @@ impl<'a, S: Storage, H: Host> Reader<'a, S, H> {
         self.report(self.position, self.calls);
     }
 
+    /// As `publish`, before a call is agreed to. A core waits only for the agreement, and so must be woken.
+    pub fn publish_without_agreeing(&mut self) {
+        self.publish();
+        if self.writer.has_doorbell() {
+            self.host.ring_doorbell();
+        }
+    }
+
     /// For a core: everything published and not yet taken, which stays in the log until it is reported, and the
     /// writer's count of calls if either is new.
     pub fn take_all(&mut self) -> Result<(&[u8], Option<u64>), Stop> {
@@ -125,7 +133,7 @@ impl<'a, S: Storage, H: Host> Reader<'a, S, H> {
     /// For a core: tells the writer how far the follower on another host is.
     #[inline]
     pub fn report(&mut self, position: u64, calls: u64) {
-        self.own.set(position, calls);
+        self.own.set_read(position, calls);
         self.own.notify(&[self.writer], core::slice::from_mut(&mut self.woken), Urgency::Waiting, &mut self.host);
     }
 

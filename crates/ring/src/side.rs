@@ -85,6 +85,17 @@ impl Side {
         self.progress.calls.store(calls, Release);
     }
 
+    /// For a reader. Whoever sees its position past a record to which it has agreed also sees the agreement.
+    #[inline]
+    pub(crate) fn set_read(&self, position: u64, calls: u64) {
+        self.progress.calls.store(calls, Release);
+        self.progress.position.store(position, Release);
+    }
+
+    pub(crate) fn has_doorbell(&self) -> bool {
+        self.sleep.has_doorbell.load(Relaxed) != 0
+    }
+
     /// For a core: makes a new side go on from where `other` is.
     pub fn resume_at(&self, other: &Self) {
         self.set(other.position(), other.calls());
@@ -162,7 +173,7 @@ impl Side {
     /// Wakes those of `others` that wait for what this end has published. `woken` remembers their rests.
     #[inline]
     pub(crate) fn notify(&self, others: &[&Self], woken: &mut [u32], urgency: Urgency, host: &mut impl Host) {
-        let has_doorbell = |other: &&Self| other.sleep.has_doorbell.load(Relaxed) != 0;
+        let has_doorbell = |other: &&Self| other.has_doorbell();
         if urgency == Urgency::Waiting || !host.looks_twice() || others.iter().any(has_doorbell) {
             fence(SeqCst);
         }

@@ -100,6 +100,11 @@ impl<'a, S: Storage, H: Host> Writer<'a, S, H> {
         self.wait_for((self.position, self.calls));
     }
 
+    /// Waits until every reader has read every frame so far, whether or not it agrees.
+    pub fn await_position(&mut self) {
+        self.wait_for((self.position, 0));
+    }
+
     pub fn calls(&self) -> u64 {
         self.calls
     }

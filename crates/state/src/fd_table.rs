@@ -6,6 +6,9 @@ use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
 use mvx_abi::procfs::{AddressFile, ProcFile};
+use mvx_abi::relaxation::Target;
+
+use crate::addresses::Tail;
 
 /// Bounds the memory that a result from a hijacked leader can cost a follower.
 const MAX_DESCRIPTORS: usize = 1 << 24;
@@ -20,8 +23,6 @@ pub enum Special {
     /// A file of `/proc` that holds addresses, and has a `ProcView`.
     Addresses,
     Signalfd,
-    /// The quirks want to see its calls.
-    Quirk,
 }
 
 /// One variant's own text of a file of `/proc`.
@@ -55,6 +56,12 @@ pub struct Status {
     pub send_error: Option<u32>,
     /// How much of the socket's send buffer was free, and the queue's epoch at that time.
     pub room: (u32, u32),
+    /// Its destination, and how many channels had left the run when the core gave that.
+    pub target: Option<(Target, u32)>,
+    /// The core has been told that this channel leaves the run.
+    pub has_left: bool,
+    /// The core has been told that an address was masked here, or has passed through.
+    pub is_reported: bool,
 }
 
 #[derive(Clone, Default)]
@@ -68,6 +75,7 @@ pub struct OpenFile {
     pub unwritten: u64,
     pub status: Option<Status>,
     pub view: Option<ProcView>,
+    pub tail: Tail,
     special: Option<Special>,
     /// How many numbers lead to it.
     references: u32,
@@ -171,15 +179,17 @@ impl FdTable {
         for file in &mut child.files {
             // The addresses in its parent's files are not the child's own.
             file.special = file.special.filter(|special| *special != Special::Addresses);
-            (file.view, file.status, file.unwritten) = (None, None, 0);
+            (file.view, file.status, file.unwritten, file.tail) = (None, None, 0, Tail::default());
         }
         child.find_special();
         child
     }
 
-    /// At a hand-over: only a leader keeps a `Status` true.
+    /// At a hand-over: only a leader keeps a `Status` true, or a `Tail` that is not open.
     pub fn forget_statuses(&mut self) {
-        self.files.iter_mut().for_each(|file| file.status = None);
+        for file in &mut self.files {
+            (file.status, file.tail) = (None, if file.tail.is_open() { file.tail } else { Tail::default() });
+        }
     }
 
     fn grow_to(&mut self, fd: i32) -> Option<()> {

@@ -4,6 +4,7 @@
 
 extern crate alloc;
 
+pub mod addresses;
 pub mod fd_table;
 pub mod held_queue;
 pub mod ranges;

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use mvx_abi::control::Policy;
+use mvx_abi::relaxation::DataCheck;
 use mvx_ring::Urgency;
 use mvx_ring::pages::{Checking, Phase};
 
@@ -48,9 +49,10 @@ impl<'a> Checker<'a> {
                 Side::Leader(log) => Role::Leader(Leader {
                     kernel: Kernel { thread, process, scratch, old_call: None },
                     log: TurnRef::new(log),
+                    is_cut: false,
                 }),
                 Side::Follower(log) => {
-                    Role::Follower(Follower { thread, log: TurnRef::new(log), number: u64::MAX / 2 })
+                    Role::Follower(Follower { thread, log: TurnRef::new(log), number: u64::MAX / 2, is_cut: false })
                 }
             }
         };
@@ -118,10 +120,10 @@ impl<'a> Checker<'a> {
         match &mut self.role {
             Role::Leader(leader) => {
                 let order = order::order_of(self.thread, &leader.log.held, call, class);
-                leader.enter(call, checking, order, &self.adjustments)
+                leader.enter(call, (checking, DataCheck::Exact), order, &self.adjustments).map(drop)
             }
             Role::Follower(follower) => {
-                follower.enter(self.scratch.memory(), call, checking != Checking::Async, &self.adjustments)
+                follower.enter(self.scratch, call, checking != Checking::Async, &self.adjustments).map(drop)
             }
         }
     }
@@ -180,8 +182,17 @@ impl<'a> Checker<'a> {
         let checking = self.begin(call, class);
         match &mut self.role {
             Role::Leader(leader) => leader.replicate(call, (class, checking), &self.adjustments, run),
-            Role::Follower(follower) => follower.replicate(self.scratch.memory(), call, checking, &self.adjustments),
+            Role::Follower(follower) => follower.replicate(self.scratch, call, checking, &self.adjustments),
         }
+    }
+
+    /// Whether a dispute has let the kernel have only the start of the last write, and the kernel has taken all of that.
+    #[inline]
+    pub fn take_cut(&mut self) -> bool {
+        core::mem::take(match &mut self.role {
+            Role::Leader(leader) => &mut leader.is_cut,
+            Role::Follower(follower) => &mut follower.is_cut,
+        })
     }
 
     /// For a call that every variant carries out itself, and that would change what a waiting signal does: if one

@@ -3,15 +3,18 @@
 use mvx_abi::gate::GatedCall;
 use mvx_abi::handover::Obstacle;
 use mvx_abi::record::Head;
+use mvx_abi::relaxation::DataCheck;
 use mvx_abi::request::Request;
 use mvx_ring::pages::Checking;
 
 use super::adjustments::Adjustments;
+use super::dispute::{self, Settlement};
 use super::error::{CallError, Outcome, is_system_call};
 use super::turn_ref::TurnRef;
-use crate::arch::uaccess::ProgramMemory;
-use crate::log::FollowerLog;
+use crate::log::{Compared, FollowerLog};
+use crate::mm::Scratch;
 use crate::monitor;
+use crate::output::buffers;
 use crate::prelude::*;
 use crate::sched::turns;
 use crate::sys::Futex;
@@ -22,17 +25,19 @@ pub struct Follower<'a> {
     pub log: TurnRef<'a, FollowerLog>,
     /// Of the call in progress, in its log.
     pub(super) number: u64,
+    /// See `Checker::take_cut`.
+    pub(super) is_cut: bool,
 }
 
 impl Follower<'_> {
     #[inline]
-    pub(super) fn enter(
+    pub(super) fn enter<'s>(
         &mut self,
-        memory: ProgramMemory<'_>,
+        scratch: &'s Scratch,
         call: &Call,
         lock_step: bool,
         adjustments: &Adjustments,
-    ) -> Result<(), CallError> {
+    ) -> Result<Option<Settlement<'s>>, CallError> {
         turns::use_up_ticket(self.thread);
         match self.log.arrive(call) {
             Some(Call::INTERRUPT) if call.line != Call::INTERRUPT => {
@@ -41,10 +46,29 @@ impl Follower<'_> {
             Some(Call::PAUSE) if adjustments.allow_pause(call) => return Err(self.pause(call)),
             _ => {}
         }
-        let comparable = adjustments.comparable(call);
-        let compared = self.log.compare(memory, comparable.as_ref().unwrap_or(call), self.thread.tid(), lock_step);
-        self.number = compared.map_err(|last| self.wait_for_verdict(call, last, adjustments))?;
-        Ok(())
+        let (comparable, data_check) = (adjustments.comparable(call), self.data_check(call));
+        let own = comparable.as_ref().unwrap_or(call);
+        let compared = self.log.compare(scratch.memory(), own, self.thread.tid(), (lock_step, data_check));
+        let settled = compared.and_then(|Compared { number, is_agreed }| {
+            self.number = number;
+            match data_check.may_be_disputed() {
+                true => dispute::follow((self.thread, scratch), &mut self.log, call, is_agreed),
+                false => Ok(None),
+            }
+        });
+        settled.map_err(|last| self.wait_for_verdict(call, last, adjustments))
+    }
+
+    /// What the leader asks for, if the options allow it. If not, the two records differ.
+    #[inline]
+    fn data_check(&mut self, call: &Call) -> DataCheck {
+        let (asked, settings) = (DataCheck::of(self.log.peek()), &self.thread.process().settings);
+        let is_allowed = match asked {
+            DataCheck::Exact => return asked,
+            DataCheck::Unchecked => settings.has_unchecked_writes != 0,
+            _ => settings.has_disputes != 0,
+        };
+        if is_allowed && buffers::is_write(call) { asked } else { DataCheck::Exact }
     }
 
     #[cold]
@@ -86,13 +110,16 @@ impl Follower<'_> {
 
     pub(super) fn replicate(
         &mut self,
-        memory: ProgramMemory<'_>,
+        scratch: &Scratch,
         call: &Call,
         checking: Checking,
         adjustments: &Adjustments,
     ) -> Outcome {
-        self.enter(memory, call, checking != Checking::Async, adjustments)?;
-        let result = self.leave(call.line);
+        let settled = self.enter(scratch, call, checking != Checking::Async, adjustments)?;
+        let (result, memory) = (self.leave(call.line), scratch.memory());
+        if let Some(settlement) = settled {
+            self.is_cut = settlement.finish(self.thread.process(), result);
+        }
         Ok(if call.spec.written == 0 { result } else { self.log.read_outputs(memory, call, self.number, result) })
     }
 

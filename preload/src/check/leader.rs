@@ -1,21 +1,25 @@
 //! The leader's half: log a call, wait as the policy asks, run it, and log what it gave.
 
+use mvx_abi::relaxation::DataCheck;
 use mvx_ring::Urgency;
 use mvx_ring::pages::Checking;
 
 use super::adjustments::Adjustments;
+use super::dispute;
 use super::error::{CallError, Outcome, is_system_call};
 use super::turn_ref::TurnRef;
 use crate::execute::Kernel;
 use crate::log::LeaderLog;
-use crate::output;
 use crate::output::order::{self, Order};
+use crate::output::{self, data_check};
 use crate::prelude::*;
 use crate::sched::turns;
 
 pub struct Leader<'a> {
     pub kernel: Kernel<'a>,
     pub log: TurnRef<'a, LeaderLog>,
+    /// See `Checker::take_cut`.
+    pub(super) is_cut: bool,
 }
 
 /// Such a call is published together with its result, which spares the leader a fence.
@@ -25,16 +29,16 @@ fn returns_at_once(spec: &mvx_abi::Spec) -> bool {
 }
 
 impl Leader<'_> {
-    /// Returns once the call may take effect.
+    /// Returns true once the call may take effect, and false if a follower disputes its bytes.
     #[inline(always)]
     pub(super) fn enter(
         &mut self,
         call: &Call,
-        checking: Checking,
+        (checking, data_check): (Checking, DataCheck),
         order: Order,
         adjustments: &Adjustments,
-    ) -> Result<(), CallError> {
-        let (thread, lock_step) = (self.kernel.thread, checking != Checking::Async);
+    ) -> Result<bool, CallError> {
+        let (thread, lock_step) = (self.kernel.thread, checking != Checking::Async || data_check.may_be_disputed());
         let handover = &thread.log().page().handover;
         // One that has been outvoted makes no call again.
         let is_outvoted = || handover.is_outvoted() && call.line != Call::PAUSE;
@@ -43,17 +47,23 @@ impl Leader<'_> {
         }
         let (comparable, checking) =
             (adjustments.comparable(call), if lock_step { Checking::LockStep } else { checking });
-        self.log.write_enter(self.kernel.scratch.memory(), comparable.as_ref().unwrap_or(call), thread.tid(), checking);
+        let (logged, memory) = (comparable.as_ref().unwrap_or(call), self.kernel.scratch.memory());
+        self.log.write_enter(memory, logged, thread.tid(), (checking, data_check));
         order::keep(thread, &mut self.log, call, order);
         if lock_step {
-            self.log.writer.await_agreement();
+            let writer = &mut self.log.writer;
+            if data_check.may_be_disputed() {
+                writer.await_position()
+            } else {
+                writer.await_agreement()
+            }
             if is_outvoted() {
                 return Err(CallError::Pause { restarts: false });
             }
         } else if !returns_at_once(call.spec) {
             self.log.writer.publish(Urgency::Batched);
         }
-        Ok(())
+        Ok(!data_check.may_be_disputed() || self.log.writer.has_agreement_to(self.log.writer.calls()))
     }
 
     #[inline(always)]
@@ -93,7 +103,13 @@ impl Leader<'_> {
             staged = Some(mvx_abi::canonical::stage(&scratch.memory(), &mut scratch, call));
         }
         let ran = staged.as_ref().unwrap_or(call);
-        self.enter(ran, checking, order, adjustments)?;
+        let data_check = match class {
+            Class::Output => data_check::choose(&self.kernel, ran, checking != Checking::Async),
+            _ => DataCheck::Exact,
+        };
+        let is_agreed = self.enter(ran, (checking, data_check), order, adjustments)?;
+        let settled = if is_agreed { None } else { dispute::lead(&self.kernel, &mut self.log, ran)? };
+        let ran = settled.as_ref().map_or(ran, |(substitute, _)| substitute);
         let events = (order == Order::PollAhead).then(|| order::poll_ahead(&self.kernel, &mut self.log, ran)).flatten();
         // A call that may block runs without the turn, and any other after a pause for those who wait.
         let lets_others_run = lets_others_run && events.is_none();
@@ -110,6 +126,11 @@ impl Leader<'_> {
         };
         if lets_others_run && spec.blocks {
             turns::take(thread);
+        }
+        match &settled {
+            Some((_, settlement)) => self.is_cut = settlement.finish(process, result),
+            None if data_check == DataCheck::Disputable => data_check::remember(&self.kernel, ran, result),
+            None => {}
         }
         Ok(self.leave_with_outputs(call, ran, output::observe(process, ran, result)))
     }

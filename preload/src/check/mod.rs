@@ -4,6 +4,7 @@
 
 mod adjustments;
 mod checker;
+mod dispute;
 mod error;
 mod follower;
 mod leader;

@@ -4,39 +4,22 @@
 
 use core::ffi::c_ulong;
 
+use super::weak::weak_function;
 use crate::patch;
 
-// bash exports its functions for loadable builtins. Weak references find them at no cost to other programs.
-core::arch::global_asm!(
-    ".weak seedrand, sbrand",
-    ".pushsection .data.rel.ro",
-    ".balign 8",
-    ".globl mvx_bash",
-    ".hidden mvx_bash",
-    "mvx_bash: .dc.a seedrand, sbrand",
-    ".popsection",
-);
-
-#[repr(C)]
-struct Functions {
-    choose_seed: usize,
-    set_seed: Option<extern "C" fn(c_ulong)>,
-}
-
-unsafe extern "C" {
-    safe static mvx_bash: Functions;
-}
+weak_function!(MVX_BASH_CHOOSE_SEED = "seedrand");
+weak_function!(MVX_BASH_SET_SEED = "sbrand");
 
 pub fn replace_shell_seed() {
-    if mvx_bash.choose_seed != 0 && mvx_bash.set_seed.is_some() {
-        let _ = patch::redirect(mvx_bash.choose_seed as u64, choose_seed as *const () as u64);
+    if MVX_BASH_CHOOSE_SEED != 0 && MVX_BASH_SET_SEED != 0 {
+        let _ = patch::redirect(MVX_BASH_CHOOSE_SEED as u64, choose_seed as *const () as u64);
     }
 }
 
 extern "C" fn choose_seed() {
     let mut seed = [0; 4];
     super::random::fill(&mut seed);
-    if let Some(set_seed) = mvx_bash.set_seed {
-        set_seed(u32::from_ne_bytes(seed) as c_ulong);
-    }
+    // SAFETY: bash has the function, and it has this type.
+    let set_seed = unsafe { core::mem::transmute::<usize, extern "C" fn(c_ulong)>(MVX_BASH_SET_SEED) };
+    set_seed(u32::from_ne_bytes(seed) as c_ulong);
 }

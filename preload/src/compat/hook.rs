@@ -1,6 +1,8 @@
 //! Where the quirks are reached: from each call that concerns them, and as each library is loaded.
 
-use super::{bash, gnulib, jemalloc, libuv, mixed, openssl, temporary_names};
+use super::{bash, gnulib, jemalloc, mixed, openssl, temporary_names};
+#[cfg(target_arch = "x86_64")]
+use super::{haproxy, libgcrypt, lua};
 use crate::arch::Context;
 use crate::check::{Checker, Outcome};
 use crate::mm::Mapping;
@@ -16,34 +18,46 @@ pub fn on_call(
     signals: &mut ThreadSignals,
     call: &mut Call,
 ) -> Option<Outcome> {
-    let process = checker.process;
-    let may_concern = process.is_mixed()
-        || process.descriptors.may_be_special(call.arguments[0])
-        || call.spec.handler == Handler::MakePair;
-    if may_concern { run(checker, context, signals, call) } else { None }
+    let outcome = if checker.process.is_mixed() { in_mixed_run(checker, context, signals, call) } else { None };
+    if outcome.is_none() && call.spec.number == numbers::readlinkat {
+        jemalloc::read_link(checker, call)
+    } else {
+        outcome
+    }
 }
 
 #[inline(never)]
-fn run(checker: &mut Checker<'_>, context: &Context, signals: &mut ThreadSignals, call: &mut Call) -> Option<Outcome> {
-    let is_mixed = checker.process.is_mixed();
-    let mut in_mixed_run =
-        || gnulib::on_call(checker, context, call).or_else(|| mixed::on_call(checker, signals, call));
-    let outcome = if is_mixed { in_mixed_run() } else { None };
-    outcome.or_else(|| libuv::on_call(checker, signals.mask.get(), call))
+fn in_mixed_run(
+    checker: &mut Checker<'_>,
+    context: &Context,
+    signals: &mut ThreadSignals,
+    call: &mut Call,
+) -> Option<Outcome> {
+    gnulib::on_call(checker, context, call).or_else(|| mixed::on_call(checker, signals, call))
 }
 
 /// At start-up, for what the program and libc have.
 pub fn on_start() {
     bash::replace_shell_seed();
+    #[cfg(target_arch = "x86_64")]
+    lua::replace_programs_seed();
+    #[cfg(target_arch = "x86_64")]
+    haproxy::replace_seed();
     temporary_names::replace_temporary_names();
 }
 
 pub fn concerns_library(name: &[u8]) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if libgcrypt::concerns(name) || lua::concerns(name) {
+        return true;
+    }
     openssl::concerns(name) || jemalloc::concerns(name)
 }
 
 /// `file` is the library, which is mapped at `base` and has not run yet.
 pub fn on_library(file: &Fd, base: u64) -> Result<(), Errno> {
     let image = Mapping::of_file(file, sys::status(file.0)?.stx_size as usize, false)?;
+    #[cfg(target_arch = "x86_64")]
+    libgcrypt::apply(file, image.bytes(), base).and_then(|()| lua::apply(image.bytes(), base))?;
     openssl::apply(image.bytes(), base).and_then(|()| jemalloc::apply(image.bytes(), base))
 }

@@ -8,7 +8,11 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::transmute;
 
+use mvx_abi::table::kinds::PATH_MAX;
+
 use crate::arch::pkru::with_key_open;
+use crate::arch::uaccess::copy_to_user;
+use crate::check::{Checker, Outcome};
 use crate::patch::{self, library};
 use crate::prelude::*;
 use crate::task::Thread;
@@ -17,6 +21,23 @@ use crate::task::Thread;
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
 static malloc_conf: &[u8; 34] = b"dirty_decay_ms:0,muzzy_decay_ms:0\0";
+
+/// A jemalloc that is built into a program has a symbol of its own. But each also takes options from the text of this
+/// link, which has a prefix if its functions do.
+fn is_link_for_options(path: &[u8]) -> bool {
+    path.strip_prefix(b"/etc/").is_some_and(|name| name.ends_with(b"malloc.conf") && !name.contains(&b'/'))
+}
+
+/// For a `readlinkat`. Where the host has no such link, jemalloc gets the options above.
+pub fn read_link(checker: &mut Checker<'_>, call: &Call) -> Option<Outcome> {
+    let ([_, path, buffer, room, ..], options) = (call.arguments, &malloc_conf[..malloc_conf.len() - 1]);
+    (room == PATH_MAX as u64 && is_link_for_options(checker.memory().path(path))).then(|| {
+        match checker.replicate(call)? {
+            missing if missing == error(ENOENT) => Ok(copy_to_user(buffer, options).map(|()| options.len() as i64)?),
+            result => Ok(result),
+        }
+    })
+}
 
 /// `mallctlnametomib` and `mallctlbymib`, which together do what `mallctl` does.
 static HALVES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];

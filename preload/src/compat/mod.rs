@@ -5,12 +5,18 @@
 
 mod bash;
 pub mod gnulib;
+#[cfg(target_arch = "x86_64")]
+mod haproxy;
 mod hook;
 mod jemalloc;
-mod libuv;
+#[cfg(target_arch = "x86_64")]
+mod libgcrypt;
+#[cfg(target_arch = "x86_64")]
+mod lua;
 pub mod mixed;
 mod openssl;
 mod random;
 mod temporary_names;
+mod weak;
 
 pub use hook::*;

@@ -87,6 +87,17 @@ pub fn fault(checker: &mut Checker<'_>, context: &mut Context, signals: &mut Thr
         );
         return finish(checker, context, signals, None);
     }
+    #[cfg(target_arch = "x86_64")]
+    if let Some(read) = context.random_read(&info) {
+        // Another architecture has no such instruction to match it.
+        if checker.process.is_mixed() {
+            context.finish_random_read(read, sys::random());
+            return Ok(());
+        }
+        checker.check_and_leave(&Call::event(Call::COUNTER, 0), Class::Input)?;
+        context.finish_random_read(read, checker.share(Note::Word, if checker.leads() { sys::random() } else { 0 }));
+        return finish(checker, context, signals, None);
+    }
     let (action, blocked) = (checker.process.signals.of(signal), signals.mask.get());
     let is_handled = action.is_handler() && blocked & bit(signal) == 0;
     if is_handled && signal == SIGILL && signals.is_probing {

@@ -109,10 +109,16 @@ fn take_over(
     let layout = Layout::from_integer(settings.layout).unwrap_or(Layout::Shifted);
     // Builds for two architectures make different requests, so one allocator would not keep their addresses in step.
     let data_start = if identity.arch == Arch::NATIVE as u32 { identity.data_start } else { 0 };
-    DataRange::new(layout, settings.variant, data_start, sys::random())
+    DataRange::new(layout, [settings.variant, settings.followers], data_start, sys::random())
         .inspect(|data| ADDRESS_SPACE.lock().use_range(*data));
-    let common = DataRange::new(Layout::SameData, 0, data_start, 0)
-        .filter(|_| layout == Layout::SameData || settings.same_stack != 0);
+    let is_same_data = layout == Layout::SameData && data_start != 0;
+    let common =
+        DataRange::new(if is_same_data { layout } else { Layout::Shifted }, [0, settings.followers], data_start, 0)
+            .filter(|_| is_same_data || settings.same_stack != 0);
+    #[cfg(target_pointer_width = "64")]
+    if is_same_data {
+        crate::loader::tls::relocate(&mut local.exit).or_fail("move the first thread's TLS");
+    }
     libc_start_main::STACK_TOP.store(common.map_or(0, DataRange::stack_top), Relaxed);
     compat::gnulib::IS_PRESENT.store(identity.has_gnulib_names != 0, Relaxed);
     process.is_mixed.store(identity.is_mixed != 0, Relaxed);

@@ -17,7 +17,7 @@ unsafe extern "C" {
     fn pthread_setattr_default_np(attributes: &Attributes) -> c_int;
     fn pthread_attr_getstacksize(attributes: &Attributes, size: &mut usize) -> c_int;
     fn pthread_attr_setstacksize(attributes: &mut Attributes, size: usize) -> c_int;
-    safe fn pthread_self() -> usize;
+    pub(super) safe fn pthread_self() -> usize;
 }
 
 /// The `pthread_t` of the thread that runs `main`.
@@ -40,7 +40,7 @@ pub fn take_over(thread: &Thread, words: &mut ExitWords) -> Result<u64, Errno> {
 }
 
 /// The address of a field of this thread's `struct pthread`, from the description that libc has for debuggers.
-fn field(description: &CStr) -> Option<u64> {
+pub(super) fn field(description: &CStr) -> Option<u64> {
     let [_bits, _count, offset]: [u32; 3] = get_user(library::next_definition(description)?).ok()?;
     Some(pthread_self() as u64 + u64::from(offset))
 }

@@ -6,3 +6,5 @@ pub mod libc_thread;
 pub mod libraries;
 pub mod placement;
 pub mod standalone;
+#[cfg(target_pointer_width = "64")]
+pub mod tls;

@@ -1,12 +1,14 @@
 //! A follower's side of a log: it compares its calls with the leader's, and reads their results.
 
 use mvx_abi::canonical::{self, Replay, ReplayError};
-use mvx_abi::control::{CallHistory, HISTORY, Mismatch, MismatchSide, WINDOW};
+use mvx_abi::control::{CallHistory, HISTORY};
 use mvx_abi::record::{DIGEST_START, Frame, Head, Sink, Tag};
+use mvx_abi::relaxation::{DataCheck, Span};
 use mvx_abi::request::Request;
-use mvx_ring::pages::{Phase, Status};
+use mvx_ring::pages::{CursorPage, Phase};
 use mvx_ring::{Mirror, Reader, Stop};
 
+use super::evidence::{self, MISMATCH_BYTES, describe};
 use super::note::Note;
 use super::wait::WaitStrategy;
 use crate::arch::signal::SignalInfo;
@@ -14,9 +16,8 @@ use crate::arch::uaccess::ProgramMemory;
 use crate::prelude::*;
 use crate::{monitor, sys};
 
-/// How much of each argument is kept for the history, and for the call that diverged.
+/// How much of each argument is kept for the history.
 const PAST_BYTES: usize = 64;
-const MISMATCH_BYTES: usize = 256;
 /// After a lock-step call, for how many waits a follower stays awake.
 const EAGERNESS: u32 = 8;
 
@@ -27,10 +28,17 @@ pub fn corrupt() -> ! {
     monitor::wait_to_be_killed()
 }
 
+/// A call that does not differ, or only in bytes that are yet to be disputed.
+pub struct Compared {
+    /// In its log.
+    pub number: u64,
+    pub is_agreed: bool,
+}
+
 pub struct FollowerLog {
     reader: Reader<'static, Mirror, WaitStrategy>,
     history: &'static mut CallHistory,
-    status: &'static Status,
+    cursor: &'static CursorPage,
     digest_key: [u8; 32],
     /// The process has parallel threads, whose logs may not have ended with this one.
     pub has_siblings: bool,
@@ -40,10 +48,10 @@ impl FollowerLog {
     pub(super) fn new(
         reader: Reader<'static, Mirror, WaitStrategy>,
         history: &'static mut CallHistory,
-        status: &'static Status,
+        cursor: &'static CursorPage,
         digest_key: [u8; 32],
     ) -> Self {
-        Self { reader, history, status, digest_key, has_siblings: false }
+        Self { reader, history, cursor, digest_key, has_siblings: false }
     }
 
     #[inline]
@@ -63,7 +71,7 @@ impl FollowerLog {
             // A signal has killed the leader. That is no divergence, and its parent tells the rest.
             Stop::Closed if self.has_siblings => monitor::wait_to_be_killed(),
             Stop::Closed => {
-                self.status.set(Phase::Ended);
+                self.cursor.status.set(Phase::Ended);
                 sys::exit(0)
             }
         })
@@ -80,44 +88,80 @@ impl FollowerLog {
     pub fn arrive(&mut self, call: &Call) -> Option<usize> {
         if !self.is_ready() {
             self.history.arrived = [call.line as u64 + 1, call.arguments[0]];
-            self.status.set(Phase::Arrived);
+            self.cursor.status.set(Phase::Arrived);
         }
         Some(self.peek()).filter(|head| head.tag() == Tag::Enter).map(Head::index)
     }
 
-    /// Agrees to the `Enter` record and returns its number; or else tells the core, and returns the last head read.
+    /// Agrees to the `Enter` record if it can. At a mismatch, tells the core and returns the last head read.
     #[inline]
-    pub fn compare(&mut self, memory: ProgramMemory<'_>, call: &Call, tid: u32, lock_step: bool) -> Result<u64, Head> {
+    pub fn compare(
+        &mut self,
+        memory: ProgramMemory<'_>,
+        call: &Call,
+        tid: u32,
+        (lock_step, data_check): (bool, DataCheck),
+    ) -> Result<Compared, Head> {
         let number = self.reader.calls();
         let slot = number as usize % HISTORY;
         self.history.calls[slot].record.clear();
         self.history.calls[slot].returned = 0;
-        let mut comparison = Comparison { log: self, slot, differs: false };
+        let mut comparison = Comparison { log: self, slot, data_check, likeness: Likeness::Equal };
         canonical::enter(&memory, call, tid, &mut comparison);
-        if comparison.differs {
-            return Err(self.report_mismatch());
+        match comparison.likeness {
+            Likeness::Different(last) => return Err(self.report_mismatch(last)),
+            Likeness::OtherBytes => return Ok(Compared { number, is_agreed: false }),
+            Likeness::Equal if data_check == DataCheck::Disputed => {
+                // If the dispute fails, this is the call that the report shows.
+                let CallHistory { mismatch, calls, .. } = self.history;
+                describe(mismatch, calls[slot].record.as_bytes(), Frame::END, Frame::END);
+                return Ok(Compared { number, is_agreed: false });
+            }
+            Likeness::Equal => {}
         }
-        self.status.set(Phase::InCall);
         // A send that the leader has held comes with its result.
         if lock_step && !self.is_ready() {
             self.reader.host.eager = EAGERNESS;
         }
-        self.reader.agree();
-        Ok(number)
+        self.agree();
+        Ok(Compared { number, is_agreed: true })
     }
 
-    /// First adds what the leader has logged of the rest of its call.
+    #[inline]
+    pub fn agree(&mut self) {
+        self.cursor.status.set(Phase::InCall);
+        self.reader.agree();
+    }
+
+    /// Lets the leader take its next step in a dispute.
+    pub fn object(&mut self) {
+        self.cursor.status.set(Phase::Disputing);
+        self.reader.host.eager = EAGERNESS;
+        self.reader.publish_without_agreeing();
+    }
+
+    /// See `Answer::set`.
+    pub fn answer(&mut self, covered: usize, spans: &[Span]) {
+        self.cursor.answer.set(self.reader.calls() + 1, covered as u32, spans);
+        self.object();
+    }
+
+    /// See `evidence::point_at`.
+    pub fn point_at(&mut self, argument: usize, data: [&[u8]; 2], at: usize) {
+        evidence::point_at(&mut self.history.mismatch, argument, data, at);
+    }
+
+    /// First adds what the leader has logged of the rest of its call, which has been read as far as `last`.
     #[cold]
-    fn report_mismatch(&mut self) -> Head {
-        let mut head = Head(self.history.mismatch.leader.head);
+    pub fn report_mismatch(&mut self, mut last: Head) -> Head {
         // Reading on would let the leader overwrite the bytes behind a digest, which its core still needs.
-        let is_digest = head.tag() == Tag::Digest;
-        while !is_digest && head.tag() != Tag::End && self.is_ready() {
-            head = self.peek();
-            self.history.mismatch.leader.record.push(self.reader.take(head), MISMATCH_BYTES);
+        let is_digest = last.tag() == Tag::Digest;
+        while !is_digest && last.tag() != Tag::End && self.is_ready() {
+            last = self.peek();
+            self.history.mismatch.leader.record.push(self.reader.take(last), MISMATCH_BYTES);
         }
         monitor::notify(Request::Diverged { is_corrupt: false });
-        head
+        last
     }
 
     /// Agrees to a record that differed, of which `last` has been read, so that an outvoted leader stops waiting.
@@ -193,31 +237,52 @@ impl FollowerLog {
     }
 }
 
-/// Compares frames with the log's until one differs, and from then on collects this follower's own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Likeness {
+    Equal,
+    /// Only the bytes of a write differ, and the leader lets them be disputed.
+    OtherBytes,
+    /// Something else differs. The log has been read as far as this head.
+    Different(Head),
+}
+
+/// Compares frames with the log's, and from the first that differs collects this follower's own.
 struct Comparison<'a> {
     log: &'a mut FollowerLog,
     slot: usize,
-    differs: bool,
+    data_check: DataCheck,
+    likeness: Likeness,
 }
 
 impl Sink for Comparison<'_> {
     #[inline]
     fn frame(&mut self, own: Frame<'_>) {
-        if self.differs {
+        if let Likeness::Different(_) = self.likeness {
             return self.log.history.mismatch.follower.record.push(own, MISMATCH_BYTES);
+        } else if self.data_check == DataCheck::Unchecked && own.head.tag() == Tag::Bytes {
+            return;
         }
         let head = self.log.peek();
         let FollowerLog { reader, history, digest_key, .. } = self.log;
         let leaders = reader.take(head);
-        if leaders == own || head.tag() == Tag::Digest && matches_digest(digest_key, leaders, own) {
-            history.calls[self.slot].record.push(own, PAST_BYTES);
-        } else {
-            self.differs = true;
+        let own =
+            if own.head.tag() == Tag::Enter { Frame { head: self.data_check.mark(own.head), ..own } } else { own };
+        let is_equal = leaders == own || head.tag() == Tag::Digest && matches_digest(digest_key, leaders, own);
+        if self.likeness == Likeness::OtherBytes {
+            history.mismatch.leader.record.push(leaders, MISMATCH_BYTES);
+            history.mismatch.follower.record.push(own, MISMATCH_BYTES);
+        } else if !is_equal {
             describe(&mut history.mismatch, history.calls[self.slot].record.as_bytes(), leaders, own);
             if head.tag() == Tag::Digest {
                 history.disputed.hash = hash_in(leaders).copied().unwrap_or_default();
                 history.disputed.payload.iter_mut().zip(own.payload).for_each(|(place, byte)| *place = *byte);
             }
+        }
+        history.calls[self.slot].record.push(own, PAST_BYTES);
+        if !is_equal {
+            let is_data = matches!(head.tag(), Tag::Bytes | Tag::Digest) && head.with_tag(Tag::Bytes) == own.head;
+            let may_dispute = is_data && self.data_check.may_be_disputed();
+            self.likeness = if may_dispute { Likeness::OtherBytes } else { Likeness::Different(head) };
         }
     }
 }
@@ -232,19 +297,4 @@ fn matches_digest(key: &[u8; 32], digest: Frame<'_>, own: Frame<'_>) -> bool {
     *key != [0; 32]
         && digest.head.with_tag(Tag::Bytes) == own.head
         && hash_in(digest) == Some(blake3::keyed_hash(key, own.payload).as_bytes())
-}
-
-#[cold]
-fn describe(mismatch: &mut Mismatch, agreed: &[u8], leaders: Frame<'_>, own: Frame<'_>) {
-    let difference = leaders.payload.iter().zip(own.payload).take_while(|(left, right)| left == right).count();
-    let start = difference.saturating_sub(WINDOW / 4) & !7;
-    (mismatch.difference, mismatch.window_start) = (difference as u64, start as u64);
-    let record = |side: &mut MismatchSide, frame: Frame<'_>| {
-        mvx_abi::record::frames(agreed).for_each(|frame| side.record.copy(frame));
-        side.record.push(frame, MISMATCH_BYTES);
-        side.head = frame.head.0;
-        side.window.iter_mut().zip(&frame.payload[start..]).for_each(|(place, byte)| *place = *byte);
-    };
-    record(&mut mismatch.leader, leaders);
-    record(&mut mismatch.follower, own);
 }

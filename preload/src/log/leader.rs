@@ -2,6 +2,7 @@
 
 use mvx_abi::canonical::{self, Replay};
 use mvx_abi::record::{Frame, Head, Sink, Tag};
+use mvx_abi::relaxation::DataCheck;
 use mvx_ring::pages::{Checking, LogPage, Phase};
 use mvx_ring::{Mirror, Urgency, Writer};
 use mvx_state::held_queue::HeldQueue;
@@ -26,9 +27,15 @@ impl LeaderLog {
 
     /// The record is yet to be published.
     #[inline]
-    pub fn write_enter(&mut self, memory: ProgramMemory<'_>, call: &Call, tid: u32, checking: Checking) {
+    pub fn write_enter(&mut self, memory: ProgramMemory<'_>, call: &Call, tid: u32, how: (Checking, DataCheck)) {
+        let (checking, data_check) = how;
         self.page.status.set(Phase::InCall);
-        canonical::enter(&memory, call, tid, &mut |frame: Frame<'_>| self.writer.push(frame));
+        canonical::enter(&memory, call, tid, &mut |frame: Frame<'_>| match (data_check, frame.head.tag()) {
+            (DataCheck::Exact, _) => self.writer.push(frame),
+            (_, Tag::Enter) => self.writer.push(Frame { head: data_check.mark(frame.head), ..frame }),
+            (DataCheck::Unchecked, Tag::Bytes) => {}
+            _ => self.writer.push(frame),
+        });
         self.writer.count_call();
         self.page.count(checking);
     }

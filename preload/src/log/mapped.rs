@@ -4,6 +4,7 @@
 use core::cell::UnsafeCell;
 
 use mvx_abi::control::{CallHistory, MAX_VARIANTS, Settings};
+use mvx_ring::answer::Answer;
 use mvx_ring::pages::*;
 use mvx_ring::patch_sites::PatchSiteCache;
 use mvx_ring::{Mirror, Reader, Writer};
@@ -61,7 +62,7 @@ impl Log {
                 let cursor = pages.next().ok_or(Errno(EPROTO))?;
                 let history = &mut *((address_of(cursor) + HISTORY_OFFSET as u64) as *mut CallHistory);
                 let reader = Reader::new(storage, host, &cursor.side, &page.side);
-                let log = FollowerLog::new(reader, history, &cursor.status, settings.digest_key);
+                let log = FollowerLog::new(reader, history, cursor, settings.digest_key);
                 (Side::Follower(log.into()), page, &cursor.status)
             }
         };
@@ -86,6 +87,13 @@ impl Log {
 
     fn cursor_pages(&self) -> impl Iterator<Item = &CursorPage> {
         self.cursors.iter().flatten().map(Mapping::page)
+    }
+
+    /// In the leader: the answers of the followers that dispute the last of `calls`.
+    pub fn answers(&self, calls: u64) -> impl Iterator<Item = &Answer> {
+        let disputing =
+            self.cursor_pages().filter(move |cursor| cursor.side.calls() < calls && !cursor.side.is_closed());
+        disputing.map(|cursor| &cursor.answer).filter(move |answer| answer.calls() == calls)
     }
 
     /// For another thread than the log's own: whether a follower has yet to agree to the first `calls`.

@@ -14,4 +14,10 @@ pub enum Note {
     Word,
     ProcFile,
     Path,
+    /// These four come between a write's two records, in a dispute.
+    Dispute,
+    Verdict,
+    Spans,
+    Slots,
+    OwnBytes,
 }

@@ -3,7 +3,7 @@
 
 use linux_raw_sys::general::*;
 use mvx_abi::address_plan::DataRange;
-use mvx_state::ranges::{FileMapping, FileMappings, FreeRanges};
+use mvx_state::ranges::{FileMapping, FileMappings, FreeRanges, overlap};
 
 use super::pages::{map_anonymous, mmap, munmap, pages, whole_pages};
 use crate::arch::{self, uaccess};
@@ -11,20 +11,44 @@ use crate::prelude::*;
 use crate::sys::{self, Lock};
 
 /// A static, since the child of a `vfork` shares it.
-pub static ADDRESS_SPACE: Lock<AddressSpace> =
-    Lock::new(AddressSpace { data: None, heap_end: 0, free: FreeRanges::NONE, files: FileMappings::NONE });
+pub static ADDRESS_SPACE: Lock<AddressSpace> = Lock::new(AddressSpace {
+    data: None,
+    heap_end: 0,
+    used: [0; 2],
+    kernels: 0..0,
+    free: FreeRanges::NONE,
+    files: FileMappings::NONE,
+});
 
 pub struct AddressSpace {
     /// `None` if the kernel chooses all addresses.
     data: Option<DataRange>,
     heap_end: u64,
+    /// The furthest that the heap has grown up, and the mappings down.
+    used: [u64; 2],
+    /// Without `data`: from the lowest to the highest place that the kernel has chosen.
+    kernels: Range<u64>,
     free: FreeRanges,
     pub files: FileMappings,
+}
+
+/// The size of the huge pages that a mapping with these flags asks for, or else the usual one.
+fn huge_page_size(flags: u32) -> Option<u64> {
+    let bits = flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK;
+    (flags & MAP_HUGETLB != 0).then_some(if bits == 0 { 2 << 20 } else { 1 << bits })
 }
 
 impl AddressSpace {
     pub fn use_range(&mut self, data: DataRange) {
         (self.data, self.heap_end, self.free) = (Some(data), data.heap().start, FreeRanges::new(data.mappings()));
+        self.used = [data.heap().start, data.mappings().end];
+    }
+
+    /// Whether any of `range` has ever been in the heap or among the mappings. A program may print a pointer after
+    /// it has freed the memory.
+    pub fn has_used(&self, range: &Range<u64>) -> bool {
+        let used = self.data.map(|data| [data.heap().start..self.used[0] + 1, self.used[1]..data.mappings().end]);
+        used.iter().flatten().chain([&self.kernels]).any(|used| overlap(used, range))
     }
 
     pub fn is_data(&self, address: u64) -> bool {
@@ -41,6 +65,7 @@ impl AddressSpace {
                 core::cmp::Ordering::Equal => Ok(0),
             };
             self.heap_end = if moved.is_ok() { wanted } else { self.heap_end };
+            self.used[0] = self.used[0].max(self.heap_end);
         }
         Some(self.heap_end)
     }
@@ -60,17 +85,28 @@ impl AddressSpace {
         let is_fixed = flags as u32 & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0;
         let hint = if is_fixed || uaccess::check_range(hint, length).is_ok() { hint } else { 0 };
         let map = |address, extra: u32| mmap([address, length, protection, flags | u64::from(extra), fd, offset]);
-        // The kernel places code, so that its address differs in each variant, and what must be low or aligned.
+        // The kernel places code, so that its address differs in each variant, and what must be low.
         let kernel_chooses = is_fixed
-            || flags as u32 & (MAP_HUGETLB | arch::MAP_LOW) != 0
+            || flags as u32 & arch::MAP_LOW != 0
             || protection as u32 & PROT_EXEC != 0
             || (1..1 << 32).contains(&hint);
-        let place = self.find_place(hint, length).filter(|_| !kernel_chooses);
+        let huge_page = huge_page_size(flags as u32).filter(|_| !kernel_chooses);
+        let room = huge_page.and_then(|size| length.checked_next_multiple_of(size)).unwrap_or(length);
+        let place = match huge_page {
+            Some(size) => self.find_place(0, room.saturating_add(size)).map(|place| place.next_multiple_of(size)),
+            None => self.find_place(hint, length).filter(|_| !kernel_chooses),
+        };
         let address = match place.map(|place| map(place, MAP_FIXED_NOREPLACE)) {
             None | Some(Err(Errno(EEXIST))) => map(hint, 0),
+            // The default huge page is a larger one.
+            Some(Err(Errno(EINVAL))) if huge_page.is_some() => map(hint, 0),
             Some(result) => result,
         }?;
-        self.occupy(address, length);
+        if self.data.is_none() && hint == 0 && address >> 32 != 0 {
+            let start = if self.kernels.is_empty() { address } else { self.kernels.start.min(address) };
+            self.kernels = start..self.kernels.end.max(pages(address, room).end);
+        }
+        self.occupy(address, room);
         Ok(address)
     }
 
@@ -119,6 +155,9 @@ impl AddressSpace {
     fn occupy(&mut self, address: u64, length: u64) {
         self.files.remove(&pages(address, length));
         self.free.remove(&pages(address, length));
+        if pages(address, length).end >= self.used[1] && self.is_data(address) {
+            self.used[1] = self.used[1].min(address);
+        }
     }
 
     fn vacate(&mut self, address: u64, length: u64) {

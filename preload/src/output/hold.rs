@@ -3,6 +3,7 @@
 use linux_raw_sys::general::{SEEK_CUR, SEEK_SET};
 use linux_raw_sys::net::*;
 use mvx_abi::record::{Frame, Tag};
+use mvx_abi::relaxation::DataCheck;
 use mvx_ring::pages::Checking;
 use mvx_state::held_queue::{Action, HeldQueue, LARGEST_SEND, Socket};
 
@@ -90,7 +91,7 @@ pub fn hold(&Kernel { thread, process, scratch, .. }: &Kernel<'_>, log: &mut Lea
         signal::fatal::defer(&process.signals);
     }
 
-    log.write_enter(scratch.memory(), call, thread.tid(), Checking::Held);
+    log.write_enter(scratch.memory(), call, thread.tid(), (Checking::Held, DataCheck::Exact));
     log.held.push(Socket { fd, inode }, length, action, log.writer.calls());
     let page = thread.log().page();
     page.held_bytes.store(page.held_bytes.load(Relaxed).wrapping_add(length as u64), Relaxed);

@@ -4,6 +4,9 @@
 //! While anything is queued, the thread that queued it keeps its turn and its flush timer runs. All output, held or
 //! not, leaves through `send`.
 
+pub mod buffers;
+pub mod data_check;
+pub mod destination;
 mod hold;
 pub mod order;
 mod pending;

@@ -92,6 +92,16 @@ impl Library {
         CODE.bytes(self.index.start, (self.index.end - self.index.start) as usize)
     }
 
+    /// The start of the last function that begins at or before `address`.
+    #[cfg(target_arch = "x86_64")]
+    pub fn function_at(&self, address: u64) -> Option<u64> {
+        // The one encoding that linkers write.
+        let table = self.function_index().strip_prefix(&[1, 0x1b, 0x03, 0x3b])?.get(8..)?;
+        let table: &[[i32; 2]] = bytemuck::try_cast_slice(table).ok()?;
+        let start_of = |entry: &[i32; 2]| self.index.start.wrapping_add_signed(entry[0].into());
+        table[..table.partition_point(|entry| start_of(entry) <= address)].last().map(start_of)
+    }
+
     pub fn name(&self) -> &[u8] {
         file_name(self.path.to_bytes())
     }

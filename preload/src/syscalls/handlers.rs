@@ -26,6 +26,9 @@ pub fn run(checker: &mut Checker<'_>, context: &Context, local: &mut ThreadLocal
     }
     let is_plain = spec.class == Class::Input && matches!(spec.handler, Handler::Regular | Handler::Read);
     let result = if is_plain { checker.replicate_input(call) } else { by_handler(checker, context, local, call) }?;
+    if result > 0 {
+        fs::own_bytes::after_call(checker, call, result);
+    }
     if !checker.leads() {
         repeated::after_call(checker.thread, checker.scratch, &mut local.scheduling_seen, call, result);
     }
@@ -43,7 +46,7 @@ fn by_handler(checker: &mut Checker<'_>, context: &Context, local: &mut ThreadLo
         Handler::Regular | Handler::Read | Handler::SignalReturn => match call.spec.class {
             Class::Local => forward(call),
             Class::Refused => refuse(checker, call),
-            _ => fs::huge_writes::replicate(checker, call),
+            _ => fs::write::output(checker, call),
         },
         Handler::Absent => Ok(error(ENOSYS)),
         Handler::Seccomp => sandbox::seccomp::install(checker, call),

@@ -5,6 +5,8 @@ mod descriptors;
 pub mod flush_timer;
 pub mod handover;
 mod local;
+mod own_addresses;
+pub mod own_files;
 mod process;
 pub mod seccomp;
 pub mod signals;
@@ -12,6 +14,7 @@ mod thread;
 mod values;
 
 pub use local::*;
+pub use own_addresses::OwnAddresses;
 pub use process::Process;
 pub use thread::{Thread, ThreadAllocation, ThreadGroup};
 pub use values::Key;

@@ -105,6 +105,12 @@ impl Process {
         self.is_serial() && self.has_threads() || self.takes_turns.load(Relaxed)
     }
 
+    /// How every mark of own bytes starts. No text has the first byte, so that few reads seem to end in a mark.
+    pub fn mark_prefix(&self) -> mvx_ring::own_bytes::Prefix {
+        let [.., a, b, c, d] = self.settings.address_key;
+        [0xfb, a, b, c, d]
+    }
+
     pub fn begin_sharing(&self) {
         self.has_shared_memory.store(true, Relaxed);
         self.takes_turns.store(self.is_serial(), Relaxed);

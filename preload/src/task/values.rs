@@ -8,8 +8,6 @@ pub enum Key {
     Queue(u32),
     /// The token that the kernel holds for an epoll registration.
     Epoll(u64),
-    /// The token for a pointer on its way through a pipe.
-    Message(u64),
 }
 
 #[derive(Clone, Default)]

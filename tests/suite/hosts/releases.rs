@@ -99,8 +99,7 @@ socket.socket(fileno=3).accept()[0].send(b'%d' % count)";
     enter(release)?;
     let port = free_port()?;
     let activator = sandbox.bare("systemd-socket-activate").arg(format!("--listen=127.0.0.1:{port}"));
-    // A root has no `.pyc` files yet, and Python names a new one after an address.
-    let job = activator.args(Place::Shm.mode().prefix()).args(["python3", "-B", "-c", server]).spawn()?;
+    let job = activator.args(Place::Shm.mode().prefix()).args(["python3", "-c", server]).spawn()?;
     job.wait_until("the socket", || Ok(job.stderr().contains("Listening")))?;
     let (mut stream, mut count) = (TcpStream::connect((Ipv4Addr::LOCALHOST, port))?, String::new());
     stream.set_read_timeout(Some(PATIENCE))?;

@@ -184,7 +184,7 @@ fn upgraded(sandbox: &Sandbox, place: Place) -> Result<()> {
 fn addresses(sandbox: &Sandbox, place: Place) -> Result<()> {
     let builds = Builds::new(sandbox, "-g")?;
     builds.diverge(place.mode(), "data")?.expect_text(&["address of its own data", "needs --layout same-data"])?;
-    builds.diverge(place.mode(), "code")?.expect_text(&["an address in rogue", "no layout cures"])
+    builds.diverge(place.mode(), "code")?.expect_text(&["an address in rogue", "--mask-addresses"])
 }
 
 fn logged(sandbox: &Sandbox, place: Place) -> Result<()> {

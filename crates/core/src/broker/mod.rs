@@ -1,5 +1,6 @@
 //! What the core does on a variant's behalf: lets gated calls through, and finishes sends.
 
+pub mod destinations;
 mod gate;
 mod pending_sends;
 

@@ -8,7 +8,7 @@ use mvx_abi::control::{CallHistory, HISTORY};
 use mvx_abi::table::{Call, TABLE};
 
 use super::{difference, targets};
-use crate::model::report::{Divergence, DivergenceKind, Witness};
+use crate::model::report::{Destination, Divergence, DivergenceKind, Witness};
 use crate::model::variant_name;
 use crate::stream::Log;
 use crate::stream::text::{self, Record, signal_name};
@@ -50,7 +50,8 @@ pub fn mismatch(log: &Log, number: usize) -> Divergence {
     divergence.syscall =
         sides.iter().find(|(_, record)| record.line() != Call::FAULT).map(|(_, record)| record.spec.name.into());
     divergence.variants = sides.map(|(index, record)| witness(index, record.text())).into();
-    divergence.descriptors = targets::named_by([&leader, &follower]);
+    (divergence.descriptors, divergence.written) =
+        (targets::named_by([&leader, &follower]), targets::written_by(&leader));
     if let Some((index, record)) = sides.into_iter().find(|(_, record)| record.line() == Call::FAULT) {
         divergence.kind = DivergenceKind::Crash;
         divergence.summary = format!("{} crashed with {}", variant_name(index), record.argument(0));
@@ -85,6 +86,13 @@ pub fn unauthorized(log: Option<&Log>, number: usize, call: u32) -> Divergence {
     let call = Call::from_registers(call, [0; 6]).spec.name;
     let summary = format!("{} made {call} behind the monitor's back, and the kernel stopped it", variant_name(number));
     Divergence { summary, syscall: Some(call.into()), ..corruption(log, number) }
+}
+
+pub fn leaving_addresses(log: Option<&Log>) -> Divergence {
+    let summary = "addresses that differ between the variants wait in a pipe or socket pair, and would leave the run by \
+                   splice, tee, sendfile or a passed descriptor";
+    let (kind, variants) = (DivergenceKind::Argument, vec![witness(0, "(about to make that call)")]);
+    Divergence { kind, summary: summary.into(), variants, destination: Some(Destination::Run), ..corruption(log, 1) }
 }
 
 pub fn death(log: &Log, number: usize, status: Option<i32>) -> Divergence {

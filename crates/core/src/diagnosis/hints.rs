@@ -3,49 +3,52 @@
 use std::path::Path;
 
 use super::maps::Maps;
-use crate::model::Layout;
-use crate::model::report::{Divergence, DivergenceKind, Variant};
+use crate::model::report::{Destination, Divergence, DivergenceKind, Variant};
+use crate::model::{Layout, Profile, ProgramRules};
+use crate::program::profiles;
 use crate::stream::text;
-
-/// By the start of the program's file name. docs/compatibility.md has the details.
-const KNOWN_PROGRAMS: &[(&str, &str)] = &[
-    ("postgres", "PostgreSQL writes addresses and uninitialised bytes, and diverges in every layout"),
-    ("ruby", "Ruby seeds rand and Tempfile from an address, which needs --layout same-data"),
-    ("lua", "Lua seeds math.random and the order of pairs from addresses; --layout same-data cures only the first"),
-    ("gpg", "gpg puts an address in its lock files' names, which needs --layout same-data"),
-];
-
-const LIBGCRYPT: &str = "libgcrypt takes randomness from rdrand and rdtsc, unless /etc/gcrypt/random.conf says \
-                         disable-jent and only-urandom, and /etc/gcrypt/hwf.deny says intel-rdrand";
 
 /// No pointer of a 64-bit leader is lower, but for one into a program that is not position-independent.
 const LOWEST_SUSPECT: u64 = 1 << 32;
 
 /// `maps` are the leader's, if they could be read.
-pub fn all(divergence: &Divergence, maps: Option<&Maps>, variants: &[Variant], layout: Layout) -> Vec<String> {
+pub fn all(divergence: &Divergence, maps: Option<&Maps>, variants: &[Variant], rules: &ProgramRules) -> Vec<String> {
     if divergence.kind == DivergenceKind::Timeout {
         let slow = "a variant that is only slow, or starved of CPU, needs a longer --timeout";
         return divergence.hint.is_none().then(|| slow.into()).into_iter().collect();
     }
-    let program = divergence.program.as_deref().and_then(|path| Path::new(path).file_name()?.to_str());
-    let known = KNOWN_PROGRAMS.iter().find(|(name, _)| program.is_some_and(|program| program.starts_with(name)));
-    let has_libgcrypt = maps.is_some_and(|maps| maps.0.iter().any(|at| at.file_name().starts_with("libgcrypt.")));
-    let address = address(divergence, maps, layout);
-    let may_be_random = has_libgcrypt && address.is_none() && divergence.offset.is_some();
-    let known = known.map(|(_, cause)| *cause).filter(|_| divergence.kind != DivergenceKind::Crash);
-    let false_alarms = known.into_iter().chain(may_be_random.then_some(LIBGCRYPT));
-    let false_alarms = false_alarms.map(|cause| format!("a known false alarm is that {cause}"));
-    address.into_iter().chain(false_alarms).chain(architectures(divergence, variants)).collect()
+    let profiles =
+        missing_profiles(divergence, maps, rules).into_iter().filter(|_| divergence.kind != DivergenceKind::Crash);
+    address(divergence, maps, rules).into_iter().chain(profiles).chain(architectures(divergence, variants)).collect()
 }
 
-fn address(divergence: &Divergence, maps: Option<&Maps>, layout: Layout) -> Option<String> {
+/// The built-in profiles that are not in force, for the program or for any library that it has loaded.
+fn missing_profiles(divergence: &Divergence, maps: Option<&Maps>, rules: &ProgramRules) -> Vec<String> {
+    let code = maps.iter().flat_map(|maps| &maps.0).filter(|region| region.is_executable).map(|region| &*region.path);
+    let files: Vec<_> = divergence.program.as_deref().map(Path::new).into_iter().chain(code).collect();
+    let all = profiles::built_in().iter().map(|built_in| &built_in.profile);
+    let missing = all.filter(|it| !rules.include(&it.options) && files.iter().any(|file| it.is_for(file)));
+    let hint = |Profile { name, reason, .. }: &Profile| {
+        format!(
+            "a known false alarm is that {reason}, and the profile for that is not in force; see `mvx profiles {name}`"
+        )
+    };
+    missing.map(hint).collect()
+}
+
+fn address(divergence: &Divergence, maps: Option<&Maps>, rules: &ProgramRules) -> Option<String> {
     let suspects = divergence.suspects.iter().filter(|suspect| **suspect >= LOWEST_SUSPECT);
     let region = suspects.filter_map(|suspect| maps?.at(*suspect)).find(|region| region.is_accessible);
+    let masking = match divergence.destination {
+        Some(Destination::Log) if !rules.masks_logs => ", which --mask-addresses logs allows in text",
+        Some(Destination::File | Destination::Other) => ", which --mask-addresses allows in text",
+        _ => "",
+    };
     let what = match region {
         Some(region) if region.inode != 0 && !region.is_deleted => {
             return Some(format!(
                 "the leader's value is an address in {}. Either the program has leaked it, or it prints such \
-                 addresses by design, which no layout cures",
+                 addresses by design{masking}",
                 text::name(&region.file_name())
             ));
         }
@@ -53,7 +56,11 @@ fn address(divergence: &Divergence, maps: Option<&Maps>, layout: Layout) -> Opti
         None if looks_like_address(divergence) => "this looks like an address",
         None => return None,
     };
-    let cure = if layout == Layout::SameData { "" } else { " and needs --layout same-data" };
+    let cure = match rules.layout {
+        Layout::SameData => masking,
+        _ if masking.is_empty() => " and needs --layout same-data",
+        _ => " and needs --layout same-data, or --mask-addresses if it prints them as text",
+    };
     Some(format!("{what}. Either the program has leaked it, or it prints addresses by design{cure}"))
 }
 

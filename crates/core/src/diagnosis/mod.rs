@@ -8,6 +8,6 @@ mod maps;
 mod probe;
 mod registers;
 mod snapshots;
-mod targets;
+pub mod targets;
 
 pub use snapshots::{Snapshots, own_backtrace};

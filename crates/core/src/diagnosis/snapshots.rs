@@ -2,6 +2,7 @@
 //!
 //! Both steps run on threads of their own and are given up after a time, since a variant chooses what they read.
 
+use std::rc::Rc;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -11,8 +12,9 @@ use mvx_unwind::{Backtrace, Frame, Snapshot};
 use super::maps::Maps;
 use super::probe::Probe;
 use super::{hints, targets};
+use crate::broker::destinations::Destinations;
 use crate::model::report::{Divergence, DivergenceKind, Variant};
-use crate::model::{Layout, LogId, VariantId};
+use crate::model::{LogId, ProgramRules, VariantId};
 use crate::stream::{Log, text};
 use crate::variants::VariantSet;
 
@@ -25,6 +27,7 @@ pub struct Snapshots {
     /// One for each witness. A follower on another host has none.
     snapshots: Vec<Option<Result<Snapshot, String>>>,
     leaders_maps: Option<Maps>,
+    rules: Rc<ProgramRules>,
     /// A witness whose backtrace only its own peer can give.
     pub remote_witness: Option<VariantId>,
 }
@@ -42,18 +45,18 @@ impl Snapshots {
         let probes: Vec<_> = witnesses.iter().copied().map(probe).collect();
         let unseen = probes.iter().map(|probe| probe.as_ref().map(|_| Err("reading its memory took too long".into())));
         let remote_witness = witnesses.iter().copied().find(|variant| !roster.is_local(*variant));
-        let mut taken = Self { snapshots: unseen.collect(), leaders_maps: None, remote_witness };
+        let mut taken = Self { snapshots: unseen.collect(), leaders_maps: None, rules: logs.rules(id), remote_witness };
         if let (Some(log), [leader, follower]) = (logs.get(&id), &mut divergence.variants[..]) {
             leader.calls_ahead = calls_ahead(log, follower.index);
         }
 
         let is_alive = logs.pid(id, roster.leader()).is_some();
-        let mut described = divergence.clone();
+        let (mut described, destinations) = (divergence.clone(), variants.destinations.clone());
         let (sender, receiver) = mpsc::channel();
         let _ = std::thread::Builder::new().spawn(move || {
             let captures: Vec<_> = probes.into_iter().map(|probe| Some(probe?.and_then(Probe::look))).collect();
             if is_alive {
-                describe_leader(&mut described);
+                describe_leader(&mut described, &destinations);
             }
             let _ = sender.send((captures, described));
         });
@@ -71,13 +74,7 @@ impl Snapshots {
     }
 
     /// Adds the backtraces and the hints.
-    pub async fn explain(
-        self,
-        divergence: &mut Divergence,
-        remote: Option<Backtrace>,
-        variants: &[Variant],
-        layout: Layout,
-    ) {
+    pub async fn explain(self, divergence: &mut Divergence, remote: Option<Backtrace>, variants: &[Variant]) {
         let unwind = |snapshot| in_background(|| backtrace(snapshot));
         let unwinding: Vec<_> = self.snapshots.into_iter().map(|snapshot| snapshot.map(unwind)).collect();
         for (witness, unwinding) in divergence.variants.iter_mut().zip(unwinding) {
@@ -87,7 +84,7 @@ impl Snapshots {
             };
             witness.backtrace = backtrace.cleaned(text::name);
         }
-        let hints = hints::all(divergence, self.leaders_maps.as_ref(), variants, layout);
+        let hints = hints::all(divergence, self.leaders_maps.as_ref(), variants, &self.rules);
         divergence.hint =
             divergence.hint.take().into_iter().chain(hints).reduce(|first, next| first + "; also, " + &next);
     }
@@ -135,7 +132,7 @@ fn calls_ahead(log: &Log, follower: usize) -> Option<u64> {
     (ahead > 0 || log.page.status.phase() != Phase::InCall).then_some(ahead)
 }
 
-fn describe_leader(divergence: &mut Divergence) {
+fn describe_leader(divergence: &mut Divergence, destinations: &Destinations) {
     let (pid, tid) = (divergence.pid, divergence.tid.unwrap_or(divergence.pid));
     // After a hand-over the thread's id is an alias, and once the first thread has ended the process shows no program.
     let links = [format!("/proc/{pid}/task/{tid}/exe"), format!("/proc/{pid}/exe")];
@@ -144,5 +141,7 @@ fn describe_leader(divergence: &mut Divergence) {
     let thread = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok();
     divergence.thread =
         thread.map(|name| text::name(&String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name))));
+    let written = divergence.written.and_then(|number| targets::destination(pid, number, destinations));
+    divergence.destination = divergence.destination.or(written);
     divergence.descriptors.iter_mut().for_each(|descriptor| descriptor.target = targets::of(pid, descriptor.number));
 }

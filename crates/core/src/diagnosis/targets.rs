@@ -1,14 +1,16 @@
 //! What the descriptors of a call lead to, in the leader.
 
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
-use mvx_abi::table::positions;
+use mvx_abi::Class;
+use mvx_abi::table::{Handler, positions};
 use rustix::net::{SocketAddrAny, SocketAddrUnix, SocketType, getpeername, getsockname, sockopt};
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 
-use crate::model::report::Descriptor;
+use crate::broker::destinations::{Destinations, STDERR, identity};
+use crate::model::report::{Descriptor, Destination};
 use crate::os::proc;
 use crate::stream::text::{self, Record};
 
@@ -18,6 +20,35 @@ pub fn named_by<'a>(records: impl IntoIterator<Item = &'a Record<'a>>) -> Vec<De
     let numbers: std::collections::BTreeSet<_> = records.into_iter().flat_map(of).map(|word| word as i32).collect();
     let descriptor = |number| Descriptor { number, target: "unknown".into() };
     numbers.into_iter().filter(|number| *number >= 0).map(descriptor).collect()
+}
+
+/// The descriptor to which the call sends bytes, if it is such a call.
+pub fn written_by(record: &Record<'_>) -> Option<i32> {
+    let position = |name| record.spec.arguments.iter().position(|argument| argument.name == name);
+    let sends =
+        matches!(record.spec.handler, Handler::WriteFile | Handler::PassDescriptors) || record.spec.name == "sendto";
+    let own = || position("fd").filter(|_| sends && record.spec.class == Class::Output);
+    record.enter.word(position("out_fd").or_else(own)?).map(|word| word as i32)
+}
+
+/// Where the descriptor `number` of the process `pid` leads.
+pub fn destination(pid: u32, number: i32, destinations: &Destinations) -> Option<Destination> {
+    let pidfd = proc::pidfd(pid).ok()?;
+    let copy = |number| pidfd_getfd(&pidfd, number, PidfdGetfdFlags::empty()).ok();
+    let file = copy(number)?;
+    let streams = if copy(2).and_then(identity) == identity(&file) { STDERR } else { 0 };
+    Destination::of(destinations.judge(file.as_fd(), (pid, streams), &[], &Default::default()).ok()?)
+}
+
+/// A file's path, or else what it is. Inodes are left out, since a run may have any number of them.
+pub fn kind_or_path(file: OwnedFd) -> String {
+    let (path, peer) = (proc::path_of(&file), getpeername(&file).ok().flatten().and_then(address));
+    match path.to_string_lossy().split_once(":[") {
+        Some((kind, _)) if path.is_relative() => {
+            format!("a {kind}{}", peer.map_or(String::new(), |it| format!(" to {it}")))
+        }
+        _ => text::name(&path.to_string_lossy()),
+    }
 }
 
 pub fn of(pid: u32, number: i32) -> String {
@@ -46,7 +77,7 @@ fn ends(socket: &OwnedFd) -> Option<String> {
 fn address(address: SocketAddrAny) -> Option<String> {
     SocketAddr::try_from(address.clone()).map(|address| address.to_string()).ok().or_else(|| {
         let address = SocketAddrUnix::try_from(address).ok()?;
-        let name = address.abstract_name().map(|name| [b"@", name].concat());
+        let name = address.abstract_name().filter(|name| !name.is_empty()).map(|name| [b"@", name].concat());
         Some(address.path_bytes().or(name.as_deref()).map_or("no name".into(), text::quoted))
     })
 }

@@ -7,6 +7,7 @@ mod ids;
 mod job;
 mod logging;
 mod options;
+mod profile;
 pub mod report;
 mod rules;
 
@@ -18,4 +19,6 @@ pub(crate) use ids::{FIRST_LOG, LogId, Roster, VariantId, variant_name};
 pub use job::{Event, Finish, FromCore, Job, Proxy, RelayedSignal, ToCore};
 pub use logging::{LogFormat, LogLevel, Logging};
 pub use options::{OnDivergence, Options, Transport};
+pub(crate) use profile::fits_any;
+pub use profile::{Profile, ProgramOptions, ProgramRules};
 pub use rules::{Layout, Policy, Rules, Threads};

@@ -8,7 +8,7 @@ use mvx_abi::table::{Spec, TABLE};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{CallClass, Error, Layout, Logging, Override, Policy, Rules, Threads};
+use super::{CallClass, Error, Logging, Override, Policy, Profile, ProgramOptions, Rules, Threads};
 
 /// What mvx does when the variants diverge.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +53,12 @@ impl Transport {
 #[derive(Clone, Debug, SmartDefault, Serialize, Deserialize)]
 pub struct Options {
     pub rules: Rules,
+    /// For every program of the run, unless one of `sections` says otherwise.
+    pub program: ProgramOptions,
+    /// The user's own profiles. Of two for one program, the later holds.
+    pub sections: Vec<Profile>,
+    /// `None` leaves it to the policy.
+    pub no_profiles: Option<bool>,
     /// Copies of the program, leader included.
     pub copies: Option<usize>,
     /// Other builds of the program, a follower each.
@@ -90,6 +96,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// Sets what `options` set for every program, over any section from before.
+    pub fn set_for_all_programs(&mut self, options: ProgramOptions) {
+        self.sections.iter_mut().for_each(|section| section.options.yield_to(&options));
+        self.program.replace_with(options);
+    }
+
     pub(crate) fn copies(&self) -> usize {
         self.copies.unwrap_or(if self.builds.is_empty() && self.followers.is_empty() { 2 } else { 1 })
     }
@@ -114,7 +126,7 @@ impl Options {
         } else if self.rotate_leader.is_some_and(|mean| mean < Duration::from_millis(1)) {
             "--rotate-leader must be at least 1ms; try 50ms".into()
         } else {
-            return Ok(());
+            return self.program.check();
         };
         Err(Error::options(problem))
     }
@@ -181,7 +193,6 @@ impl Options {
         let fixed = [
             (self.variants() == 1, "variants = 1: no follower checks the leader"),
             (rules.policy == Policy::Fast, "policy = fast: output leaves before it is compared"),
-            (rules.layout == Layout::SameData, "layout = same-data: a leaked or forged data pointer goes unnoticed"),
             (rules.threads == Threads::Parallel, "threads = parallel: only the order of pthread locks is replayed"),
             (self.on_divergence == OnDivergence::Log, "on-divergence = log: a leader that diverges goes on"),
             (may_lead, "hand-over: local followers may lead, so they have the leader's gate and no sandbox"),
@@ -197,6 +208,6 @@ impl Options {
             let (class, usual) = (this.class.in_table().name(), usual.in_table().name());
             Some(format!("{} is checked as {class}, not as {usual}", this.call))
         });
-        fixed.chain(statics).chain(lowered).collect()
+        fixed.chain(self.program.relaxations(rules.policy)).chain(statics).chain(lowered).collect()
     }
 }

@@ -44,12 +44,11 @@ pub enum Layout {
 pub struct Rules {
     pub policy: Policy,
     pub threads: Threads,
-    pub layout: Layout,
 }
 
 impl Rules {
     pub(crate) fn settings(self) -> control::Settings {
-        let (Self { policy, layout, .. }, parallel_threads) = (self, (self.threads == Threads::Parallel).into());
-        control::Settings { policy: policy as u32, layout: layout as u32, parallel_threads, ..Default::default() }
+        let parallel_threads = (self.threads == Threads::Parallel).into();
+        control::Settings { policy: self.policy as u32, parallel_threads, ..Default::default() }
     }
 }

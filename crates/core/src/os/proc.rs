@@ -72,3 +72,9 @@ pub fn read_memory(memory: &fs::File, address: u64, length: usize) -> Vec<u8> {
     bytes.truncate(length);
     bytes
 }
+
+/// A process's `path`, which is as the core sees it, from that process's own root.
+pub fn from_root_of(pid: u32, path: &std::path::Path) -> Option<PathBuf> {
+    let root = fs::read_link(format!("/proc/{pid}/root")).unwrap_or("/".into());
+    Some(std::path::Path::new("/").join(path.strip_prefix(root).ok()?))
+}

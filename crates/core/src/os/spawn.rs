@@ -57,6 +57,11 @@ impl Inheritance {
         Ok(Self { descriptors, descriptor_limit, file_size_limit, ignores_children: reset_sigchld()? })
     }
 
+    /// Those beside the standard streams.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.descriptors.iter().map(std::os::fd::AsFd::as_fd)
+    }
+
     /// Closes the standard streams, so that whoever reads them sees their end when the program closes its own.
     pub fn release_streams() -> io::Result<()> {
         let null = File::options().read(true).write(true).open("/dev/null")?;

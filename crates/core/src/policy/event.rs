@@ -76,8 +76,8 @@ pub enum Cause {
     LateLeader,
     /// The follower has died, is late, or cannot read the log.
     BadFollower,
-    /// The leader keeps its own threads waiting.
-    Spinning,
+    /// All variants do the same, such as to keep their own threads waiting.
+    NoMinority,
     /// The leader has bypassed its own shim, so it can neither go on nor hand its role over.
     Hijacked,
 }

@@ -99,7 +99,7 @@ impl<'a> StateMachine<'a> {
                 None => format!("--restart-limit allows {} restarts in a row", self.options.restart_limit),
             },
             _ if finding.cause == Cause::Hijacked => "the leader's shim cannot be trusted any more".into(),
-            OnDivergence::Vote if finding.cause == Cause::Spinning => "no variant is in a minority".into(),
+            OnDivergence::Vote if finding.cause == Cause::NoMinority => "no variant is in a minority".into(),
             OnDivergence::Vote => {
                 let vote = self.votes.entry(finding.log).or_default();
                 vote.agreed = vote.agreed.max(finding.agreed);

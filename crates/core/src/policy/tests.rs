@@ -132,7 +132,7 @@ fn logging_drops_all_followers_once() {
     let mut rig = Rig::new(OnDivergence::Log, 3);
     expect!(rig.diverge(mismatch(TWO, 1)), [Drop(_, dropped, Action::Logged)] if *dropped == [ONE, TWO]);
     expect!(rig.diverge(mismatch(ONE, 1)), []);
-    expect!(rig.diverge(finding(LEADER, Cause::Spinning)), []);
+    expect!(rig.diverge(finding(LEADER, Cause::NoMinority)), []);
     expect!(rig.lose(ONE), []);
 }
 

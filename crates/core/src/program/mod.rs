@@ -3,6 +3,7 @@
 mod executable;
 mod in_root;
 mod package;
+pub mod profiles;
 mod sysroot;
 
 pub use executable::{Inspected, PRIVILEGED, Program, Refusal, find, inspect};

@@ -140,6 +140,10 @@ impl Remotes {
                 reader.acknowledge(position, calls);
                 return None;
             }
+            Ok(FromPeer::Answer { log, calls, covered, spans }) => {
+                cursor(log)?.answer.set(calls, covered, bytemuck::cast_slice(&spans));
+                return None;
+            }
             Ok(FromPeer::CallHistory { log, bytes }) => {
                 cursor(log)?.set_history(&bytes);
                 return None;

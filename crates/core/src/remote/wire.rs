@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::model::report::Backtrace;
-use crate::model::{LogId, Rules, VariantId};
+use crate::model::{LogId, ProgramRules, Rules, VariantId};
 use crate::os::Task;
 use crate::program::Package;
 use crate::stream::AbnormalExit;
@@ -30,7 +30,7 @@ pub enum ToPeer {
     /// Answers the oldest `Wanted` of this log.
     Payload { log: LogId, bytes: Bytes },
     /// The leader is about to exec this, or its own first program again. Answered with `Prepared`.
-    Prepare { log: LogId, path: Option<PathBuf> },
+    Prepare { log: LogId, path: Option<PathBuf>, rules: ProgramRules },
     /// The leader of this log is gone.
     Close { log: LogId, ticket: u32 },
     /// Sent at each tick of the watchdog.
@@ -54,6 +54,7 @@ pub struct Launch {
     pub directory: PathBuf,
     pub stack_limit: u64,
     pub rules: Rules,
+    pub program_rules: ProgramRules,
     pub digest_key: DigestKey,
     /// How long the supervisor may be silent.
     pub silence_limit: std::time::Duration,
@@ -67,6 +68,8 @@ pub enum FromPeer {
     Launched { pid: u32, arch: String },
     /// The follower's cursor has moved, or its phase has changed.
     Progress { log: LogId, position: u64, calls: u64, phase: u32 },
+    /// The follower's `Answer` in a dispute. It comes before the `Progress` for which the leader waits.
+    Answer { log: LogId, calls: u64, covered: u32, spans: Vec<u64> },
     /// The follower's history and evidence.
     CallHistory { log: LogId, bytes: Bytes },
     /// This host's copy of a static file is missing or differs.

@@ -10,7 +10,7 @@ use mvx_abi::handover::PidAlias;
 use mvx_ring::pages::{CursorPage, LogPage, Phase, Status};
 
 use super::Member;
-use crate::model::{LogId, Roster, VariantId};
+use crate::model::{LogId, ProgramRules, Roster, VariantId};
 use crate::os::shared::{LogReader, Shared};
 
 pub struct Log {
@@ -24,6 +24,8 @@ pub struct Log {
     pub pid: u32,
     /// After a hand-over, the id by which the program knows that process.
     pub known_pid: Option<u32>,
+    /// For the program that the leader's process runs now.
+    pub rules: Rc<ProgramRules>,
     /// The cursors of readers that are no variant, such as `mvx trace`.
     readers: Vec<Rc<Shared<CursorPage>>>,
 }
@@ -39,7 +41,7 @@ impl Log {
             Ok(member)
         };
         let (page, members) = (Rc::new(Shared::log()?), roster.all().map(member).collect::<io::Result<_>>()?);
-        Ok(Self { page, members, parent, process, pid, known_pid: None, readers: Vec::new() })
+        Ok(Self { page, members, parent, process, pid, known_pid: None, rules: Rc::default(), readers: Vec::new() })
     }
 
     /// Adds a reader that the leader waits for as for a follower. Must come before the leader is given the log.
@@ -104,7 +106,8 @@ impl Log {
         new.side.resume_at(&old.side);
         new.status.set(Phase::InCall);
         new.handover.set_lock_step(old.handover.needs_lock_step());
-        let counts = new.counts.iter().zip(&old.counts).chain([(&new.held_bytes, &old.held_bytes)]);
+        let counts =
+            new.counts.iter().zip(&old.counts).chain([(&new.held_bytes, &old.held_bytes), (&new.masked, &old.masked)]);
         counts.for_each(|(new, old)| new.store(old.load(Relaxed), Relaxed));
 
         for variant in roster.local_followers().filter(|other| *other != successor).chain([roster.leader()]) {

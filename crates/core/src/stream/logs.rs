@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mvx_abi::Call;
@@ -10,16 +11,16 @@ use mvx_ring::pages::Phase;
 
 use super::text::Record;
 use super::{Log, Member};
-use crate::model::report::Calls;
-use crate::model::{LogId, Roster, VariantId};
+use crate::model::report::Counts;
+use crate::model::{LogId, ProgramRules, Roster, VariantId};
 use crate::os::signal;
 
 /// Reads as the map of its logs.
 pub struct Logs {
     by_id: BTreeMap<LogId, Log>,
     roster: Roster,
-    /// The calls of the logs that have been removed.
-    pub earlier_calls: Calls,
+    /// Of the logs that have been removed.
+    pub earlier_counts: Counts,
 }
 
 impl std::ops::Deref for Logs {
@@ -32,7 +33,7 @@ impl std::ops::Deref for Logs {
 
 impl Logs {
     pub fn new(roster: Roster) -> Self {
-        Self { by_id: BTreeMap::new(), roster, earlier_calls: Calls::default() }
+        Self { by_id: BTreeMap::new(), roster, earlier_counts: Counts::default() }
     }
 
     pub fn roster(&self) -> &Roster {
@@ -42,7 +43,8 @@ impl Logs {
     pub fn open(&mut self, id: LogId, parent: LogId, is_thread: bool) -> io::Result<&mut Log> {
         let process = self.get(&parent).filter(|_| is_thread).map(|log| log.process.unwrap_or(parent));
         let pid = process.and_then(|process| self.get(&process)).map_or(0, |process| process.pid);
-        let log = Log::new(&self.roster, parent, process, pid)?;
+        let mut log = Log::new(&self.roster, parent, process, pid)?;
+        log.rules = self.rules(parent);
         Ok(self.by_id.entry(id).or_insert(log))
     }
 
@@ -51,12 +53,12 @@ impl Logs {
     }
 
     pub fn remove(&mut self, id: LogId) {
-        self.earlier_calls = self.by_id.remove(&id).iter().fold(self.earlier_calls, add_calls);
+        self.earlier_counts = self.by_id.remove(&id).iter().fold(self.earlier_counts, add_counts);
     }
 
-    /// The leader's calls so far.
-    pub fn calls(&self) -> Calls {
-        self.values().fold(self.earlier_calls, add_calls)
+    /// Of the whole run so far.
+    pub fn counts(&self) -> Counts {
+        self.values().fold(self.earlier_counts, add_counts)
     }
 
     /// The log of the process that `id` belongs to.
@@ -76,6 +78,10 @@ impl Logs {
 
     pub fn member_mut(&mut self, id: LogId, variant: VariantId) -> Option<&mut Member> {
         Some(&mut self.get_mut(self.process_of(id))?[variant])
+    }
+
+    pub fn rules(&self, id: LogId) -> Rc<ProgramRules> {
+        self.get(&self.process_of(id)).map(|log| log.rules.clone()).unwrap_or_default()
     }
 
     pub fn pid(&self, id: LogId, variant: VariantId) -> Option<u32> {
@@ -133,10 +139,11 @@ impl Logs {
     }
 }
 
-fn add_calls(mut calls: Calls, log: &Log) -> Calls {
-    let totals = [&mut calls.lockstep, &mut calls.held, &mut calls.r#async, &mut calls.local];
-    for (total, count) in totals.into_iter().zip(&log.page.counts) {
+fn add_counts(mut counts: Counts, log: &Log) -> Counts {
+    let Counts { calls, masked } = &mut counts;
+    let totals = [&mut calls.lockstep, &mut calls.held, &mut calls.r#async, &mut calls.local, masked];
+    for (total, count) in totals.into_iter().zip(log.page.counts.iter().chain([&log.page.masked])) {
         *total = total.saturating_add(count.load(Relaxed));
     }
-    calls
+    counts
 }

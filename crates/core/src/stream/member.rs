@@ -8,7 +8,7 @@ use mvx_abi::request::FileId;
 use mvx_ring::pages::CursorPage;
 use serde::{Deserialize, Serialize};
 
-use crate::model::VariantId;
+use crate::model::{ProgramRules, VariantId};
 use crate::os::Task;
 use crate::os::children::Child;
 use crate::os::shared::{Shared, Waker};
@@ -51,6 +51,8 @@ pub struct Member {
     pub cursor: Option<Rc<Shared<CursorPage>>>,
     /// What it runs, or is about to exec.
     pub program: Option<Rc<Program>>,
+    /// The rules for that program.
+    pub rules: Rc<ProgramRules>,
     /// Its copies of shared files, which last as long as any process that could have them mapped.
     pub copies: HashMap<FileId, Rc<File>>,
 }

@@ -17,7 +17,7 @@ pub struct ControlSocket(Option<AsyncFd<OwnedFd>>);
 pub struct Message {
     pub request: Request,
     pub log: u32,
-    pub text: String,
+    pub text: Vec<u8>,
     /// The pid from `SCM_CREDENTIALS`.
     pub sender: u32,
     descriptors: std::vec::IntoIter<OwnedFd>,
@@ -57,7 +57,7 @@ fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Message>> {
     let mut parts = [IoSliceMut::new(bytemuck::bytes_of_mut(&mut header)), IoSliceMut::new(&mut text)];
     let (length, sender, descriptors) = crate::os::receive_packet(socket, &mut parts)?;
     Ok(length.checked_sub(size_of_val(&header)).zip(Request::decode(&header)).map(|(length, request)| {
-        let text = String::from_utf8_lossy(&text[..length]).into_owned();
+        let text = text[..length].to_vec();
         Message { request, log: header.log, text, sender, descriptors: descriptors.into_iter() }
     }))
 }

@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::control::{ControlSocket, Replier};
-use super::proc_files;
+use crate::os::proc;
 use crate::os::seccomp::{Confinement, Listener};
 use crate::os::shared::{Shared, memory_file};
 use crate::os::spawn::{self, CommandLine, Setup};
@@ -73,7 +73,7 @@ impl LocalVariant {
         let Some(program) = &member.program else { return };
         let mut launcher = program.launcher(through_loader);
         if let Some((path, pid)) = launcher.last_mut().filter(|path| *path != OWN_DESCRIPTOR).zip(member.pid()) {
-            *path = proc_files::from_root_of(pid, path.as_ref()).map_or(OWN_DESCRIPTOR.into(), Into::into);
+            *path = proc::from_root_of(pid, path.as_ref()).map_or(OWN_DESCRIPTOR.into(), Into::into);
         }
         let words: Vec<_> = launcher.iter().flat_map(|word| [word.as_bytes(), b"\0"].concat()).collect();
         replier.answer(Inspection::Program as u32, &words, &[program.file.as_fd(), self.shim_for(program).as_fd()]);

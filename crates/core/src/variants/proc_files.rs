@@ -5,7 +5,7 @@ use std::io::{self, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bytemuck::Contiguous;
 use mvx_abi::procfs::{AddressFile, ProcFile};
@@ -142,16 +142,10 @@ fn masked_copy(file: &File, kind: AddressFile) -> io::Result<OwnedFd> {
     Ok(copy.into())
 }
 
-/// A process's `path`, which is as the core sees it, from that process's own root.
-pub(super) fn from_root_of(pid: u32, path: &Path) -> Option<PathBuf> {
-    let root = fs::read_link(format!("/proc/{pid}/root")).unwrap_or("/".into());
-    Some(Path::new("/").join(path.strip_prefix(root).ok()?))
-}
-
 /// Serves `Request::PathOf`.
 pub(super) fn send_path(message: &mut Message) -> Option<()> {
     let (replier, file) = message.replier().zip(message.attachment())?;
-    let path = from_root_of(message.sender, &path_of(&file)).unwrap_or_default();
+    let path = proc::from_root_of(message.sender, &path_of(&file)).unwrap_or_default();
     replier.answer(0, path.as_os_str().as_bytes(), &[]);
     Some(())
 }

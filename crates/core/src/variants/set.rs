@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::future::poll_fn;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use mvx_abi::control::{BUILD, Policy, Settings};
 use mvx_abi::request::Request;
+use mvx_ring::own_bytes::MARK_SIZE;
 use mvx_ring::pages::Phase;
 use nix::errno::Errno;
 use rustix::fs::SealFlags;
@@ -20,8 +21,9 @@ use rustix::fs::SealFlags;
 use super::lifecycle::Lifecycle;
 use super::local::LocalVariant;
 use super::{Message, SandboxEvent, VariantEvent, proc_files};
+use crate::broker::destinations::{self, Destinations};
 use crate::broker::{Gate, PendingSends};
-use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, Roster, VariantId, variant_name};
+use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, ProgramRules, Roster, VariantId, variant_name};
 use crate::os::children;
 use crate::os::shared::memory_file;
 use crate::os::spawn::{CommandLine, Setup};
@@ -38,6 +40,7 @@ pub struct VariantSet {
     pub lifecycle: Lifecycle,
     pub gate: Gate,
     pub pending_sends: PendingSends,
+    pub destinations: Destinations,
     pub settings: Settings,
     shim: Rc<File>,
 }
@@ -48,8 +51,8 @@ impl VariantSet {
         shim.write_all(SHIM)?;
         rustix::fs::fcntl_add_seals(&shim, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         logs.open(FIRST_LOG, 0, false)?;
-        let (locals, lifecycle, gate, pending_sends) = Default::default();
-        Ok(Self { logs, locals, lifecycle, gate, pending_sends, settings, shim: Rc::new(shim) })
+        let (locals, lifecycle, gate, pending_sends, destinations) = Default::default();
+        Ok(Self { logs, locals, lifecycle, gate, pending_sends, destinations, settings, shim: Rc::new(shim) })
     }
 
     /// Prepares a local variant for `launch`, and returns the protections that it will lack.
@@ -66,10 +69,15 @@ impl VariantSet {
     }
 
     /// Starts a variant's first process, and returns its pid.
-    pub fn launch(&mut self, variant: VariantId, line: CommandLine, setup: Setup<'_>) -> io::Result<u32> {
+    pub fn launch(
+        &mut self,
+        variant: VariantId,
+        (line, rules): (CommandLine, Rc<ProgramRules>),
+        setup: Setup<'_>,
+    ) -> io::Result<u32> {
         let (local, log) =
             self.locals.get_mut(&variant).zip(self.logs.get_mut(FIRST_LOG)).ok_or(io::ErrorKind::InvalidInput)?;
-        log[variant].program = Some(local.first_program.clone());
+        (log[variant].program, log[variant].rules) = (Some(local.first_program.clone()), rules);
         log.status(variant).set(Phase::Loading);
         let (pid, listener) = local.spawn(line, setup)?;
         self.gate.add_variant(variant, local.sandbox.clone(), listener);
@@ -157,8 +165,8 @@ impl VariantSet {
             Request::CodeMisplaced => sandbox(SandboxEvent::Lacks(Missing::DisjointCode)),
             Request::Unconfined => sandbox(SandboxEvent::Lacks(Missing::ProgramsSandbox)),
             Request::Doorbell => VariantEvent::Doorbell(log),
-            Request::Warning => VariantEvent::Warning(message.text),
-            Request::Failure => failure(variant, &message.text),
+            Request::Warning => VariantEvent::Warning(String::from_utf8_lossy(&message.text).into()),
+            Request::Failure => failure(variant, &String::from_utf8_lossy(&message.text)),
             Request::Hello { build } if build != BUILD => failure(variant, STALE_SHIM),
             Request::Resign
             | Request::DeclineHandover { .. }
@@ -167,7 +175,9 @@ impl VariantSet {
             | Request::ForwardSignal { .. } => VariantEvent::HandOver(variant, message),
             Request::OpenLog { .. } | Request::InspectExec { .. } if leads => VariantEvent::FromLeader(message),
             Request::MappedShared | Request::SharedCode if leads => VariantEvent::FromLeader(message),
-            Request::Refused { .. } if leads => VariantEvent::FromLeader(message),
+            Request::Refused { .. } | Request::Relaxed { .. } | Request::ChannelLeaves { .. } if leads => {
+                VariantEvent::FromLeader(message)
+            }
             _ => return self.answer(variant, leads, &mut message).unwrap_or(()),
         };
         self.lifecycle.events.push_back(event);
@@ -209,6 +219,23 @@ impl VariantSet {
             }
             Request::ExamineFile { pid } if leads => proc_files::examine(message, pid, None)?,
             Request::RefreshFile { file } if leads => proc_files::examine(message, 0, Some(file))?,
+            Request::TargetOf { streams } if leads => {
+                let (replier, file, rules) = (message.replier()?, message.attachment(), logs.rules(id));
+                let judge = |file: OwnedFd| {
+                    self.destinations.judge(file.as_fd(), (message.sender, streams), &message.text, &rules).ok()
+                };
+                let target = file.and_then(judge);
+                target
+                    .map_or_else(|| replier.refuse(Errno::EBADF), |it| replier.answer(0, bytemuck::bytes_of(&it), &[]));
+            }
+            Request::Peek { skipped } if leads => {
+                let (replier, file) = (message.replier()?, message.attachment()?);
+                replier.answer(
+                    0,
+                    &destinations::peek(file.as_fd(), skipped as usize, MARK_SIZE).unwrap_or_default(),
+                    &[],
+                );
+            }
             Request::PathOf if leads => proc_files::send_path(message)?,
             Request::JoinLog { id: child } if !leads => {
                 let inherited = logs.member(id, variant)?.copies.clone();
@@ -240,8 +267,10 @@ impl VariantSet {
             is_emulated: member.program.as_ref().is_some_and(|program| program.sysroot.is_some()).into(),
             core_pid: std::process::id(),
             bare_parent: if process == FIRST_LOG { self.settings.bare_parent } else { 1 },
-            ..local.sandbox.settings(self.settings)
+            ..member.rules.settings(local.sandbox.settings(self.settings))
         };
+        let rules = member.rules.clone();
+        self.logs.get_mut(process).filter(|_| leads).into_iter().for_each(|log| log.rules = rules.clone());
         let files = [vec![local.page.as_fd()], self.logs.get(&id)?.files(variant)].concat();
         message.replier()?.answer(id, bytemuck::bytes_of(&settings), &files);
         self.lifecycle.end_other_threads(&mut self.logs, id, variant);

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use mvx_core::model::Override;
+use mvx_core::model::{Override, ProgramOptions};
 
 use crate::settings::{self, Settings};
 use crate::{CallClass, Command, Error, Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
@@ -75,9 +75,32 @@ impl Command {
         self
     }
 
-    /// Sets how the variants' data addresses relate.
+    /// Sets how the variants' data addresses relate, in every program and whatever its profile.
     pub fn layout(&mut self, layout: Layout) -> &mut Self {
-        self.options.rules.layout = layout;
+        self.options.set_for_all_programs(ProgramOptions { layout: Some(layout), ..Default::default() });
+        self
+    }
+
+    /// Adds a place where a printed address is masked, and is no divergence: `logs`, `stdout`, or a pattern for files.
+    /// `none` masks nothing.
+    pub fn mask_addresses(&mut self, place: impl Into<String>) -> &mut Self {
+        let places = self.options.program.mask_addresses.take().into_iter().flatten().chain([place.into()]);
+        self.options
+            .set_for_all_programs(ProgramOptions { mask_addresses: Some(places.collect()), ..Default::default() });
+        self
+    }
+
+    /// Adds a pattern for files for which a write's call, offset and length are compared, but not its bytes.
+    pub fn unchecked_writes(&mut self, pattern: impl Into<String>) -> &mut Self {
+        let all = self.options.program.unchecked_writes.take().into_iter().flatten().chain([pattern.into()]);
+        self.options
+            .set_for_all_programs(ProgramOptions { unchecked_writes: Some(all.collect()), ..Default::default() });
+        self
+    }
+
+    /// Sets whether the built-in profiles are left out, which they otherwise are only under [`Policy::Strict`].
+    pub fn no_profiles(&mut self, is_on: bool) -> &mut Self {
+        self.options.no_profiles = Some(is_on);
         self
     }
 
@@ -161,8 +184,9 @@ impl Command {
 
     /// Sets the options that a configuration file has for this program. Later calls win over it.
     pub fn config(&mut self, file: impl AsRef<Path>) -> Result<&mut Self, Error> {
-        let layers = settings::file::read(file.as_ref(), &self.program, self.find_program().as_deref())?;
-        layers.into_iter().for_each(|layer| layer.apply(&mut self.options));
+        let file = settings::file::read(file.as_ref(), &self.program, self.find_program().as_deref())?;
+        file.layers.into_iter().for_each(|layer| layer.apply(&mut self.options));
+        self.options.sections.extend(file.profiles);
         Ok(self)
     }
 

@@ -7,6 +7,7 @@ use std::io::Read;
 use std::path::Path;
 
 use clap::Arg;
+use mvx_core::model::{Profile, ProgramOptions};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -18,6 +19,8 @@ use crate::{Error, ErrorKind};
 const MAX_SIZE: usize = 1 << 20;
 
 const SECTIONS: &str = "program";
+const MATCHES: &str = "matches";
+const REASON: &str = "reason";
 const CLASSES: &str = "class";
 
 /// A problem, and the byte of the file where it is.
@@ -27,8 +30,15 @@ fn mistake<T>(item: &Spanned<T>, problem: impl Display) -> Mistake {
     Mistake(item.span().start, problem.to_string())
 }
 
-/// The settings for a program, the weakest first. `resolved` is its file. Other programs' sections are checked too.
-pub fn read(path: &Path, program: &OsStr, resolved: Option<&Path>) -> Result<Vec<Settings>, Error> {
+pub struct Configuration {
+    /// For the first program, the weakest first.
+    pub layers: Vec<Settings>,
+    /// What the sections say of any program that the run execs.
+    pub profiles: Vec<Profile>,
+}
+
+/// For a run of `program`, whose file is `resolved`.
+pub fn read(path: &Path, program: &OsStr, resolved: Option<&Path>) -> Result<Configuration, Error> {
     let invalid = |problem: &dyn Display| {
         Error::new(ErrorKind::Options, format_args!("cannot use the configuration {}: {problem}", path.display()))
     };
@@ -44,7 +54,7 @@ pub fn read(path: &Path, program: &OsStr, resolved: Option<&Path>) -> Result<Vec
         let line = line_at(text.as_bytes(), text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
         return Err(invalid(&format_args!("line {line}: save the file as UTF-8")));
     }
-    layers(text, |name| is_for(name, Path::new(program), resolved)).map_err(|Mistake(at, problem)| {
+    parse(text, |section| is_for(section, Path::new(program), resolved)).map_err(|Mistake(at, problem)| {
         let number = line_at(text.as_bytes(), at);
         let shown = text.lines().nth(number - 1).unwrap_or_default().trim().replace(char::is_control, " ");
         invalid(&format_args!("line {number}, `{shown:.80}`: {problem}"))
@@ -55,25 +65,55 @@ fn line_at(bytes: &[u8], at: usize) -> usize {
     1 + bytes.iter().take(at).filter(|byte| **byte == b'\n').count()
 }
 
-fn is_for(section: &str, program: &Path, resolved: Option<&Path>) -> bool {
-    match section.contains('/') {
-        true => resolved.is_some() && Path::new(section).canonicalize().ok().as_deref() == resolved,
-        false => [program].into_iter().chain(resolved).any(|path| path.file_name() == Some(section.as_ref())),
-    }
+fn is_for(section: &Profile, program: &Path, resolved: Option<&Path>) -> bool {
+    let is_named = match section.name.contains('/') {
+        true => resolved.is_some() && Path::new(&section.name).canonicalize().ok().as_deref() == resolved,
+        false => [program].into_iter().chain(resolved).any(|path| path.file_name() == Some(section.name.as_ref())),
+    };
+    is_named || resolved.is_some_and(|path| section.is_for(path))
 }
 
-fn layers(text: &str, applies: impl Fn(&str) -> bool) -> Result<Vec<Settings>, Mistake> {
+/// A section's name and its own keys.
+fn profile(name: &str, table: &DeTable) -> Result<Profile, Mistake> {
+    let mut profile = Profile { name: name.into(), ..Profile::default() };
+    let text = |item: &Spanned<DeValue>| {
+        item.get_ref().as_str().map(String::from).ok_or_else(|| mistake(item, "expected a string"))
+    };
+    let pattern =
+        |item| text(item).and_then(|it| glob::Pattern::new(&it).map(|_| it).map_err(|error| mistake(item, error.msg)));
+    for (key, value) in entries(table) {
+        match (&*normal(key.get_ref()), value.get_ref()) {
+            (REASON, _) => profile.reason = text(value)?,
+            (MATCHES, DeValue::Array(items)) => {
+                profile.matches = items.iter().map(pattern).collect::<Result<_, _>>()?
+            }
+            (MATCHES, _) => profile.matches = vec![pattern(value)?],
+            _ => {}
+        }
+    }
+    Ok(profile)
+}
+
+fn parse(text: &str, applies: impl Fn(&Profile) -> bool) -> Result<Configuration, Mistake> {
     let document = DeTable::parse(text)
         .map_err(|error| Mistake(error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
-    let mut layers = vec![section(document.get_ref(), true)?];
+    let (mut layers, mut profiles) = (vec![section(document.get_ref(), true)?], Vec::new());
     for (_, programs) in entries(document.get_ref()).into_iter().filter(|(key, _)| normal(key.get_ref()) == SECTIONS) {
         let example = "expected a section for each program, such as [program.nginx]";
         for (name, body) in entries(programs.get_ref().as_table().ok_or_else(|| mistake(programs, example))?) {
-            let settings = section(body.get_ref().as_table().ok_or_else(|| mistake(body, example))?, false)?;
-            layers.extend(applies(name.get_ref()).then_some(settings));
+            let table = body.get_ref().as_table().ok_or_else(|| mistake(body, example))?;
+            let (settings, mut profile) = (section(table, false)?, profile(name.get_ref(), table)?);
+            profile.options = settings.program_options();
+            layers.extend(applies(&profile).then_some(settings));
+            if profile.options != ProgramOptions::default() {
+                // At an exec, a program is known only by its file.
+                let file = which::which(&profile.name).ok().and_then(|path| path.canonicalize().ok());
+                profile.matches.extend(file.map(|path| glob::Pattern::escape(&path.to_string_lossy())));
+                profiles.push(profile);
+            }
         }
     }
-    Ok(layers)
+    Ok(Configuration { layers, profiles })
 }
 
 /// In the order of the file.
@@ -90,7 +130,7 @@ fn section(table: &DeTable, is_top: bool) -> Result<Settings, Mistake> {
     for (key, value) in entries(table) {
         let name = normal(key.get_ref());
         match (options().find(|option| option.get_long() == Some(&name)), value.get_ref()) {
-            _ if is_top && name == SECTIONS => {}
+            _ if is_top && name == SECTIONS || !is_top && [MATCHES, REASON].contains(&&*name) => {}
             _ if !seen.insert(name.clone()) => return Err(mistake(key, format_args!("`{name}` is set twice"))),
             (_, DeValue::Table(calls)) if name == CLASSES => {
                 for (call, class) in entries(calls) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, FromArgMatches};
-use mvx_core::model::{Options, Override};
+use mvx_core::model::{Options, Override, ProgramOptions};
 
 use crate::{Layout, LogFormat, LogLevel, OnDivergence, Policy, Threads, Transport};
 use values::{LAYOUTS, LOG_FORMATS, LOG_LEVELS, POLICIES, RESPONSES, THREADS, TRANSPORTS, one_of};
@@ -48,7 +48,7 @@ pub struct Settings {
     /// A directory or file that followers' hosts may have too; data that matches their copy is not sent
     #[arg(long = "static", value_name = "PATH", env = "MVX_STATIC", help_heading = VARIANTS)]
     static_paths: Option<Vec<PathBuf>>,
-    /// How the variants' data addresses relate [default: shifted]
+    /// How the variants' data addresses relate [default: shifted, unless the program has a profile]
     #[arg(long, env = "MVX_LAYOUT", ignore_case = true, value_parser = one_of(LAYOUTS), help_heading = VARIANTS)]
     layout: Option<Layout>,
     /// Merge equal pages of local variants
@@ -64,6 +64,21 @@ pub struct Settings {
     #[arg(long, value_name = "CALL=CLASS", env = "MVX_CLASS", value_delimiter = ',', help_heading = CHECKING)]
     #[arg(value_parser = values::class)]
     class: Vec<Override>,
+    /// Where a printed address is masked, and is no divergence: logs, none, stdout, or also the files that fit a pattern
+    /// [default: logs; none under strict]
+    #[arg(long, value_name = "WHERE", env = "MVX_MASK_ADDRESSES", help_heading = CHECKING)]
+    mask_addresses: Option<Vec<String>>,
+
+    /// Files for which a write's call, offset and length are compared, but not its bytes
+    #[arg(long, value_name = "PATTERN", env = "MVX_UNCHECKED_WRITES", help_heading = CHECKING)]
+    unchecked_writes: Option<Vec<String>>,
+
+    /// Apply none of the profiles that `mvx profiles` lists [default: false; true under strict]
+    #[arg(long, value_name = "BOOL", env = "MVX_NO_PROFILES", help_heading = CHECKING, hide_possible_values = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    no_profiles: Option<bool>,
+
     /// How long one variant may stay away from a call that another has reached [default: 10s]
     #[arg(long, value_name = "DURATION", env = "MVX_TIMEOUT", value_parser = values::duration, help_heading = CHECKING)]
     timeout: Option<Duration>,
@@ -114,6 +129,7 @@ impl Settings {
         fn set<T>(option: &mut T, value: Option<impl Into<T>>) {
             value.into_iter().for_each(|value| *option = value.into());
         }
+        options.set_for_all_programs(self.program_options());
         set(&mut options.copies, self.variants);
         set(&mut options.builds, self.variant);
         set(&mut options.sysroots, self.sysroot);
@@ -121,7 +137,7 @@ impl Settings {
         set(&mut options.key, self.key);
         set(&mut options.transport, self.transport);
         set(&mut options.static_paths, self.static_paths);
-        set(&mut options.rules.layout, self.layout);
+        set(&mut options.no_profiles, self.no_profiles);
         set(&mut options.share_pages, self.share_pages);
         set(&mut options.rules.policy, self.policy);
         options.overrides.extend(self.class);
@@ -137,6 +153,11 @@ impl Settings {
         set(&mut options.logging.file, self.log_file);
         set(&mut options.logging.format, self.log_format);
         set(&mut options.logging.level, self.log_level);
+    }
+
+    fn program_options(&self) -> ProgramOptions {
+        let Self { layout, mask_addresses, unchecked_writes, .. } = self.clone();
+        ProgramOptions { layout, mask_addresses, unchecked_writes }
     }
 
     /// Sets one option as its flag would. With no values, a list becomes empty.

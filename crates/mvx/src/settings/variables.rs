@@ -24,9 +24,11 @@ pub fn read() -> Result<Settings, Error> {
     Ok(settings)
 }
 
-/// Paths are listed as in `PATH`, unless the colon is part of a name.
+/// Paths and their patterns are listed as in `PATH`, unless the colon is part of a name.
 fn items(option: &Arg, value: OsString) -> Vec<OsString> {
-    match is_list(option) && values::is_path(option) && !Path::new(&value).exists() {
+    let has_paths =
+        values::is_path(option) || ["mask_addresses", "unchecked_writes"].contains(&option.get_id().as_str());
+    match is_list(option) && has_paths && !Path::new(&value).exists() {
         true => env::split_paths(&value).map(Into::into).collect(),
         false => vec![value],
     }

@@ -32,7 +32,7 @@ pub fn thread_pointer() -> u64 {
 
 /// # Safety
 /// The slot that goes with `pointer` holds this thread's area.
-pub(super) unsafe fn set_thread_pointer(pointer: u64) {
+pub unsafe fn set_thread_pointer(pointer: u64) {
     // SAFETY: the caller's promise.
     unsafe { asm!("msr tpidr_el0, {}", in(reg) pointer, options(nostack, preserves_flags)) };
 }

@@ -210,6 +210,14 @@ pub fn thread_pointer() -> u64 {
     pointer
 }
 
+/// # Safety
+/// `pointer` leads to valid TLS for this thread.
+pub unsafe fn set_thread_pointer(pointer: u64) {
+    const ARCH_SET_FS: u64 = 0x1002;
+    // SAFETY: the caller's promise. The call fails only for an address of the kernel's.
+    unsafe { crate::arch::syscall(linux_raw_sys::general::__NR_arch_prctl, &[ARCH_SET_FS, pointer, 0, 0, 0, 0]) };
+}
+
 /// The signature with which glibc registers its restartable-sequence area.
 pub const RSEQ_SIGNATURE: u64 = 0x5305_3053;
 

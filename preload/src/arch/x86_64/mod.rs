@@ -5,6 +5,7 @@ mod entry;
 mod frame;
 mod interrupted;
 mod kernel;
+pub mod random;
 mod strings;
 mod tsc;
 pub mod wrappers;

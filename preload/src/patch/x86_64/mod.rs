@@ -2,9 +2,10 @@
 
 mod decoder;
 mod libc;
+pub mod random;
 mod redirect;
 
 pub use libc::patch_library;
-pub use redirect::{redirect, redirect_vdso, tail_callee};
+pub use redirect::{overwrite_at, redirect, redirect_vdso, tail_callee};
 
 pub fn patch_generated(_: core::ops::Range<u64>, _protection: u32) {}

@@ -33,7 +33,7 @@ pub fn tail_callee(address: u64) -> Option<u64> {
 }
 
 /// Writes over code. `pages` must hold it, and for the vDSO be all of it.
-fn overwrite(pages: (u64, usize), writes: impl Iterator<Item = (u64, [u8; JUMP_SIZE])> + Clone) -> Result<(), Errno> {
+fn overwrite<const N: usize>(pages: (u64, usize), writes: impl Iterator<Item = (u64, [u8; N])>) -> Result<(), Errno> {
     let protect = |protection: u32| mm::protect(pages.0, pages.1 as u64, protection);
     if protect(PROT_READ | PROT_WRITE | PROT_EXEC).is_ok() {
         for (address, code) in writes {
@@ -46,10 +46,14 @@ fn overwrite(pages: (u64, usize), writes: impl Iterator<Item = (u64, [u8; JUMP_S
     writes.into_iter().try_for_each(|(address, code)| sys::write_all_at(memory.0, &code, address))
 }
 
+pub fn overwrite_at<const N: usize>(address: u64, code: [u8; N]) -> Result<(), Errno> {
+    let page = address & !(MIN_PAGE_SIZE as u64 - 1);
+    overwrite((page, (address - page) as usize + N), [(address, code)].into_iter())
+}
+
 /// Makes the function at `address`, which no thread is in, jump to `target`.
 pub fn redirect(address: u64, target: u64) -> Result<(), Errno> {
-    let page = address & !(MIN_PAGE_SIZE as u64 - 1);
-    overwrite((page, (address - page) as usize + JUMP_SIZE), [(address, jump(target))].into_iter())
+    overwrite_at(address, jump(target))
 }
 
 pub fn redirect_vdso(address: u64) -> Result<(), Errno> {

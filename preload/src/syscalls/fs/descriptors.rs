@@ -4,12 +4,14 @@ use core::ops::RangeInclusive;
 
 use linux_raw_sys::general::*;
 use mvx_abi::generated::constants::OPEN_FLAGS;
+use mvx_abi::request::Request;
 use mvx_state::fd_table::{OpenFile, Special};
 
 use super::monitor_socket;
 use crate::arch::uaccess::get_user;
 use crate::check::{Checker, Outcome};
 use crate::execute::Kernel;
+use crate::monitor;
 use crate::prelude::*;
 use crate::sys::{self, Fd};
 use crate::task::Process;
@@ -27,8 +29,22 @@ pub fn note_new(checker: &Checker<'_>, handler: Handler, fd: i32) {
     }
 }
 
+/// The last write to `file` has been made. If it ended in a difference, that was no address after all.
+fn verify_tail(process: &Process, file: &OpenFile) {
+    if file.tail.is_unverified() && process.role.variant() != 0 {
+        monitor::notify(Request::Diverged { is_corrupt: false });
+        monitor::wait_to_be_killed();
+    }
+}
+
+/// Before the program exits or execs.
+pub fn verify_tails(process: &Process) {
+    process.descriptors.with(|table| table.iter().for_each(|(_, file)| verify_tail(process, file)));
+}
+
 fn forget(process: &Process, range: RangeInclusive<u32>) {
     let release = |file: OpenFile| {
+        verify_tail(process, &file);
         if let Some(Special::Own { real: Some(real) }) = file.special() {
             drop(Fd(real));
         }

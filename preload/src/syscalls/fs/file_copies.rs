@@ -110,7 +110,7 @@ pub fn update(checker: &mut Checker<'_>, call: &Call, fd: i32, range: impl FnOnc
     }
 }
 
-fn log_change(Leader { kernel, log }: &mut Leader<'_>, call: &Call, fd: i32, range: impl FnOnce() -> (u64, u64)) {
+fn log_change(Leader { kernel, log, .. }: &mut Leader<'_>, call: &Call, fd: i32, range: impl FnOnce() -> (u64, u64)) {
     let is_mapped =
         |status: &statx| sys::file_type(status) == S_IFREG && marks(kernel.process, file_id(status)).load(SeqCst) != 0;
     let Some(status) = sys::status(fd).ok().filter(is_mapped) else { return };

@@ -6,6 +6,7 @@ pub(super) mod file_copies;
 pub(super) mod huge_writes;
 pub(super) mod monitor_socket;
 pub(super) mod open;
+pub(super) mod own_bytes;
 pub(super) mod proc_files;
 pub(super) mod proc_masking;
 pub mod root;

@@ -9,6 +9,7 @@ use mvx_state::fd_table::{FileKind, Status};
 use super::{file_copies, proc_files, proc_masking, special};
 use crate::check::{Checker, Outcome, Role};
 use crate::log::Note;
+use crate::output::destination;
 use crate::prelude::*;
 use crate::sys::{self, Fd};
 
@@ -59,6 +60,10 @@ pub fn open(checker: &mut Checker<'_>, call: &Call) -> Outcome {
         .process
         .descriptors
         .with(|table| table.open(fd).map(|it| (it.is_read_only, it.status) = (only_reads && is_plain, status)));
+    if kind == S_IFIFO {
+        // It may be an outsider's pipe, by way of `/proc`.
+        destination::leave_run(checker.process, fd, true);
+    }
     let addresses = match &mut checker.role {
         Role::Leader(leader) => addresses.inspect(|file| leader.log.write_value(Note::ProcFile, file)),
         Role::Follower(follower) => follower.log.read_value(Note::ProcFile),

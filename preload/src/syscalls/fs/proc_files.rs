@@ -8,17 +8,17 @@ use linux_raw_sys::general::*;
 use mvx_abi::canonical::{MAX_TRANSFER, Segments};
 use mvx_abi::procfs::{AddressFile, ProcFile};
 use mvx_abi::record::MAX_PAYLOAD;
-use mvx_abi::request::Request;
 use mvx_state::fd_table::{ProcView, Special};
 
 use super::proc_masking;
 use crate::arch::Context;
-use crate::arch::uaccess::{self, address_of, copy_to_user, put_user};
+use crate::arch::uaccess::{self, copy_to_user, put_user};
 use crate::check::{CallError, Checker, Outcome, Role};
 use crate::log::{Note, corrupt};
-use crate::monitor::{self, OrFail};
+use crate::monitor::OrFail;
 use crate::prelude::*;
-use crate::sys::{self, Fd, Text};
+use crate::sys::{self, Text};
+use crate::task::own_files::{open_own, read_whole};
 use crate::task::{Process, Thread};
 
 /// `fd` has just been opened.
@@ -32,27 +32,6 @@ pub fn adopt(thread: &Thread, fd: i32, file: ProcFile) {
         let real = (!thread.leads()).then(|| open_own(thread, kind).or_fail("open a follower's map_files").keep());
         descriptors.set_special(fd, Special::Own { real });
     }
-}
-
-pub fn open_own(thread: &Thread, kind: AddressFile) -> Result<Fd, Errno> {
-    // A process whose first thread has ended shows no memory. But a thread has no `map_files`, and an emulator
-    // describes its program only under the process's name.
-    let is_emulated = thread.process().settings.is_emulated != 0;
-    let owner = if kind == AddressFile::MapFiles || is_emulated { "self" } else { "thread-self" };
-    let path = Text::new(format_args!("/proc/{owner}/{}\0", kind.name()));
-    let arguments = [AT_FDCWD as u64, address_of(path.as_bytes()), O_CLOEXEC.into(), 0, 0, 0];
-    let open = || sys::with_spare_descriptors(|| Fd::new(sys::openat(AT_FDCWD, path.as_bytes(), O_CLOEXEC)));
-    let own = thread.filters.allow(numbers::openat, arguments).then(open).and_then(Result::ok);
-    own.filter(|own| is_emulated || sys::is_in_proc(own.0))
-        .map_or_else(|| monitor::open(Request::OpenProcFile { kind }), Ok)
-}
-
-pub fn read_whole(fd: i32) -> Result<Vec<u8>, Errno> {
-    let (mut text, mut piece) = (Vec::with_capacity(MAX_PAYLOAD), [0; 4096]);
-    while let length @ 1.. = sys::pread(fd, &mut piece, text.len() as u64)? {
-        text.extend_from_slice(&piece[..length as usize]);
-    }
-    Ok(text)
 }
 
 /// Fails if a parallel thread has closed it.

@@ -30,7 +30,7 @@ fn run_special(checker: &mut Checker<'_>, context: &Context, call: &Call) -> Opt
     if call.spec.number == numbers::readlinkat && path().strip_prefix(b"/proc/self/map_files/").is_some_and(is_range) {
         return Some(Ok(raw(sys::program::forward(call))));
     }
-    let special = |at: usize| Some((at, descriptors.special(call.arguments[at]).filter(|it| *it != Special::Quirk)?));
+    let special = |at: usize| Some((at, descriptors.special(call.arguments[at])?));
     match positions(call.spec.descriptors).find_map(special)? {
         (position, Special::Own { real }) => {
             own.arguments[position] = real.map_or(call.arguments[position], |it| it as u64)

@@ -5,12 +5,26 @@ use linux_raw_sys::general::*;
 use super::{file_copies, huge_writes};
 use crate::arch::uaccess::{get_optional, get_user};
 use crate::check::{Checker, Outcome};
+use crate::output::destination;
 use crate::prelude::*;
 use crate::sys;
 
+/// As `Checker::replicate`, for a call that may write or move bytes.
+#[inline]
+pub fn output(checker: &mut Checker<'_>, call: &Call) -> Outcome {
+    let source = match call.spec.number {
+        numbers::splice | numbers::tee => Some(call.arguments[0]),
+        numbers::sendfile => Some(call.arguments[1]),
+        _ => None,
+    };
+    // These bytes get to no reader that would put a variant's own back.
+    source.filter(|_| checker.leads()).inspect(|fd| destination::leave_run(checker.process, *fd as i32, false));
+    huge_writes::replicate(checker, call)
+}
+
 #[inline]
 pub fn write(checker: &mut Checker<'_>, call: &Call) -> Outcome {
-    let result = huge_writes::replicate(checker, call)?;
+    let result = output(checker, call)?;
     if result >= 0 {
         let is_copy = [numbers::splice, numbers::copy_file_range].contains(&call.spec.number);
         let fd = call.arguments[if is_copy { 2 } else { 0 }] as i32;

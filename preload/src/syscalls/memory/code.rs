@@ -7,8 +7,7 @@ use mvx_abi::request::Request;
 use crate::arch::AtomicRange;
 use crate::mm::{self, ADDRESS_SPACE};
 use crate::prelude::*;
-use crate::syscalls::fs::proc_files;
-use crate::task::Thread;
+use crate::task::{Thread, own_files};
 use crate::{monitor, patch, sys};
 
 pub static PROGRAM: AtomicRange = AtomicRange::empty();
@@ -67,18 +66,13 @@ pub(super) fn check_executable(thread: &Thread, range: &Range<u64>) -> Result<()
 
 /// Of the first mapping that ends after `address`, by the text of `/proc/self/maps`.
 fn is_executable(maps: &[u8], address: u64) -> bool {
-    let parse = |line: &[u8]| {
-        let mut fields = line.splitn(3, |byte| b"- ".contains(byte));
-        let end = u64::from_str_radix(str::from_utf8(fields.nth(1)?).ok()?, 16).ok()?;
-        (end > address).then(|| fields.next().and_then(|rights| rights.get(2)) == Some(&b'x'))
-    };
-    maps.split(|byte| *byte == b'\n').find_map(parse).unwrap_or(false)
+    own_files::mappings(maps).find(|(range, _)| range.end > address).is_some_and(|(_, rights)| rights[2] == b'x')
 }
 
 /// Whether the mapping at `from` may move to a place of the program's choosing.
 pub(super) fn check_executable_move(thread: &Thread, from: u64, to: &Range<u64>) -> Result<(), Errno> {
     let settings = &thread.process().settings;
     let is_apart = if is_data(to) { !is_data_common(settings) } else { is_all_own(settings, to) };
-    let maps = || proc_files::open_own(thread, AddressFile::Maps).and_then(|own| proc_files::read_whole(own.0));
+    let maps = || own_files::open_own(thread, AddressFile::Maps).and_then(|own| own_files::read_whole(own.0));
     if is_apart || maps().is_ok_and(|maps| !is_executable(&maps, from)) { Ok(()) } else { check_executable(thread, to) }
 }

@@ -5,13 +5,16 @@ use mvx_abi::arch::Field;
 use mvx_abi::canonical::MAX_SEGMENTS;
 use mvx_abi::generated::structs::{CMSGHDR, MMSGHDR, MSGHDR};
 use mvx_abi::memory::{Memory, read_field};
+use mvx_state::fd_table::FileKind;
 
 use crate::arch::uaccess::ProgramMemory;
 use crate::check::{Checker, Outcome};
 use crate::monitor::OrFail;
+use crate::output::destination;
 use crate::prelude::*;
 use crate::sys;
 use crate::syscalls::fs::{huge_writes, proc_masking};
+use crate::task::Process;
 
 fn field(field: &Field, bytes: &[u8]) -> u64 {
     read_field(Arch::NATIVE, field, bytes)
@@ -33,6 +36,15 @@ fn descriptors(memory: &ProgramMemory<'_>, call: &Call, count: usize) -> impl It
     })
 }
 
+/// In the leader, for a descriptor that `call` sends or has received.
+fn note_passing(process: &Process, call: &Call, fd: i32) {
+    let is_channel = || destination::status(process, fd).is_some_and(|status| status.kind == FileKind::Channel);
+    let stays_in_run = || destination::of(process, call.arguments[0] as i32, &[]).is_run();
+    if process.settings.has_disputes != 0 && is_channel() && !stays_in_run() {
+        destination::leave_run(process, fd, false);
+    }
+}
+
 /// `sendmsg`, `recvmsg`, and their forms for several messages.
 #[inline]
 pub fn run(checker: &mut Checker<'_>, call: &Call) -> Outcome {
@@ -40,6 +52,7 @@ pub fn run(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     if call.spec.class == Class::Output {
         for fd in descriptors(&memory, call, if is_single { 1 } else { call.arguments[2] as u32 as usize }) {
             checker.process.descriptors.with_file(fd, |file| (file.is_private, file.is_read_only) = (false, false));
+            checker.leads().then(|| note_passing(checker.process, call, fd));
         }
         return huge_writes::replicate(checker, call);
     }
@@ -51,6 +64,7 @@ pub fn run(checker: &mut Checker<'_>, call: &Call) -> Outcome {
         {
             let masked = sys::status(fd).and_then(|status| proc_masking::mask(fd, &status));
             masked.or_fail("take a descriptor that leads to a variant's memory");
+            note_passing(kernel.process, call, fd);
         }
         result
     })

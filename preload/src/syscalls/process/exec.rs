@@ -19,10 +19,12 @@ use crate::monitor::{self, OrFail};
 use crate::prelude::*;
 use crate::signal::delivery;
 use crate::sys::{self, Fd, Text};
+use crate::syscalls::fs::descriptors;
 use crate::{arch, sched};
 
 pub(in crate::syscalls) fn exec(checker: &mut Checker<'_>, mask: &mut SignalMask, call: &Call) -> Outcome {
     let (thread, call) = (checker.thread, &checker.staged(call));
+    descriptors::verify_tails(checker.process);
     checker.check(call, Class::Critical)?;
     let target = Target::of(call);
     if let Some(follower) = checker.follower() {

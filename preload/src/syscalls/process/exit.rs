@@ -11,12 +11,16 @@ use crate::check::{Checker, Outcome, Role};
 use crate::prelude::*;
 use crate::sched::{self, turns};
 use crate::signal::delivery;
+use crate::syscalls::fs::descriptors;
 use crate::task::ExitWords;
 use crate::{monitor, sys};
 
 /// Returns only if a signal must be delivered first.
 pub fn exit(checker: &mut Checker<'_>, mask: &mut SignalMask, words: &ExitWords, call: &Call) -> Outcome {
     let (thread, process, status) = (checker.thread, checker.process, call.arguments[0]);
+    if call.spec.handler == Handler::ExitProcess {
+        descriptors::verify_tails(process);
+    }
     checker.check(call, call.spec.class)?;
     if call.spec.handler == Handler::ExitProcess && checker.leads() {
         sched::lock_order::wait_for_other_threads(thread.group());

@@ -32,6 +32,8 @@ struct Replica {
     sent: (u64, u64, u32),
     /// The position at the last tick, and whether the history has been sent since the follower stood there.
     stood: (u64, bool),
+    /// The count of calls in the last answer that was sent.
+    answered: u64,
 }
 
 impl Replica {
@@ -40,15 +42,22 @@ impl Replica {
         (self.cursor.side.position(), self.cursor.side.calls(), self.cursor.status.phase() as u32)
     }
 
+    /// Sends `progress`, after any answer that the follower has given before it came so far.
+    fn send_progress(&mut self, log: LogId, progress: (u64, u64, u32), outbox: &Outbox<FromPeer>) {
+        let (answer, (position, calls, phase)) = (&self.cursor.answer, progress);
+        if std::mem::replace(&mut self.answered, answer.calls()) != self.answered {
+            let spans = answer.spans().map(bytemuck::cast).collect();
+            outbox.send(FromPeer::Answer { log, calls: self.answered, covered: answer.covered(), spans });
+        }
+        self.sent = progress;
+        outbox.send(FromPeer::Progress { log, position, calls, phase });
+    }
+
     /// The first `length` bytes of the follower's call history.
     fn history(&self, log: LogId, length: usize) -> FromPeer {
         let bytes = Bytes::copy_from_slice(&bytemuck::bytes_of(&*self.cursor.history())[..length]);
         FromPeer::CallHistory { log, bytes }
     }
-}
-
-fn progress_message(log: LogId, (position, calls, phase): (u64, u64, u32)) -> FromPeer {
-    FromPeer::Progress { log, position, calls, phase }
 }
 
 pub struct Relay<'a> {
@@ -80,8 +89,8 @@ impl<'a> Relay<'a> {
         let Some(cursor) = log[self.follower].cursor.clone() else { return };
         if let Entry::Vacant(entry) = self.logs.entry(id) {
             let writer = LogWriter::new((log.page.clone(), cursor.clone()));
-            let (backlog, closing, sent, stood) = Default::default();
-            entry.insert(Replica { writer, cursor, backlog, closing, sent, stood });
+            let (backlog, closing, sent, stood, answered) = Default::default();
+            entry.insert(Replica { writer, cursor, backlog, closing, sent, stood, answered });
         }
     }
 
@@ -124,12 +133,12 @@ impl<'a> Relay<'a> {
                 self.variants.logs.open(log, parent, is_thread).doing("open a log").map_err(|it| it.to_string())?;
                 self.add_replica(log);
             }
-            ToPeer::Prepare { log, path } => {
+            ToPeer::Prepare { log, path, rules } => {
                 let own_build = self.variants.locals.get(&self.follower).map(|local| local.first_program.clone());
                 let program = path.map_or(Ok(own_build), |path| self.offer.find(&path).map(Some));
                 self.outbox.send(FromPeer::Prepared { log, refusal: program.as_ref().err().cloned() });
                 if let Some(member) = self.variants.logs.member_mut(log, self.follower) {
-                    member.program = program.ok().flatten();
+                    (member.program, member.rules) = (program.ok().flatten(), Rc::new(rules));
                 }
             }
             ToPeer::Close { log, ticket } => {
@@ -186,8 +195,7 @@ impl<'a> Relay<'a> {
             }
         };
         if (now.0, now.1) != (replica.sent.0, replica.sent.1) {
-            replica.sent = now;
-            self.outbox.send(progress_message(id, now));
+            replica.send_progress(id, now, self.outbox);
         }
     }
 
@@ -197,9 +205,9 @@ impl<'a> Relay<'a> {
         let is_alive = |id: &LogId| self.variants.logs.get(id).is_some_and(|log| log.follower(self.follower).is_some());
         for (id, replica) in self.logs.iter_mut().filter(|(id, _)| is_alive(id)) {
             let now @ (position, ..) = replica.progress();
-            let has_changed = std::mem::replace(&mut replica.sent, now) != now;
+            let has_changed = replica.sent != now;
             if has_changed {
-                self.outbox.send(progress_message(*id, now));
+                replica.send_progress(*id, now, self.outbox);
             }
             let stands = replica.stood.0 == position && !has_changed;
             if stands && !replica.stood.1 {
@@ -210,10 +218,10 @@ impl<'a> Relay<'a> {
         self.outbox.send(FromPeer::Heartbeat);
     }
 
-    fn send_history(&self, id: LogId) {
-        if let Some(replica) = self.logs.get(&id) {
+    fn send_history(&mut self, id: LogId) {
+        if let Some(replica) = self.logs.get_mut(&id) {
             self.outbox.send(replica.history(id, size_of::<CallHistory>()));
-            self.outbox.send(progress_message(id, replica.progress()));
+            replica.send_progress(id, replica.progress(), self.outbox);
         }
     }
 
@@ -226,8 +234,9 @@ impl<'a> Relay<'a> {
             }
             VariantEvent::Gone(log, variant, _) => {
                 if let Some(ProcessState::Gone(exit)) = self.variants.logs.get(&log).map(|log| &log[variant].state) {
+                    let exit = exit.clone();
                     exit.iter().for_each(|_| self.send_history(log));
-                    self.outbox.send(FromPeer::Gone { log, exit: exit.clone() });
+                    self.outbox.send(FromPeer::Gone { log, exit });
                 }
                 self.logs.remove(&log);
                 self.variants.logs.remove(log);

@@ -62,7 +62,11 @@ fn start(set: &mut VariantSet, launch: &Launch, program: &Rc<Program>, offer: &O
     };
     let (arguments, environment) = (launch.arguments.clone(), launch.environment.iter().map(hide).collect());
     let line = CommandLine { path: proc::descriptor_path(&program.file), arguments, environment };
-    let pid = set.launch(variant, line, Setup::Follower { directory: &launch.directory, stack_limit });
+    let pid = set.launch(
+        variant,
+        (line, Rc::new(launch.program_rules.clone())),
+        Setup::Follower { directory: &launch.directory, stack_limit },
+    );
     let pid = pid.map_err(|error| format!("cannot run {}: {error}", program.path.display()))?;
     let lacks = missing.into_iter().map(|lack| FromPeer::Sandbox(SandboxEvent::Lacks(lack)));
     Ok([FromPeer::Launched { pid, arch: program.arch.name().into() }].into_iter().chain(lacks).collect())

@@ -65,11 +65,13 @@ impl Cluster {
     }
 
     /// Gives each variant its next program. The leader gets its reply once every peer has answered.
-    pub fn prepare_exec(&mut self, id: LogId, Counterparts { mut local, name }: Counterparts, replier: Replier) {
+    pub fn prepare_exec(&mut self, id: LogId, Counterparts { mut local, name, rules }: Counterparts, replier: Replier) {
         let (process, leader) = (self.variants.logs.process_of(id), self.variants.logs.roster().leader());
         let Some(log) = self.variants.logs.get_mut(process) else { return };
-        log.members.iter_mut().for_each(|member| member.program = local.remove(&member.variant));
-        self.remotes.broadcast(|| ToPeer::Prepare { log: id, path: name.clone() });
+        log.members
+            .iter_mut()
+            .for_each(|member| (member.program, member.rules) = (local.remove(&member.variant), rules.clone()));
+        self.remotes.broadcast(|| ToPeer::Prepare { log: id, path: name.clone(), rules: (*rules).clone() });
         self.execs
             .insert(id, PendingExec { replier, unanswered: self.remotes.variants().collect(), is_refused: false });
         self.count_exec_answer(id, leader, true);

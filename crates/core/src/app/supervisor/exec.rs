@@ -10,7 +10,7 @@ use mvx_abi::request::Inspection;
 use nix::errno::Errno;
 
 use super::reporter::Reporter;
-use crate::model::{Options, Policy, VariantId};
+use crate::model::{Options, Policy, ProgramRules, VariantId};
 use crate::os::proc::{descriptor_path, path_of};
 use crate::program::{self, Inspected, PRIVILEGED, Program, Refusal};
 use crate::sandbox::Missing;
@@ -21,6 +21,7 @@ pub struct Counterparts {
     pub local: BTreeMap<VariantId, Rc<Program>>,
     /// The program's name for other hosts, unless it is the first program again.
     pub name: Option<PathBuf>,
+    pub rules: Rc<ProgramRules>,
 }
 
 /// Replies itself, unless `file` is a program that every local variant can run.
@@ -46,7 +47,7 @@ pub async fn inspect(
             return None;
         }
         Ok(Inspected::Program(_)) if is_privileged => unmonitorable(PRIVILEGED.into()),
-        Ok(Inspected::Program(program)) => match Counterparts::of(program, variants) {
+        Ok(Inspected::Program(program)) => match Counterparts::of(program, variants, options, reporter) {
             Ok(programs) if !programs.share_addresses(variants, options) => return Some(programs),
             Ok(programs) if options.rules.policy != Policy::Strict => {
                 reporter.add_missing(leader, Missing::MovableProgram);
@@ -66,10 +67,18 @@ pub async fn inspect(
     None
 }
 
+/// Also lists the profiles that apply in the report.
+pub fn rules_for(program: &Program, options: &Options, reporter: &mut Reporter) -> Rc<ProgramRules> {
+    let (rules, applied) = program::profiles::choose(options, &program.name(), &program.file);
+    applied.iter().for_each(|profile| reporter.add_relaxation(profile));
+    Rc::new(rules)
+}
+
 impl Counterparts {
     /// Where the leader execs its first program again, each variant runs its own build.
-    fn of(program: Program, variants: &VariantSet) -> Result<Self, String> {
+    fn of(program: Program, variants: &VariantSet, options: &Options, reporter: &mut Reporter) -> Result<Self, String> {
         let is_first = variants.locals[&variants.logs.roster().leader()].first_program.is(&program);
+        let rules = rules_for(&program, options, reporter);
         let (name, program) = (program.name(), Rc::new(program));
         let counterpart = |first: &Rc<Program>| match &first.sysroot {
             _ if is_first => Ok(first.clone()),
@@ -78,7 +87,7 @@ impl Counterparts {
             None => Program::resolve(&name, Vec::new(), &[]).map(|(own, _)| own).map_err(|it| it.to_string()),
         };
         let local = variants.locals.iter().map(|(variant, local)| Ok((*variant, counterpart(&local.first_program)?)));
-        Ok(Self { local: local.collect::<Result<_, String>>()?, name: (!is_first).then_some(name) })
+        Ok(Self { local: local.collect::<Result<_, String>>()?, name: (!is_first).then_some(name), rules })
     }
 
     /// Whether a follower would run the leader's own file, and that file is not PIE.

@@ -51,7 +51,7 @@ async fn supervise(job: &mut Job, inheritance: Inheritance, reporter: &mut Repor
 
 async fn start(job: &Job, inheritance: &Inheritance, reporter: &mut Reporter) -> Result<Cluster, Error> {
     let merging = job.options.share_pages.then(sharing::Merging::begin).transpose()?;
-    let cluster = launch::launch(job, inheritance, &mut reporter.report).await?;
+    let cluster = launch::launch(job, inheritance, reporter).await?;
     drop(merging);
     let pid = reporter.report.variants[0].pid;
     if reporter.report.restarts == 0 {
@@ -59,7 +59,7 @@ async fn start(job: &Job, inheritance: &Inheritance, reporter: &mut Reporter) ->
         reporter.caller.send(FromCore::Started { pid }).await;
     } else {
         reporter.announce(Event::Restarted { pid });
-        reporter.write_report(reporter.report.calls);
+        reporter.write_report(reporter.report.counts());
     }
     if let Some(advice) = job.options.share_pages.then(sharing::advice).flatten() {
         reporter.warn(advice).await;

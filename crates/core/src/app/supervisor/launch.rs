@@ -10,8 +10,11 @@ use mvx_link::Key;
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::cluster::Cluster;
-use crate::model::report::{Report, Role, Variant};
-use crate::model::{Doing, Error, FIRST_LOG, Job, Roster, VariantId};
+use super::exec;
+use super::reporter::Reporter;
+use crate::broker::destinations::Destinations;
+use crate::model::report::{Role, Variant};
+use crate::model::{Doing, Error, FIRST_LOG, Job, ProgramOptions, Roster, VariantId};
 use crate::os::spawn::{CommandLine, Inheritance, Setup};
 use crate::os::{self, proc};
 use crate::program::{self, PRIVILEGED, Package, Program, Refusal, Sysroot};
@@ -35,6 +38,10 @@ pub fn prepare(job: &mut Job) -> Result<(), Error> {
         *path = path.canonicalize().map_err(invalid)?;
     }
     options.check()?;
+    let sections = options.sections.iter_mut().map(|section| &mut section.options);
+    for pattern in sections.chain([&mut options.program]).flat_map(ProgramOptions::patterns) {
+        *pattern = program::profiles::resolve_pattern(pattern).doing("resolve a pattern of the options")?;
+    }
     job.directory.iter().try_for_each(|it| std::env::set_current_dir(it).doing(&format!("enter {}", it.display())))
 }
 
@@ -103,7 +110,7 @@ fn prepare_sandboxes(
     lacks.collect()
 }
 
-pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -> Result<Cluster, Error> {
+pub async fn launch(job: &Job, inheritance: &Inheritance, reporter: &mut Reporter) -> Result<Cluster, Error> {
     let options = &job.options;
     let path = program::find(&job.program, &job.environment)?;
     let plans = plan(job, &path)?;
@@ -116,8 +123,12 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
         |index: usize| plans[index].host.is_some() || index > 0 && transport.is_some() && options.followers.is_empty();
     let bare_parent = job.proxy.map_or(std::os::unix::process::parent_id(), |proxy| proxy.parent);
     let roster = Roster::new((0..plans.len()).map(|index| (VariantId(index), !is_remote(index))));
-    let mut variants = VariantSet::new(Settings { bare_parent, ..options.settings() }, roster).doing("make the log")?;
-    (variants.gate.timeout, variants.logs.earlier_calls) = (options.timeout, report.calls);
+    let (rules, address_key) =
+        (exec::rules_for(&plans[0].program, options, reporter), os::random_bytes().doing("make a key")?);
+    let mut variants =
+        VariantSet::new(Settings { bare_parent, address_key, ..options.settings() }, roster).doing("make the log")?;
+    (variants.gate.timeout, variants.logs.earlier_counts) = (options.timeout, reporter.report.counts());
+    variants.destinations = Destinations::new(inheritance.descriptors());
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).doing("become a subreaper")?;
 
     let key = options.key.as_deref().filter(|_| !options.followers.is_empty()).map(Key::load).transpose();
@@ -141,6 +152,7 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
                 directory: directory.clone(),
                 stack_limit,
                 rules: options.rules,
+                program_rules: (*rules).clone(),
                 digest_key: os::random_bytes().doing("make a key")?,
                 timeout: options.timeout,
                 silence_limit: host.map_or(Duration::MAX, |_| LEADER_SILENCE.max(options.timeout)),
@@ -156,7 +168,9 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
                 0 => Setup::Leader { inheritance, proxy: job.proxy },
                 _ => Setup::Follower { directory: Path::new("."), stack_limit },
             };
-            let pid = variants.launch(variant, line, setup).map_err(|error| Refusal::from(error).into_error(&path))?;
+            let pid = variants
+                .launch(variant, (line, rules.clone()), setup)
+                .map_err(|error| Refusal::from(error).into_error(&path))?;
             (pid, program.arch.name().into())
         };
         let role = if index == 0 { Role::Leader } else { Role::Follower };
@@ -164,7 +178,7 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, report: &mut Report) -
         started.insert(0, Variant { index, role, host, arch, pid, program, missing, dropped: None });
     }
     variants.settings.is_mixed = started.iter().any(|variant| variant.arch != started[0].arch).into();
-    report.variants = started;
+    reporter.report.variants = started;
     remotes.attach(FIRST_LOG, &variants.logs[&FIRST_LOG]);
     Ok(Cluster::new(variants, remotes, options.clone()))
 }

@@ -50,6 +50,10 @@ pub fn unauthorized(logs: &Logs, UnauthorizedCall { log, variant, number }: Unau
     finding(logs, log, variant, cause, describe::unauthorized(logs.get(&log), logs.roster().number(variant), number))
 }
 
+pub fn leaving_addresses(logs: &Logs, id: LogId) -> Finding {
+    finding(logs, id, logs.roster().leader(), Cause::NoMinority, describe::leaving_addresses(logs.get(&id)))
+}
+
 /// Describes a stall that has lasted for the timeout.
 pub fn timeout(logs: &Logs, id: LogId, stall: Stall, timeout: Duration) -> Result<Finding, Error> {
     let (log, number) = (&logs[&id], |variant| logs.roster().number(variant));
@@ -57,7 +61,9 @@ pub fn timeout(logs: &Logs, id: LogId, stall: Stall, timeout: Duration) -> Resul
         Stall::Follower(it) => (it, Cause::BadFollower, describe::late_follower(log, number(it), timeout)),
         Stall::Leader(it) => (it, Cause::LateLeader, describe::late_leader(log, number(it), timeout)),
         Stall::LeaderAfterFault(it, signal) => (it, Cause::LateLeader, describe::lone_fault(log, number(it), signal)),
-        Stall::Spinning | Stall::Signal => (logs.roster().leader(), Cause::Spinning, describe::spinning(log, timeout)),
+        Stall::Spinning | Stall::Signal => {
+            (logs.roster().leader(), Cause::NoMinority, describe::spinning(log, timeout))
+        }
         Stall::Loading => {
             let problem = format_args!("the shim did not start in process {} within {timeout:?}", log.pid);
             return Err(Error::new(ErrorKind::Unmonitorable, problem));
@@ -78,6 +84,7 @@ pub fn stalls(VariantSet { logs, locals, .. }: &VariantSet) -> PolicyEvent {
             let (position, calls) = (cursor.side.position(), cursor.side.calls());
             match cursor.status.phase() {
                 Phase::AwaitingTurn => None,
+                Phase::Disputing if position >= leader.position() => None,
                 _ if calls < leader.calls() || position < leader.wanted().0 => {
                     Some((*id, Stall::Follower(variant), position.wrapping_add(calls)))
                 }
@@ -115,7 +122,9 @@ pub fn followers(logs: &Logs, ids: impl Iterator<Item = LogId>) -> PolicyEvent {
         Vec::from_iter(log.followers().map(|(variant, cursor)| {
             let (own, leader) = (&cursor.side, &log.page.side);
             let awaits_leader = cursor.status.phase() == Phase::Arrived && log.page.status.phase() == Phase::Computing;
-            let is_level = own.calls() >= leader.calls() && own.position() >= leader.position() && !awaits_leader;
+            // One in a dispute cannot go on before the vote is over. If it disagrees after all, that is a vote of its own.
+            let has_checked = own.calls() >= leader.calls() || cursor.status.phase() == Phase::Disputing;
+            let is_level = has_checked && own.position() >= leader.position() && !awaits_leader;
             FollowerProgress { variant, agreed: own.calls(), is_level }
         }))
     };

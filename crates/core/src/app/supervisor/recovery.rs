@@ -68,7 +68,7 @@ impl<'a> Recovery<'a> {
             PolicyAction::Restart(mut finding, delay) => {
                 finding.divergence.response.action = Action::Restarted;
                 let divergence = self.stop_all(finding, cluster, reporter).await;
-                reporter.publish(divergence, cluster.variants.logs.calls());
+                reporter.publish(divergence, cluster.variants.logs.counts());
                 reporter.announce(Event::Restarting { delay });
                 return Err(EarlyExit::Restart(delay));
             }
@@ -83,7 +83,7 @@ impl<'a> Recovery<'a> {
                 cluster.kill(variant);
                 let events = reporter.set_dropped(variant, &error.to_string());
                 reporter.warn(&format!("{error}; the run goes on without {}", variant_name(variant.0))).await;
-                reporter.write_report(cluster.variants.logs.calls());
+                reporter.write_report(cluster.variants.logs.counts());
                 events.into_iter().for_each(|event| reporter.announce(event));
             }
             PolicyAction::Review => cluster.variants.lifecycle.review(logs),
@@ -161,7 +161,7 @@ impl Evidence {
         (divergence.response.action, divergence.response.dropped) = (action, dropped.iter().map(|it| it.0).collect());
         dropped.iter().for_each(|variant| cluster.kill(*variant));
         let events: Vec<_> = dropped.iter().flat_map(|it| reporter.set_dropped(*it, &divergence.summary)).collect();
-        reporter.publish(divergence, cluster.variants.logs.calls());
+        reporter.publish(divergence, cluster.variants.logs.counts());
         events.into_iter().for_each(|event| reporter.announce(event));
     }
 
@@ -169,7 +169,7 @@ impl Evidence {
     async fn explain(self, cluster: &mut Cluster, reporter: &Reporter) -> Divergence {
         let Self { finding: Finding { mut divergence, log, .. }, snapshots } = self;
         let remote = async { cluster.remotes.backtrace(snapshots.remote_witness?, log).await }.await;
-        snapshots.explain(&mut divergence, remote, &reporter.report.variants, cluster.options.rules.layout).await;
+        snapshots.explain(&mut divergence, remote, &reporter.report.variants).await;
         *divergence
     }
 }

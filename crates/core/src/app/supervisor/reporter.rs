@@ -7,13 +7,14 @@ use super::caller::Caller;
 use super::logging::{self, LogFile};
 use super::metrics::Metrics;
 use super::report_file::ReportFile;
-use crate::model::report::{Calls, DIVERGED, Divergence, Outcome, Report};
+use crate::model::report::{Counts, DIVERGED, Divergence, Outcome, Report};
 use crate::model::{Error, Event, Finish, FromCore, Options, VariantId, printable};
 use crate::sandbox::Missing;
 use crate::trace::Tracer;
 
 /// The report keeps this many notes, and as many divergences, however many a program provokes.
 const MAX_ENTRIES: usize = 64;
+const MAX_RELAXATIONS: usize = 1024;
 
 /// Why a run ends before its program has.
 pub enum EarlyExit {
@@ -63,6 +64,14 @@ impl Reporter {
         known.extend((!known.contains(&text)).then_some(text));
     }
 
+    pub fn add_relaxation(&mut self, text: &str) {
+        let (known, text) = (&mut self.report.relaxations, printable(text));
+        if known.len() < MAX_RELAXATIONS && !known.contains(&text) {
+            tracing::info!("{text}");
+            known.push(text);
+        }
+    }
+
     /// Marks a variant as dropped, and returns the events to announce once the report is written.
     pub fn set_dropped(&mut self, VariantId(index): VariantId, reason: &str) -> Vec<Event> {
         let report = &mut self.report;
@@ -73,9 +82,9 @@ impl Reporter {
     }
 
     /// Records and announces a divergence that the job survives.
-    pub fn publish(&mut self, divergence: Divergence, calls: Calls) {
+    pub fn publish(&mut self, divergence: Divergence, counts: Counts) {
         self.record(divergence.clone());
-        self.write_report(calls);
+        self.write_report(counts);
         self.announce(Event::Diverged(Box::new(divergence)));
     }
 
@@ -93,8 +102,8 @@ impl Reporter {
     }
 
     /// Writes the report of a run that goes on after a divergence or a loss.
-    pub fn write_report(&mut self, calls: Calls) {
-        self.report.calls = calls;
+    pub fn write_report(&mut self, counts: Counts) {
+        self.report.set_counts(counts);
         self.report.outcome = if self.report.divergences.is_empty() { Outcome::Failed } else { Outcome::Diverged };
         self.save_report();
     }

@@ -1,5 +1,7 @@
 //! The supervisor's event loop, for one set of variants from their launch until their last process is gone.
 
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use mvx_abi::request::Request;
@@ -11,7 +13,7 @@ use super::cluster::Cluster;
 use super::recovery::Recovery;
 use super::reporter::{EarlyExit, Reporter};
 use super::{exec, handover, observe};
-use crate::diagnosis::describe;
+use crate::diagnosis::{describe, targets};
 use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, LogId, Policy, VariantId, variant_name};
 use crate::os::clock::{Clock, Tick};
 use crate::os::proc;
@@ -39,7 +41,7 @@ pub async fn run(cluster: Cluster, backoff: &mut Backoff, reporter: &mut Reporte
     let Run { cluster: Cluster { mut variants, remotes, .. }, reporter, .. } = run;
     variants.shut_down().await;
     let traced = reporter.tracer.catch_up(&variants.logs, true);
-    reporter.report.calls = variants.logs.calls();
+    reporter.report.set_counts(variants.logs.counts());
     remotes.close().await;
     outcome.and_then(|status| Ok(traced.map(|()| status)?))
 }
@@ -66,7 +68,7 @@ impl Run<'_> {
                 Some(()) = self.recovery.hand_over.rotation_due() => self.decide(PolicyEvent::RotationDue).await?,
                 order = self.reporter.caller.next(), if takes_orders => self.on_order(order).await?,
                 Some(scrape) = self.reporter.metrics.next() => {
-                    self.reporter.report.calls = variants.logs.calls();
+                    self.reporter.report.set_counts(variants.logs.counts());
                     self.reporter.metrics.answer(scrape, &self.reporter.report, Some(variants));
                 }
                 tick = clock.next(tidies, relays) => self.on_tick(tick, &clock).await?,
@@ -135,6 +137,9 @@ impl Run<'_> {
         let logs = &self.cluster.variants.logs;
         let leader = logs.roster().leader();
         match event {
+            VariantEvent::FromLeader(message @ Message { request: Request::ChannelLeaves { is_opened }, .. }) => {
+                self.on_channel_leaving(message, is_opened).await?
+            }
             VariantEvent::FromLeader(message) => _ = self.on_leaders_request(message).await,
             VariantEvent::HandOver(variant, message) => self.on_hand_over_request(variant, message).await?,
             VariantEvent::Sandbox(variant, event) => self.on_sandbox_event(variant, event).await?,
@@ -189,10 +194,30 @@ impl Run<'_> {
                 let name = message.attachment().map_or("a System V segment".into(), proc::path_of);
                 reporter.note(&format!("stores into the shared mapping of {} are not checked", name.display()));
             }
+            Request::Relaxed { is_masked: true } => reporter
+                .add_relaxation(&format!("addresses were masked in {}", targets::kind_or_path(message.attachment()?))),
+            Request::Relaxed { is_masked: false } => reporter.add_relaxation(
+                "addresses passed through a pipe or socket pair of the run; each variant got its own back",
+            ),
             Request::Refused { line, argument } => reporter.warn(&refusal(line as usize, argument.into())?).await,
             _ => {}
         }
         Some(())
+    }
+
+    /// Lets the leader go on, unless own bytes would leave the run.
+    async fn on_channel_leaving(&mut self, mut message: Message, is_opened: bool) -> Result<(), EarlyExit> {
+        let VariantSet { logs, locals, destinations, .. } = &mut self.cluster.variants;
+        let Some((replier, file)) = message.replier().zip(message.attachment()) else { return Ok(()) };
+        if let Some(channel) = destinations.leave(file.as_fd(), message.sender, is_opened) {
+            locals.values().for_each(|local| _ = local.page.own_bytes.departures.fetch_add(1, SeqCst));
+            if locals[&logs.roster().leader()].page.own_bytes.has_any_in(channel) {
+                let finding = observe::leaving_addresses(logs, message.log);
+                self.decide(Diverged(finding)).await?;
+            }
+        }
+        replier.finish(Ok(0));
+        Ok(())
     }
 
     async fn on_hand_over_request(&mut self, variant: VariantId, mut message: Message) -> Result<(), EarlyExit> {
@@ -279,7 +304,7 @@ impl Run<'_> {
             return;
         };
         if pending_sends.bytes() > 0 || logs.values().any(|log| log.leader().is_some()) {
-            self.reporter.report.calls = logs.calls();
+            self.reporter.report.set_counts(logs.counts());
             // Whoever reads the program's output must not wait for a core that has kept it for a restart.
             let _ = Inheritance::release_streams();
             let outcome = self.reporter.conclude(Ok(status));

@@ -50,9 +50,37 @@ pub struct Divergence {
     /// Those that the calls in dispute name.
     #[serde(default)]
     pub descriptors: Vec<Descriptor>,
+    /// Where the leader's call sends its bytes, if it sends any.
+    #[serde(default)]
+    pub destination: Option<Destination>,
+    /// The descriptor that leads there.
+    #[serde(skip)]
+    pub(crate) written: Option<i32>,
     /// Numbers in the leader's value, at the difference, that may be addresses.
     #[serde(skip)]
     pub(crate) suspects: Vec<u64>,
+}
+
+/// Where a descriptor leads. The first that fits holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Destination {
+    /// Any socket but a Unix one.
+    Network,
+    /// A pipe or socket pair that was made in the run, and of which no end has left it.
+    Run,
+    /// Standard error, a terminal, a file that is open to append, or the socket of syslog or the journal.
+    Log,
+    /// Any other regular file.
+    File,
+    Other,
+}
+
+impl Destination {
+    pub(crate) fn of(target: mvx_abi::relaxation::Target) -> Option<Self> {
+        [Self::Network, Self::Run, Self::Log, Self::File, Self::Other].get(usize::from(target.destination)).copied()
+    }
 }
 
 /// A descriptor of the leader's.
@@ -172,6 +200,8 @@ impl Divergence {
             program: None,
             thread: None,
             descriptors: Vec::new(),
+            destination: None,
+            written: None,
             suspects: Vec::new(),
             response: Default::default(),
         }

@@ -21,7 +21,7 @@ pub struct Report {
     pub error: Option<String>,
     /// Warnings, and whatever made the checking weaker.
     pub notes: Vec<String>,
-    /// Each option in force that checks less than the defaults do.
+    /// Each option or profile in force that checks less than the defaults do, and where addresses were let through.
     #[serde(default)]
     pub relaxations: Vec<String>,
     /// The leader has gone on with no follower left to check it.
@@ -33,6 +33,9 @@ pub struct Report {
     /// How often the leader's role has passed to a follower.
     #[serde(default)]
     pub hand_overs: u64,
+    /// How many addresses were masked.
+    #[serde(default)]
+    pub masked: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +83,13 @@ pub struct Calls {
     pub local: u64,
 }
 
+/// What the leader's shim counts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    pub calls: Calls,
+    pub masked: u64,
+}
+
 impl Report {
     pub(crate) fn new() -> Self {
         Self {
@@ -94,6 +104,15 @@ impl Report {
             unprotected: false,
             restarts: 0,
             hand_overs: 0,
+            masked: 0,
         }
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        Counts { calls: self.calls, masked: self.masked }
+    }
+
+    pub(crate) fn set_counts(&mut self, counts: Counts) {
+        Counts { calls: self.calls, masked: self.masked } = counts;
     }
 }

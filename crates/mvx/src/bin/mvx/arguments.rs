@@ -46,6 +46,11 @@ pub enum Action {
         #[arg(long)]
         json: bool,
     },
+    /// Print the built-in profiles as configuration, with their reasons
+    Profiles {
+        /// Only those for this program, found on PATH, or of this name
+        program: Option<PathBuf>,
+    },
     /// Show how much two builds of a program differ
     Diversity {
         /// A build with symbols

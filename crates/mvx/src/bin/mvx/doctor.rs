@@ -15,7 +15,11 @@ pub struct Examination {
 
 impl Examination {
     pub fn of(program: Option<&Path>) -> Result<Self, Error> {
-        let program = program.map(find).transpose()?.map(|path| (path.clone(), mvx_host::examine_program(&path)));
+        let program = program.map(find).transpose()?.map(|path| {
+            let findings =
+                mvx_host::examine_program(&path).into_iter().chain(super::profiles::findings(&path)).collect();
+            (path, findings)
+        });
         Ok(Self { host: mvx_host::examine_host(), program })
     }
 

@@ -6,6 +6,7 @@
 mod arguments;
 mod doctor;
 mod preloaded;
+mod profiles;
 mod syscalls;
 
 use std::io::{self, Write};
@@ -80,6 +81,7 @@ fn run(action: Action) -> Result<(), Error> {
             print(if json { examination.json() } else { examination.text() })?;
             std::process::exit(if examination.has_errors() { FAILED } else { 0 })
         }
+        Action::Profiles { program } => print(profiles::text(program.as_deref())?),
         Action::Diversity { first, second, json } => {
             let comparison =
                 mvx_diversity::compare(&first, &second).map_err(|error| Error::new(ErrorKind::Options, error))?;
