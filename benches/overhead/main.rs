@@ -15,6 +15,7 @@ mod plan;
 #[path = "../../tests/suite/remote/relay.rs"]
 mod relay;
 mod rows;
+mod scenario;
 mod workload;
 
 use anyhow::{Context, Result};

@@ -1,9 +1,10 @@
 //! What is measured: the rows of each section.
 
+use crate::scenario::Scenario;
 use crate::workload::Workload;
 use std::time::Duration;
 
-pub const SECTIONS: [&str; 6] = ["servers", "programs", "techniques", "distance", "rotation", "scaling"];
+pub const SECTIONS: [&str; 7] = ["servers", "services", "programs", "techniques", "distance", "rotation", "scaling"];
 
 /// How a workload is run.
 #[derive(Clone, Copy)]
@@ -55,12 +56,19 @@ const fn lighttpd(connections: u32, kilobytes: usize) -> Workload {
 const LIGHTTPD: Workload = lighttpd(10, 4);
 const NGINX: Workload = Workload::Web { server: "nginx", connections: 10, kilobytes: 4 };
 
+const SERVICES: [Scenario; 3] = [
+    Scenario { name: "sshd, logins", script: "logins.sh", unit: "logins/s" },
+    Scenario { name: "sshd, large copy", script: "copy.sh", unit: "MB/s" },
+    Scenario { name: "postgresql", script: "pgbench.sh", unit: "transactions/s" },
+];
+
 pub fn of(section: &str) -> Vec<(Workload, Vec<Setup>)> {
     let each = |workloads: &[Workload], setups: &[Setup]| -> Vec<_> {
         workloads.iter().map(|workload| (*workload, setups.to_vec())).collect()
     };
     match section {
         "servers" => each(&[LIGHTTPD, NGINX, Workload::Redis], &[FAST, SAFE, SAFE_TCP, STRACE]),
+        "services" => each(&SERVICES.map(Workload::Scenario), &[SAFE, SAFE_TCP]),
         "programs" => [
             each(&["read", "getcwd", "getpid"].map(Workload::Loop), &[FAST, SAFE, STRACE]),
             each(&[Workload::Gzip, Workload::Loop("exec")], &[SAFE]),

@@ -22,7 +22,10 @@ fn duration(seconds: f64) -> String {
         .into_iter()
         .find(|(_, scale)| seconds * scale >= 1.0)
         .unwrap_or(("ns", 1e9));
-    let value = seconds * scale;
+    figure(seconds * scale, unit)
+}
+
+fn figure(value: f64, unit: &str) -> String {
     format!("{value:.*} {unit}", usize::from(value < 100.0) + usize::from(value < 10.0))
 }
 
@@ -41,10 +44,11 @@ impl Row {
         spread(self.slowdowns.iter().copied()).unwrap_or_default()
     }
 
-    fn cells(&self) -> [Option<String>; 9] {
+    fn cells(&self) -> [Option<String>; 10] {
         let median = |field: fn(&Sample) -> Option<f64>| spread(self.samples.iter().filter_map(field)).map(|it| it[1]);
         let [least, slowdown, greatest] = self.slowdown();
         let is_server = median(|sample| sample.p99).is_some();
+        let unit = if let Workload::Scenario(scenario) = self.workload { Some(scenario.unit) } else { None };
         let rate = median(|sample| Some(sample.rate));
         [
             Some(self.workload.to_string()),
@@ -52,7 +56,8 @@ impl Row {
             Some(format!("{slowdown:.2}x")),
             Some(format!("{least:.2}-{greatest:.2}")),
             rate.filter(|_| is_server).map(|rate| format!("{rate:.0}")),
-            rate.filter(|_| !is_server).map(|rate| duration(rate.recip())),
+            rate.zip(unit).map(|(rate, unit)| figure(rate, unit)),
+            rate.filter(|_| !is_server && unit.is_none()).map(|rate| duration(rate.recip())),
             median(|sample| sample.p99).map(duration),
             median(|sample| sample.cpu).map(duration),
             median(|sample| sample.megabytes).map(|megabytes| format!("{megabytes:.1} MB")),
@@ -62,8 +67,8 @@ impl Row {
 
 /// In Markdown, without the columns that no row fills.
 pub fn table(rows: &[Row]) -> String {
-    const HEADS: [&str; 9] =
-        ["workload", "under", "slowdown", "range", "requests/s", "time", "p99", "CPU per request", "memory"];
+    const HEADS: [&str; 10] =
+        ["workload", "under", "slowdown", "range", "requests/s", "rate", "time", "p99", "CPU per request", "memory"];
     let cells: Vec<_> = rows.iter().map(Row::cells).collect();
     let columns: Vec<_> = (0..HEADS.len()).filter(|column| cells.iter().any(|row| row[*column].is_some())).collect();
     let line = |cell: &dyn Fn(usize) -> String| -> String {

@@ -6,6 +6,7 @@ use crate::hosts::Daemon;
 use crate::measure::proportional_megabytes;
 use crate::plan::{Monitor, Setup};
 use crate::relay::Relay;
+use crate::scenario::Scenario;
 use crate::service::{Server, Service, page};
 use anyhow::{Context, Result, ensure};
 use std::time::{Duration, Instant};
@@ -22,6 +23,7 @@ pub enum Workload {
         kilobytes: usize,
     },
     Redis,
+    Scenario(Scenario),
     /// One of the loops of `stopwatch.c`.
     Loop(&'static str),
     Gzip,
@@ -34,6 +36,7 @@ impl fmt::Display for Workload {
             Self::Web { server, connections: 10, kilobytes } => write!(formatter, "{server}, {kilobytes} KB"),
             Self::Web { server, connections, .. } => write!(formatter, "{server}, {connections} connections"),
             Self::Redis => write!(formatter, "redis"),
+            Self::Scenario(scenario) => write!(formatter, "{}", scenario.name),
             Self::Loop(name) => write!(formatter, "{name}"),
             Self::Gzip => write!(formatter, "gzip"),
         }
@@ -43,7 +46,7 @@ impl fmt::Display for Workload {
 /// Times are in seconds.
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
-    /// Requests, calls or runs per second.
+    /// Requests, calls or runs per second, or in a scenario's own unit.
     pub rate: f64,
     pub p99: Option<f64>,
     /// For each request, by the server, its variants and their cores.
@@ -84,6 +87,9 @@ impl Bench {
                 serve(&sandbox, setup, crate::measure::workload(server).0, load)
             }
             Workload::Redis => serve(&sandbox, setup, crate::service::REDIS, |service| self.redis(&sandbox, service)),
+            Workload::Scenario(scenario) => {
+                scenario.rate(&sandbox, setup, self.seconds).map(|rate| Sample { rate, ..Sample::default() })
+            }
             Workload::Loop(name) => self.time(&[&prefix(setup), &[&self.stopwatch, name, "data"]]),
             Workload::Gzip => self.time(&[&[&self.stopwatch, "run"], &prefix(setup), &["gzip", "-kf", "data"]]),
         };
