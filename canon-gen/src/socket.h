@@ -16,12 +16,15 @@
 #define TCP_RTO_MIN_US 45
 #define TCP_DELACK_MAX_US 46
 #define MPTCP_INFO 1
+#define MPTCP_TCPINFO 2
+#define MPTCP_SUBFLOW_ADDRS 3
 #define MPTCP_FULL_INFO 4
+#define PACKET_VNET_HDR_SZ 24
+#define TLS_TX_MAX_PAYLOAD_LEN 5
 #define IPPROTO_L2TP 115
 
 // The headers of these cannot be included beside libc's.
 #define SOL_SCTP 132
-#define SCTP_GET_PEER_ADDRS 108
 #define SCTP_SOCKOPT_CONNECTX3 111
 #define ICMP_FILTER 1
 #define SO_ORIGINAL_DST 80

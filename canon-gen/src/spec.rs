@@ -123,6 +123,7 @@ pub const KERNEL: Headers = Headers {
         ("", "BLKGETSIZE64 BLKSSZGET BLKPBSZGET BLKROGET SIOCGIF* SIOCSIF* SIOCATMARK SIOCOUTQNSD"),
         ("", "BLKGETSIZE BLKIOMIN BLKIOOPT BLKALIGNOFF BLKDISCARDZEROES FIBMAP SIOCGPGRP SIOCSPGRP"),
         ("", "IPC_RMID IPC_SET IPC_STAT SHM_LOCK SHM_UNLOCK GETPID GETVAL GETNCNT GETZCNT SETVAL GETALL SETALL"),
+        ("", "IPC_INFO SHM_INFO SHM_STAT* SEM_INFO SEM_STAT* MSG_INFO MSG_STAT*"),
         ("", "MADV_REMOVE MADV_HWPOISON MADV_SOFT_OFFLINE ADJ_* FSCONFIG_SET_BINARY LSM_FLAG_*"),
         ("", "LINUX_REBOOT_CMD_RESTART2 STATX_BASIC_STATS ITIMER_REAL SYS_* !SYS_SECCOMP !SYS_USER_DISPATCH"),
         ("", "SECCOMP_SET_MODE_* SECCOMP_GET_* SECCOMP_MODE_FILTER SECCOMP_MODE_STRICT LANDLOCK_RULE_*"),
@@ -215,6 +216,10 @@ pub const KERNEL: Headers = Headers {
             "msg_perm.key msg_perm.uid msg_perm.gid msg_perm.cuid msg_perm.cgid msg_perm.mode msg_perm.seq msg_stime \
             msg_rtime msg_ctime msg_cbytes msg_qnum msg_qbytes msg_lspid msg_lrpid",
         ),
+        ("SHM_LIMITS", "struct shminfo64", "shmmax shmmin shmmni shmseg shmall"),
+        ("SHM_USAGE", "struct shm_info", "used_ids shm_tot shm_rss shm_swp swap_attempts swap_successes"),
+        ("SEM_LIMITS", "struct seminfo", "semmap semmni semmns semmnu semmsl semopm semume semusz semvmx semaem"),
+        ("MSG_LIMITS", "struct msginfo", "msgpool msgmap msgmax msgmnb msgmni msgssz msgtql msgseg"),
         ("MSQID_REQUEST", "struct msqid64_ds", "msg_perm.uid msg_perm.gid msg_perm.mode msg_qbytes"),
         ("MQ_ATTR", "struct mq_attr", "mq_flags mq_maxmsg mq_msgsize mq_curmsgs"),
         ("MQ_SIZES", "struct mq_attr", "mq_maxmsg mq_msgsize"),
@@ -285,15 +290,16 @@ pub const LIBC: Headers = Headers {
             "PACKET_GETTERS",
             "PACKET_STATISTICS PACKET_AUXDATA PACKET_ORIGDEV PACKET_VNET_HDR PACKET_VERSION PACKET_RESERVE \
             PACKET_LOSS PACKET_TIMESTAMP PACKET_FANOUT PACKET_IGNORE_OUTGOING PACKET_ROLLOVER_STATS \
-            PACKET_TX_HAS_OFF PACKET_QDISC_BYPASS",
+            PACKET_TX_HAS_OFF PACKET_QDISC_BYPASS PACKET_COPY_THRESH PACKET_VNET_HDR_SZ",
         ),
         ("GROUP_OPTIONS", "MCAST_JOIN_GROUP MCAST_LEAVE_GROUP"),
         ("SOURCE_OPTIONS", "MCAST_JOIN_SOURCE_GROUP MCAST_LEAVE_SOURCE_GROUP MCAST_BLOCK_SOURCE MCAST_UNBLOCK_SOURCE"),
         ("", "SOL_IPV6 SOL_UDP SOL_NETLINK SOL_PACKET SOL_TLS SOL_MPTCP SOL_RAW SOL_ICMPV6 SOL_SCTP SOL_XDP SOL_RDS"),
-        ("", "SO_GET_FILTER IP_MSFILTER MCAST_MSFILTER IPV6_FLOWLABEL_MGR ICMP_FILTER TLS_TX TLS_RX MPTCP_* SCTP_*"),
+        ("", "SO_GET_FILTER IP_MSFILTER MCAST_MSFILTER IPV6_FLOWLABEL_MGR ICMP_FILTER MPTCP_* SCTP_*"),
         ("", "TCP_ZEROCOPY_RECEIVE TCP_AO_GET_KEYS TCP_MD5SIG TCP_MD5SIG_EXT IPT_SO_* ARPT_SO_* EBT_SO_* SIZEOF_*"),
         ("", "PACKET_ADD_MEMBERSHIP PACKET_DROP_MEMBERSHIP PACKET_FANOUT_DATA PACKET_RX_RING PACKET_TX_RING"),
-        ("", "AF_XDP AF_RDS IPPROTO_L2TP"),
+        ("", "AF_XDP AF_RDS IPPROTO_L2TP PACKET_HDRLEN"),
+        ("TLS_GETTERS", "TLS_TX TLS_RX TLS_TX_ZEROCOPY_RO TLS_RX_EXPECT_NO_PAD TLS_TX_MAX_PAYLOAD_LEN"),
     ],
     structs: &[
         ("MSGHDR", "struct msghdr", "*msg_name msg_namelen *msg_iov msg_iovlen *msg_control msg_controllen msg_flags"),

@@ -19,6 +19,7 @@ mod log;
 mod mm;
 mod monitor;
 mod output;
+mod paging;
 mod patch;
 mod prelude;
 mod sched;

@@ -32,19 +32,17 @@ static void *differ_in_thread(void *unused) {
 
 CASE(in_thread) { join(start(differ_in_thread, NULL)); }
 
-static atomic_int spinning, released;
+static atomic_int released;
 
 static void *spin(void *unused) {
-    pthread_setname_np(pthread_self(), "busy-worker");
-    spinning = 1;
     while (!released) {}
     return NULL;
 }
 
-// This ends bare, but serial threads switch only at calls.
+// A thread that spins loses its turn only if it does so in every variant.
 CASE(spinning_thread) {
     pthread_t thread = start(spin, NULL);
-    while (!spinning) sched_yield();
+    if (ROGUE) spin(NULL);
     released = 1;
     join(thread);
 }

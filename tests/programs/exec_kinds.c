@@ -1,15 +1,21 @@
 // Every kind of exec, what survives one, and how one fails.
 #include "check.h"
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 
 int main(int argc, char **argv) {
     if (argc > 1) {
         AGREE(getpid());
         CHECK(fcntl(40, F_GETFD) == 0 && fcntl(41, F_GETFD) == -1 && is_blocked(SIGHUP));
+        struct epoll_event event;
+        CHECK(epoll_wait(42, &event, 1, 0) == 1 && event.data.u64 == 1234);
         printf("%s %s\n", argv[0], argv[1]);
         for (char **variable = environ; *variable; variable++) puts(*variable);
         return 0;
     }
     CHECK(dup2(0, 40) == 40 && dup3(0, 41, O_CLOEXEC) == 41);
+    CHECK(dup2(OK(epoll_create1(0)), 42) == 42);
+    OK(epoll_ctl(42, EPOLL_CTL_ADD, OK(eventfd(1, 0)), &(struct epoll_event){EPOLLIN, {.u64 = 1234}}));
     mask(SIG_BLOCK, SIGHUP);
     char *words[] = {"renamed", "argument", NULL}, *nothing[] = {NULL};
     EXITS(CHILD(OK(execve(argv[0], words, nothing))), 0);

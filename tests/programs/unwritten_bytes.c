@@ -60,6 +60,8 @@ static void discarded(void) {
     start(idle, NULL);
     put(ends[0], "discarded");
     CHECK(recv(ends[1], buffer, 9, MSG_TRUNC | MSG_WAITALL) == 9 && !strcmp(buffer, "untouched"));
+    put(ends[0], "discarded");
+    CHECK(recv(ends[1], make_stale(buffer, 9), 9, MSG_TRUNC | MSG_WAITALL) == 9 && is_stale(buffer, 0, 9));
 }
 
 int main(void) {

@@ -160,6 +160,14 @@ pub const CASES: &[Case] = &[
     Case::argument("fields::filter_source", "setsockopt", "optval"),
     Case::argument("fields::signature_key", "setsockopt", "optval"),
     Case::argument("fields::fanout_program", "setsockopt", "optval"),
+    Case::argument("requests::asynchronous_write", "pwritev2", "iov"),
+    Case::argument("requests::asynchronous_offset", "pwritev2", "offset"),
+    Case::argument("requests::label", "ioctl", "label"),
+    Case::argument("requests::list_entry", "ioctl", "range"),
+    Case::argument("requests::ethtool_command", "ioctl", "command"),
+    Case::argument("requests::ethtool_value", "ioctl", "data"),
+    Case::argument("requests::route_device", "ioctl", "device"),
+    Case::argument("requests::ipv6_prefix", "ioctl", "ifreq"),
     // `umask` is the call before: the message has to show what led up to a divergence.
     Case::call("calls::extra_call", "unlinkat").mentions(&["write", "umask"]),
     Case::new("calls::extra_input", "call"),
@@ -177,7 +185,7 @@ pub const CASES: &[Case] = &[
     Case::argument("descendants::in_grandchild", "write", "buf"),
     Case::argument("descendants::in_thread", "write", "buf"),
     Case::argument("descendants::after_exec", "write", "buf"),
-    Case::new("descendants::spinning_thread", "timeout").mentions(&["busy-worker"]),
+    Case::new("descendants::spinning_thread", "timeout"),
 ];
 
 pub fn register(suite: &mut Suite) {

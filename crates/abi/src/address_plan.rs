@@ -51,7 +51,9 @@ const HEADROOM: u64 = 16 * TIB + TIB / 4;
 /// The kernel's usual randomization, an eighth more for mvx's own, and a quarter for the mappings themselves.
 const LIBRARY_ROOM: u64 = TIB + TIB / 8 * 3;
 /// Each follower's programs start in every so many of these, and end in the same.
-const PROGRAM_SLOT: u64 = 4 * GIB;
+const PROGRAM_SLOT: u64 = 32 * GIB;
+/// How far a short jump goes. A program may make code this near its own, so that room is each variant's too.
+pub const REACH: u64 = 2 * GIB;
 
 /// Where one variant may have code. All zeros if code is not kept apart.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

@@ -59,6 +59,10 @@ pub const PID_MARK: &str = "mvx-leader";
 /// of the same number is pending. A fault then happens again, but the `SIGSYS` of a trapped call would not.
 pub const OWN_SIGNAL: u32 = 8;
 
+/// The requests that a follower may make of its userfaultfd. They have one value on every architecture.
+pub const UFFDIO_API: u32 = 0xc018_aa3f;
+pub const UFFDIO_REGISTER: u32 = 0xc020_aa00;
+
 /// Stands for the first letter of an `LD_*` variable until the loader has done its work.
 pub const HIDDEN_MARK: u8 = 1;
 
@@ -94,6 +98,10 @@ pub struct Settings {
     /// The run's variants are of different architectures. Only the leader is told.
     pub is_mixed: u32,
     pub is_emulated: u32,
+    /// All variants are one build, as far as the leader's host knows. Only the leader is told.
+    pub is_one_build: u32,
+    /// Every follower is on the leader's host. Only the leader is told.
+    pub is_one_host: u32,
     /// A follower may become the leader, and so has its gate in the place of a sandbox.
     pub may_lead: u32,
     /// How many followers the run has.

@@ -26,7 +26,7 @@ impl GatedCall {
         let integer =
             |at: usize| call.spec.arguments.get(at).map_or(0, |it| scalar(Arch::NATIVE, &it.kind, call.arguments[at]));
         match call.spec.handler {
-            Handler::Regular => {
+            Handler::Regular | Handler::UnshareFiles => {
                 Self { line: call.line as u32, integers: core::array::from_fn(|at| integer(at) as u32) }
             }
             // The shim makes these in a form of its own.

@@ -31,7 +31,7 @@ macro_rules! requests {
             /// `log` is that of the thread that asks.
             pub fn encode(self, log: u32) -> Header {
                 let mut fields = Fields::default();
-                let mut room = fields.iter_mut();
+                let mut room = fields.as_flattened_mut().iter_mut();
                 let kind = match self {
                     $(Self::$name $({ $($field),* })? => {
                         $($(bytemuck::bytes_of(&$field).iter().zip(&mut room).for_each(|(from, to)| *to = *from);)*)?
@@ -43,7 +43,7 @@ macro_rules! requests {
 
             /// `None` for what no shim sends.
             pub fn decode(header: &Header) -> Option<Self> {
-                let mut rest = &header.fields[..];
+                let mut rest = header.fields.as_flattened();
                 Some(match Kind::from_integer(header.kind)? {
                     $(Kind::$name => Self::$name $({
                         $($field: try_pod_read_unaligned(rest.split_off(..size_of::<$type>())?).ok()?),*
@@ -71,8 +71,26 @@ requests! {
     InspectExec { is_privileged: bool },
     /// A follower wants the program that its leader ran, and the shim. Reply: as for `Inspection::Program`.
     GetProgram { through_loader: bool },
-    /// A follower wants its variant's copy of a shared file or segment.
-    OpenSharedCopy { file: FileId, create: bool },
+    /// The leader has mapped this file, which is attached unless the process had it mapped. With `is_written` the run
+    /// may store into it. Reply: `IS_COPIED` and `IS_WRITTEN`.
+    MapFile { file: FileId, is_written: bool },
+    /// The leader is about to use this range of a mapped file, so every copy must have it. Reply: where the core has
+    /// stopped, as the text.
+    PushRange { file: FileId, start: u64, end: u64 },
+    /// The leader wants the `file_version` of a mapped file.
+    FileVersion { file: FileId },
+    /// A follower is about to map this file. Reply: a descriptor, and `IS_COPIED` if it is a copy, or `IS_NEW` if that
+    /// has just been made.
+    OpenMapped { file: FileId, purpose: Purpose },
+    /// A follower wants this range in its copy. Unless it `is_lazy`, the range must stay. Reply: as for `PushRange`,
+    /// or `ENXIO` past the end of the file.
+    FetchRange { file: FileId, start: u64, end: u64, is_lazy: bool },
+    /// A follower wants to change this range of its copy. Reply: a `Presence`, and a descriptor.
+    ChangeCopy { file: FileId, start: u64, end: u64 },
+    /// What a follower has fetched of this file is out of date.
+    DropFetched { file: FileId },
+    /// The process has no mapping of this file any more.
+    UnmapFile { file: FileId },
     /// The leader has mapped the attached file, or else a System V segment, shared and writable.
     MappedShared,
     /// A variant that is about to exec wants its own `/proc/PID/fd`, which it cannot reach from its root.
@@ -140,7 +158,7 @@ requests! {
     RetrySend { then: AfterSend },
 }
 
-type Fields = [u8; 24];
+type Fields = [[u8; 8]; 5];
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -169,9 +187,49 @@ pub enum Inspection {
 }
 
 /// Tells a mapped file or System V segment from every other.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct FileId(pub [u64; 2]);
+
+impl FileId {
+    pub const fn inode(self) -> u64 {
+        self.0[1]
+    }
+}
+
+/// Some follower maps a copy of the file.
+pub const IS_COPIED: u32 = 1;
+/// Some process of the run may store into the file, so every follower maps a copy.
+pub const IS_WRITTEN: u32 = 2;
+pub const IS_NEW: u32 = 4;
+
+/// Changes when a file is written, from its `ctime` and size.
+pub const fn file_version(seconds: i64, nanoseconds: u32, size: u64) -> u32 {
+    ((((seconds as u64) << 30 | nanoseconds as u64) ^ size.rotate_left(40)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32)
+        as u32
+}
+
+/// Why a follower opens a file that its leader has mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub enum Purpose {
+    /// For a mapping that only reads it. The file itself will do.
+    Read,
+    Copy,
+    /// A System V segment, of which the core knows nothing before.
+    Segment,
+    /// For its dynamic loader, which needs a position of its own.
+    Load,
+}
+
+/// How much of a range a copy has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u32)]
+pub enum Presence {
+    None,
+    Part,
+    All,
+}
 
 /// What the program has done to a socket on which the core is still sending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]

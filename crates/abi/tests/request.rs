@@ -8,7 +8,7 @@ fn fields_survive() {
     for request in [
         Request::Doorbell,
         Request::Hello { build: u64::MAX - 1 },
-        Request::OpenSharedCopy { file: FileId([1, u64::MAX]), create: true },
+        Request::FetchRange { file: FileId([1, u64::MAX]), start: 2, end: u64::MAX, is_lazy: true },
         Request::Refused { line: 3, argument: 4 },
         Request::DeclineHandover { obstacle: Obstacle::Semaphore },
         Request::RetrySend { then: AfterSend::Close },

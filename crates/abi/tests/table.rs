@@ -1,13 +1,14 @@
 //! The rules that the call table must keep, and that its macro cannot enforce.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use mvx_abi::arch::{Names, Number, Struct};
 use mvx_abi::canonical::translate_result;
 use mvx_abi::generated::constants::{ERRORS, O_DIRECTORY, OPEN_FLAGS};
 use mvx_abi::generated::numbers;
+use mvx_abi::record::MAX_PAYLOAD;
 use mvx_abi::table::TABLE;
-use mvx_abi::table::kinds::{Element, Kind};
+use mvx_abi::table::kinds::{Count, Element, Kind};
 use mvx_abi::table::legacy::LEGACY;
 use mvx_abi::{Arch, Class};
 
@@ -86,6 +87,50 @@ fn every_struct_fits_the_buffers_of_the_encoder() {
 }
 
 #[test]
+fn a_struct_that_is_answered_in_place_has_one_layout() {
+    for (name, kind) in kinds() {
+        let Kind::InPlace(exchange) = kind else { continue };
+        let entry = exchange.listed.and_then(|it| if let Element::Fields(entry) = it { Some(entry) } else { None });
+        for (layout, arch) in entry.into_iter().chain([exchange.head]).flat_map(|it| Arch::ALL.map(|arch| (it, arch))) {
+            let places = |arch| layout.fields.iter().map(|it| (it.offset(arch), it.size(arch))).collect::<Vec<_>>();
+            assert_eq!(places(arch), places(Arch::CANONICAL), "{name}: {layout:?}");
+            assert_eq!(layout.size(arch), layout.size(Arch::CANONICAL), "{name}: {layout:?}");
+        }
+        // The answer to the head is one frame.
+        assert!(exchange.size() <= MAX_PAYLOAD, "{name}");
+    }
+}
+
+/// A second line for a request would never be reached, unless a further argument chooses between them.
+#[test]
+fn no_two_requests_share_a_number() {
+    for arch in Arch::ALL {
+        let mut taken = HashMap::new();
+        for spec in TABLE.iter().filter(|spec| spec.name == "ioctl") {
+            let Kind::Is(requests) = spec.arguments[1].kind else { continue };
+            for request in requests {
+                let number = request.on(arch) as u32;
+                assert_eq!(taken.get(&number), None, "{} on {arch:?}", request.name);
+                taken.extend((spec.selectors.count_ones() == 1).then_some((number, request.name)));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_size_is_taken_only_from_a_number_that_has_one() {
+    for spec in TABLE.iter().filter(|spec| spec.name == "ioctl") {
+        let [_, request, argument, ..] = spec.arguments else { continue };
+        if let (Kind::Is(requests), Kind::In(shape) | Kind::Out(shape) | Kind::Update(_, shape)) =
+            (request.kind, argument.kind)
+            && matches!(shape.count, Count::Encoded(_))
+        {
+            requests.iter().for_each(|it| assert_ne!(it.canonical() >> 16 & 0x3fff, 0, "{}", it.name));
+        }
+    }
+}
+
+#[test]
 fn flags_round_trip_between_architectures() {
     let sets = kinds().filter_map(|(name, kind)| match kind {
         Kind::Flags(names) | Kind::Has(names, _) => Some((name, names)),
@@ -124,8 +169,9 @@ const INPUT: &str = "\
     fchdir fcntl fgetxattr file_getattr flistxattr fstatfs futex futex_wait futex_wake \
     get_mempolicy getcpu getcwd getdents getdents64 getegid geteuid getgid getgroups \
     getitimer getpeername getpgid getpid getppid getpriority getrandom getresgid getresuid \
-    getrusage getsid getsockname getsockopt gettid gettimeofday getuid getxattr \
-    inotify_add_watch inotify_init1 inotify_rm_watch ioctl ioprio_get \
+    getrusage getsid getsockname getsockopt gettid gettimeofday getuid getxattr getxattrat \
+    inotify_add_watch inotify_init1 inotify_rm_watch io_destroy io_getevents io_pgetevents io_setup \
+    ioctl ioprio_get keyctl name_to_handle_at \
     landlock_create_ruleset lgetxattr listmount listxattr listxattrat llistxattr \
     lsm_get_self_attr lsm_list_modules memfd_create mincore mlock mlock2 mlockall mmap \
     mq_getsetattr mq_timedreceive msgctl msgrcv munlock munlockall nanosleep openat \

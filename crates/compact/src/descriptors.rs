@@ -27,7 +27,6 @@ enum Pending {
     Seek(i32),
     /// At this offset, or else at the descriptor's own.
     Read(i32, Option<u64>),
-    Map(i32),
 }
 
 /// The record that the frames belong to.
@@ -39,8 +38,6 @@ enum Record {
     /// An `openat` by this thread and from this directory, whose path is still to come.
     Opening(usize, i32),
     Read(Open),
-    /// Contents follow a note with their offset.
-    Mapped(Rc<Path>, Option<u64>),
 }
 
 /// One log's descriptors of static files.
@@ -78,8 +75,6 @@ impl Descriptors {
             (Tag::Bytes, Record::Read(open)) => {
                 return Some((open.path.clone(), open.position.checked_add(head.offset() as u64)?));
             }
-            (Tag::Note, Record::Mapped(_, offset)) if head.length() == 8 => *offset = frame.word(0),
-            (Tag::Note, Record::Mapped(path, offset)) => return Some((path.clone(), offset.take()?)),
             _ => {}
         }
         None
@@ -97,7 +92,7 @@ impl Descriptors {
         let (spec, thread, first) = (TABLE.get(frame.head.index())?, frame.head.offset(), frame.word(0)? as i32);
         let call = match spec.name {
             "openat" | "openat2" => return Some(Record::Opening(thread, first)),
-            "mmap" => Pending::Map(frame.word(4)? as i32),
+
             _ if !self.open.contains_key(&first) => return None,
             "close" => return self.open.remove(&first).and(None),
             "dup" | "dup2" | "dup3" | "fcntl" if spec.returns_descriptor => Pending::Duplicate(first),
@@ -131,7 +126,6 @@ impl Descriptors {
                 }
                 return Some(Record::Read(Open { path: open.path.clone(), position }));
             }
-            Some(Pending::Map(fd)) => return Some(Record::Mapped(self.open.get(&fd)?.path.clone(), None)),
             None => None,
         };
         if TABLE.get(frame.head.index())?.returns_descriptor {

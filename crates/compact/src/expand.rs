@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mvx_abi::record::{DIGEST_START, HEAD_SIZE, Head, MAX_PAYLOAD, Tag};
 use mvx_ring::pages::LOG_CAPACITY;
@@ -34,17 +34,21 @@ impl Copies {
         Ok(())
     }
 
+    fn read_numbered(&self, file: FileNumber, offset: u64, wanted: &[u8; 32], room: &mut [u8]) -> Option<()> {
+        self.read(self.paths.get(&file)?, offset, wanted, room)
+    }
+
     /// Fills `room` from the file, and succeeds if that gives the leader's bytes.
     ///
     /// The other host learns whether it did. So that it cannot find out a file byte by byte, only whole blocks are
     /// compared, and only in files that every user may read.
-    fn read(&self, file: FileNumber, offset: u64, wanted: &[u8; 32], room: &mut [u8]) -> Option<()> {
+    pub fn read(&self, path: &Path, offset: u64, wanted: &[u8; 32], room: &mut [u8]) -> Option<()> {
         // Really opening a device or a pipe could act or block.
-        let handle = File::options().read(true).custom_flags(libc::O_PATH).open(self.paths.get(&file)?).ok()?;
+        let handle = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
         let status = handle.metadata().ok().filter(|status| status.is_file() && status.mode() & libc::S_IROTH != 0)?;
         let end = offset.checked_add(room.len() as u64).filter(|end| *end <= status.len())?;
         let is_edge = |at: u64| at.is_multiple_of(BLOCK as u64);
-        if !is_edge(offset) || !is_edge(end) && end != status.len() {
+        if room.len() < BLOCK || !is_edge(offset) || !is_edge(end) && end != status.len() {
             return None;
         }
         File::open(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok()?.read_exact_at(room, offset).ok()?;
@@ -89,7 +93,7 @@ impl Backlog {
                 &Piece::Range { head, file, offset, ref hash } => {
                     let position = self.end + (bytes.len() + HEAD_SIZE) as u64;
                     let room = add_frame(&mut bytes, Head(head))?;
-                    if copies.read(file, offset, hash, room).is_none() {
+                    if copies.read_numbered(file, offset, hash, room).is_none() {
                         gaps.push(Gap { position, length: room.len(), file });
                     }
                 }

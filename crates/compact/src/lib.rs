@@ -15,7 +15,7 @@ pub use expand::{Backlog, Copies, Malformed};
 pub use shrink::Shrinker;
 
 /// A shorter payload goes as it is. A static file is also compared in blocks of this size.
-const BLOCK: usize = 1024;
+pub const BLOCK: usize = 1024;
 /// How many static files have a number at once.
 const MAX_FILES: usize = 4096;
 
@@ -42,6 +42,6 @@ pub struct Gap {
     pub file: FileNumber,
 }
 
-fn hash(key: &DigestKey, payload: &[u8]) -> [u8; 32] {
+pub fn hash(key: &DigestKey, payload: &[u8]) -> [u8; 32] {
     blake3::keyed_hash(key, payload).into()
 }

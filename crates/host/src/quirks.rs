@@ -23,7 +23,7 @@ const QUIRKS: &[Quirk] = &[
     cured("haproxy", "its generator is seeded with addresses"),
     cured("libcrypto", "OpenSSL's generator is seeded with an address"),
     cured("libjemalloc", "reads the clock at points drawn from an address"),
-    cured("libgcrypt", "draws randomness from the processor"),
+    cured("libgomp", "its threads count their spins before they sleep"),
     cured("lua", "the order of `pairs` is seeded with an address"),
     cured("liblua", "the order of `pairs` is seeded with an address"),
     open(

@@ -10,6 +10,8 @@ pub mod answer;
 #[cfg(not(loom))]
 pub mod handover;
 #[cfg(not(loom))]
+pub mod mapped_files;
+#[cfg(not(loom))]
 mod mirror;
 #[cfg(not(loom))]
 pub mod own_bytes;

@@ -13,6 +13,7 @@ use mvx_abi::control::CallHistory;
 use crate::Side;
 use crate::answer::Answer;
 use crate::handover::HandoverFlags;
+use crate::mapped_files::MappedFiles;
 use crate::own_bytes::OwnBytes;
 use crate::patch_sites::PatchSiteCache;
 use crate::pending_sends::{CHUNK_SIZE, PendingSends};
@@ -65,6 +66,8 @@ pub struct Status {
     pub context: AtomicU64,
     /// The address at which the variant sees this very status. Under an emulator the kernel sees another.
     pub seen_at: AtomicU64,
+    /// One more than the calls that had been made when the kernel last refused the process memory, or 0.
+    pub lacked_memory_at: AtomicU64,
 }
 
 impl Status {
@@ -140,8 +143,7 @@ pub struct VariantPage {
     pub pending_sends: PendingSends,
     /// Nonzero once the leader has mapped any file shared.
     pub maps_files: AtomicU32,
-    /// Marks by a hash of each such file, never cleared. A false match costs only time.
-    pub mapped_files: [AtomicU32; 1024],
+    pub mapped_files: MappedFiles,
     /// Nonzero once the program has taken any lock or lease on a file.
     pub locks_files: AtomicU32,
     /// A bit by a hash of each such file's inode, never cleared. A false match costs only time.

@@ -70,6 +70,11 @@ impl<'a, S: Storage, H: Host> Reader<'a, S, H> {
         Ok(head)
     }
 
+    /// The frame whose head `peek` has just given, which stays the next.
+    pub fn look(&self, head: Head) -> Frame<'_> {
+        Frame { head, payload: self.storage.read(self.position + HEAD_SIZE as u64, head.length()) }
+    }
+
     /// Takes the frame whose head `peek` has just given.
     #[inline]
     pub fn take(&mut self, head: Head) -> Frame<'_> {

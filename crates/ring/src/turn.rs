@@ -81,6 +81,11 @@ impl Turn {
         self.0.load(Relaxed) & SLICE_SPENT != 0
     }
 
+    /// May be true although nobody waits any more.
+    pub fn is_contended(&self) -> bool {
+        self.0.load(Relaxed) & CONTENDED != 0
+    }
+
     pub fn holder(&self) -> Option<u32> {
         Some(self.0.load(Relaxed) & HOLDER).filter(|holder| ![0, OFFERED].contains(holder))
     }

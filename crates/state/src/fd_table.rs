@@ -185,6 +185,12 @@ impl FdTable {
         child
     }
 
+    /// For a table that another process can change.
+    pub fn forget_plain_files(&mut self) {
+        let plain = Vec::from_iter(self.iter().filter(|(_, file)| file.special.is_none()).map(|(fd, _)| fd as u32));
+        plain.into_iter().for_each(|fd| self.close(fd..=fd, drop));
+    }
+
     /// At a hand-over: only a leader keeps a `Status` true, or a `Tail` that is not open.
     pub fn forget_statuses(&mut self) {
         for file in &mut self.files {
@@ -196,9 +202,6 @@ impl FdTable {
         let index = usize::try_from(fd).ok().filter(|index| *index < MAX_DESCRIPTORS)?;
         if index >= self.numbers.len() {
             self.numbers.resize((index + 1).next_power_of_two().max(64), 0);
-            // Each allocation of the shim's is a mapping.
-            self.files.reserve(32);
-            self.unused.reserve(32);
         }
         Some(())
     }

@@ -6,6 +6,9 @@ extern crate alloc;
 
 pub mod addresses;
 pub mod fd_table;
+pub mod file_mappings;
 pub mod held_queue;
+pub mod merge;
 pub mod ranges;
 pub mod signals;
+pub mod spin;

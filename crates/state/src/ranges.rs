@@ -1,9 +1,7 @@
-//! Ranges of a program's addresses: those that are free, and those that map a file.
+//! Sets of ranges, such as the free ones among a program's addresses.
 
 use alloc::vec::Vec;
 use core::ops::Range;
-
-use mvx_abi::request::FileId;
 
 pub fn overlap(left: &Range<u64>, right: &Range<u64>) -> bool {
     left.start.max(right.start) < left.end.min(right.end)
@@ -26,6 +24,12 @@ impl FreeRanges {
     pub fn contains(&self, range: &Range<u64>) -> bool {
         let index = self.gaps.partition_point(|gap| gap.end <= range.start);
         self.gaps.get(index).is_some_and(|gap| gap.start <= range.start && range.end <= gap.end)
+    }
+
+    /// The free parts of `range`, in rising order.
+    pub fn within(&self, range: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let gaps = self.gaps[self.gaps.partition_point(|gap| gap.end <= range.start)..].iter();
+        gaps.map(|gap| gap.start.max(range.start)..gap.end.min(range.end)).take_while(|part| !part.is_empty())
     }
 
     /// The highest place with room for `length`, which is the one that the kernel would choose.
@@ -54,51 +58,5 @@ impl FreeRanges {
             gap = gap.start.min(other.start)..gap.end.max(other.end);
         }
         self.gaps.insert(first, gap);
-    }
-}
-
-/// A mapping of a file or a System V segment, for which a follower maps a copy.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FileMapping {
-    pub range: Range<u64>,
-    pub id: FileId,
-    /// Where in the file the range starts.
-    pub offset: u64,
-    pub is_shared: bool,
-    pub may_write: bool,
-}
-
-impl FileMapping {
-    /// The part from `address` on, which is not below the range.
-    fn tail(&self, address: u64) -> Self {
-        Self { range: address..self.range.end, offset: self.offset.wrapping_add(address - self.range.start), ..*self }
-    }
-}
-
-pub struct FileMappings(Vec<FileMapping>);
-
-impl FileMappings {
-    pub const NONE: Self = Self(Vec::new());
-
-    pub fn shared_in(&self, range: &Range<u64>) -> Option<&FileMapping> {
-        self.0.iter().find(|file| file.is_shared && overlap(&file.range, range))
-    }
-
-    /// The mapping from `address` on.
-    pub fn at(&self, address: u64) -> Option<FileMapping> {
-        self.0.iter().find(|file| file.range.contains(&address)).map(|file| file.tail(address))
-    }
-
-    pub fn insert(&mut self, file: FileMapping) {
-        self.remove(&file.range);
-        self.0.push(file);
-    }
-
-    pub fn remove(&mut self, range: &Range<u64>) {
-        while let Some(index) = self.0.iter().position(|file| overlap(&file.range, range)) {
-            let file = self.0.swap_remove(index);
-            let rests = [file.tail(range.end), FileMapping { range: file.range.start..range.start, ..file }];
-            self.0.extend(rests.into_iter().filter(|rest| !rest.range.is_empty()));
-        }
     }
 }

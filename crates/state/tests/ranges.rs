@@ -1,10 +1,12 @@
 //! Free ranges and file mappings against a model that has one entry for each address.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fastrand::Rng;
 use mvx_abi::request::FileId;
-use mvx_state::ranges::{FileMapping, FileMappings, FreeRanges};
+use mvx_state::file_mappings::{FileMapping, FileMappings};
+use mvx_state::ranges::FreeRanges;
 
 const END: u64 = 64;
 
@@ -32,6 +34,7 @@ fn free_ranges_give_the_highest_place() {
             let length = rng.u64(1..20);
             assert_eq!(free.highest(length), (0..=END - length).rfind(|at| is_free(*at..at + length)), "seed {seed}");
             let probe = any_range(&mut rng);
+            assert!(free.within(&probe).flatten().eq(probe.clone().filter(|at| model[*at as usize])), "seed {seed}");
             assert!(probe.is_empty() || free.contains(&probe) == is_free(probe), "seed {seed}");
         }
     }
@@ -45,17 +48,24 @@ fn each_address_keeps_its_offset_in_its_file() {
             let (range, id, offset, is_shared) = (any_range(&mut rng), FileId([step, 0]), rng.u64(0..999), rng.bool());
             let maps = rng.bool();
             if maps {
-                files.insert(FileMapping { range: range.clone(), id, offset, is_shared, may_write: false });
+                files.insert(FileMapping { range: range.clone(), id, offset, is_shared, ..Default::default() });
             } else {
                 files.remove(&range);
             }
+            let before = model;
             range.zip(offset..).for_each(|(at, offset)| model[at as usize] = maps.then_some((id, offset, is_shared)));
 
-            let found: Vec<_> = (0..END).map(|at| files.at(at).map(|it| (it.id, it.offset, it.is_shared))).collect();
+            let found: Vec<_> = (0..END)
+                .map(|at| files.at(at).map(|it| (it.id, it.offset + at - it.range.start, it.is_shared)))
+                .collect();
             assert_eq!(found, model, "seed {seed}");
             let probe = any_range(&mut rng);
             let has_shared = probe.clone().any(|at| matches!(model[at as usize], Some((_, _, true))));
-            assert_eq!(files.shared_in(&probe).is_some(), has_shared, "seed {seed}");
+            assert_eq!(files.within(&probe).any(|it| it.is_shared), has_shared, "seed {seed}");
+            let ids =
+                |model: &[Option<(FileId, u64, bool)>]| BTreeSet::from_iter(model.iter().flatten().map(|it| it.0));
+            let unmapped = BTreeSet::from_iter(std::iter::from_fn(|| files.take_unmapped()));
+            assert_eq!(unmapped, &ids(&before) - &ids(&model), "seed {seed}");
         }
     }
 }

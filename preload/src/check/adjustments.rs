@@ -8,6 +8,8 @@ pub struct Adjustments {
     pub is_repeatable: bool,
     /// The position of an argument, and the value that is compared in its place.
     pub compared: Option<(usize, u64)>,
+    /// The call writes a file that is mapped. So every variant must be at it, and no other thread may run meanwhile.
+    pub changes_mapping: bool,
 }
 
 impl Adjustments {

@@ -61,7 +61,7 @@ impl<'a> Checker<'a> {
             thread,
             process,
             scratch,
-            adjustments: Adjustments { is_repeatable, compared: None },
+            adjustments: Adjustments { is_repeatable, compared: None, changes_mapping: false },
             is_open: false,
         }
     }
@@ -103,6 +103,7 @@ impl<'a> Checker<'a> {
     fn begin(&mut self, call: &Call, class: Class) -> Checking {
         self.is_open = true;
         self.show_context();
+        self.thread.sampler.cancel_soon();
         LOCK_MODE.0.locks_taken.store(0, Relaxed);
         match (self.process.policy, self.process.settings.class_of(call.line).unwrap_or(class)) {
             (Policy::Strict, _) | (_, Class::Critical) => Checking::LockStep,

@@ -30,6 +30,19 @@ pub struct Follower<'a> {
 }
 
 impl Follower<'_> {
+    /// At `call`: waits for the leader's next record, and returns its line if it is an `Enter`.
+    #[inline]
+    pub fn arrive(&mut self, call: &Call) -> Option<usize> {
+        turns::use_up_ticket(self.thread);
+        loop {
+            match self.log.arrive(call) {
+                // The leader's thread did not spin after all, and will come here too.
+                Some(Call::PREEMPT) => _ = self.log.respond(false),
+                line => return line,
+            }
+        }
+    }
+
     #[inline]
     pub(super) fn enter<'s>(
         &mut self,
@@ -38,8 +51,7 @@ impl Follower<'_> {
         lock_step: bool,
         adjustments: &Adjustments,
     ) -> Result<Option<Settlement<'s>>, CallError> {
-        turns::use_up_ticket(self.thread);
-        match self.log.arrive(call) {
+        match self.arrive(call) {
             Some(Call::INTERRUPT) if call.line != Call::INTERRUPT => {
                 return Err(CallError::Interrupt { restarts: is_system_call(call) });
             }

@@ -2,7 +2,7 @@
 
 use mvx_abi::relaxation::DataCheck;
 use mvx_ring::Urgency;
-use mvx_ring::pages::Checking;
+use mvx_ring::pages::{Checking, Phase};
 
 use super::adjustments::Adjustments;
 use super::dispute;
@@ -10,6 +10,7 @@ use super::error::{CallError, Outcome, is_system_call};
 use super::turn_ref::TurnRef;
 use crate::execute::Kernel;
 use crate::log::LeaderLog;
+use crate::mm::HAS_WRITE_PROTECTION;
 use crate::output::order::{self, Order};
 use crate::output::{self, data_check};
 use crate::prelude::*;
@@ -81,7 +82,9 @@ impl Leader<'_> {
         run: impl FnOnce(&Kernel<'_>, &Call) -> i64,
     ) -> Outcome {
         let (spec, &Kernel { thread, process, mut scratch, .. }) = (call.spec, &self.kernel);
-        let must_yield = process.shares_turn() && turns::is_slice_spent(thread);
+        let shares_turn = process.shares_turn() && !adjustments.changes_mapping;
+        let must_yield = shares_turn && turns::is_slice_spent(thread);
+        let checking = if adjustments.changes_mapping { Checking::LockStep } else { checking };
         let mut staged =
             (class == Class::Output).then(|| output::stage_if_changeable(process, scratch, call)).flatten();
         if checking == Checking::Held
@@ -94,10 +97,11 @@ impl Leader<'_> {
             Order::PollAhead if must_yield => Order::After,
             order => order,
         };
-        let lets_others_run = must_yield || spec.blocks && order != Order::Bypass && process.shares_turn();
+        let lets_others_run = must_yield || spec.blocks && order != Order::Bypass && shares_turn;
         let is_staged = spec.pointers != 0
             && (lets_others_run
                 || class == Class::Critical
+                || spec.written != 0 && HAS_WRITE_PROTECTION.load(Relaxed)
                 || positions(spec.overwriting).any(|at| call.arguments[at] != 0));
         if is_staged && staged.is_none() {
             staged = Some(mvx_abi::canonical::stage(&scratch.memory(), &mut scratch, call));
@@ -143,6 +147,21 @@ impl Leader<'_> {
         } else {
             self.log.write_outputs(self.kernel.scratch.memory(), asked, ran, result)
         }
+    }
+
+    /// Logs an event to which a follower may say no without diverging, and returns whether all have consented.
+    #[cold]
+    pub fn propose(&mut self, event: &Call) -> bool {
+        let (thread, memory) = (self.kernel.thread, self.kernel.scratch.memory());
+        self.log.write_enter(memory, event, thread.tid(), (Checking::LockStep, DataCheck::Exact));
+        self.flush();
+        self.log.writer.await_position();
+        let is_agreed = self.log.writer.has_agreement_to(self.log.writer.calls());
+        self.log.write_leave(event.line, thread.tid(), is_agreed.into(), None);
+        self.log.write_end();
+        self.log.writer.publish(Urgency::Waiting);
+        thread.log().status().set(Phase::Computing);
+        is_agreed
     }
 
     /// Lets out all that is held.

@@ -1,8 +1,8 @@
 //! Where the quirks are reached: from each call that concerns them, and as each library is loaded.
 
-use super::{bash, gnulib, jemalloc, mixed, openssl, temporary_names};
+use super::{bash, gnulib, jemalloc, libgomp, mixed, openssl, temporary_names};
 #[cfg(target_arch = "x86_64")]
-use super::{haproxy, libgcrypt, lua};
+use super::{haproxy, lua};
 use crate::arch::Context;
 use crate::check::{Checker, Outcome};
 use crate::mm::Mapping;
@@ -39,6 +39,7 @@ fn in_mixed_run(
 /// At start-up, for what the program and libc have.
 pub fn on_start() {
     bash::replace_shell_seed();
+    libgomp::find_getenv();
     #[cfg(target_arch = "x86_64")]
     lua::replace_programs_seed();
     #[cfg(target_arch = "x86_64")]
@@ -48,16 +49,17 @@ pub fn on_start() {
 
 pub fn concerns_library(name: &[u8]) -> bool {
     #[cfg(target_arch = "x86_64")]
-    if libgcrypt::concerns(name) || lua::concerns(name) {
+    if lua::concerns(name) {
         return true;
     }
-    openssl::concerns(name) || jemalloc::concerns(name)
+    openssl::concerns(name) || jemalloc::concerns(name) || libgomp::concerns(name)
 }
 
 /// `file` is the library, which is mapped at `base` and has not run yet.
 pub fn on_library(file: &Fd, base: u64) -> Result<(), Errno> {
     let image = Mapping::of_file(file, sys::status(file.0)?.stx_size as usize, false)?;
     #[cfg(target_arch = "x86_64")]
-    libgcrypt::apply(file, image.bytes(), base).and_then(|()| lua::apply(image.bytes(), base))?;
+    lua::apply(image.bytes(), base)?;
+    libgomp::apply(image.bytes())?;
     openssl::apply(image.bytes(), base).and_then(|()| jemalloc::apply(image.bytes(), base))
 }

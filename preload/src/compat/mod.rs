@@ -9,8 +9,7 @@ pub mod gnulib;
 mod haproxy;
 mod hook;
 mod jemalloc;
-#[cfg(target_arch = "x86_64")]
-mod libgcrypt;
+mod libgomp;
 #[cfg(target_arch = "x86_64")]
 mod lua;
 pub mod mixed;

@@ -10,10 +10,11 @@ use super::{events, seccomp};
 use crate::arch::thread_area::Entry;
 use crate::arch::uaccess::{self, ProgramMemory, copy_to_user};
 use crate::arch::{self, Context};
-use crate::check::{CallError, Checker};
+use crate::check::{CallError, Checker, Outcome};
 use crate::monitor::OrFail;
 use crate::patch::library::LOADER_CODE;
 use crate::prelude::*;
+use crate::syscalls::memory::{limits, outside_writers};
 use crate::task::{Thread, ThreadLocal};
 use crate::{compat, loader, syscalls};
 
@@ -60,7 +61,10 @@ fn handle(checker: &mut Checker<'_>, context: &mut Context, local: &mut ThreadLo
     let ((number, arguments), memory) = (context.call(), checker.memory());
     let mut spare = Spare::at(checker.scratch.spare());
     let mut call = match context.entry() {
-        Entry::Call if number == events::LOCK_CALL && !checker.process.is_serial() => {
+        Entry::Call if number == events::LOCK_CALL && checker.process.is_serial() => {
+            return events::contended_lock_call(checker, context, &mut local.signals, arguments);
+        }
+        Entry::Call if number == events::LOCK_CALL => {
             return events::lock_call(checker, context, &mut local.signals, arguments);
         }
         entry @ (Entry::Call | Entry::ForeignCall)
@@ -70,12 +74,15 @@ fn handle(checker: &mut Checker<'_>, context: &mut Context, local: &mut ThreadLo
         }
         Entry::Call => Call::classify(&OutsideShim(memory), number, arguments, &mut spare),
         Entry::ForeignCall => Call::event(Call::UNKNOWN, number.into()),
-        Entry::Interrupt => return events::interrupt(checker, context, &mut local.signals),
+        Entry::Interrupt => return events::interrupt(checker, context, local),
         Entry::Fault => return events::fault(checker, context, &mut local.signals),
     };
     sanitize(&mut call, memory, checker.scratch.spare());
+    if checker.process.shares_descriptors.load(Relaxed) {
+        checker.process.descriptors.with(|table| table.forget_plain_files());
+    }
     let local_outcome = match LOADER_CODE.contains(context.caller()) {
-        true => loader::libraries::on_call(checker.process, memory, &mut local.loading, &call).map(|it| Ok(raw(it))),
+        true => loader::libraries::on_call(checker, &mut local.loading, &call),
         false => syscalls::fs::special::run(checker, context, &call),
     };
     let outcome = match local_outcome.or_else(|| compat::on_call(checker, context, &mut local.signals, &mut call)) {
@@ -84,10 +91,20 @@ fn handle(checker: &mut Checker<'_>, context: &mut Context, local: &mut ThreadLo
             syscalls::signal::end_handler(checker, context, &mut local.signals, &call)?;
             return finish(checker, context, &mut local.signals, None);
         }
-        None => syscalls::run(checker, context, local, &mut call),
+        None if limits::is_allocation(&call) => allocate(checker, context, local, call),
+        None => {
+            outside_writers::before_call(checker, &call)?;
+            syscalls::run(checker, context, local, &mut call)
+        }
     };
     let result = if let Err(CallError::Errno(Errno(number))) = outcome { error(number) } else { outcome? };
+    outside_writers::after_call(checker, &call);
     complete(checker, context, &mut local.signals, spare.complete(&memory, result))
+}
+
+#[inline(never)]
+fn allocate(checker: &mut Checker<'_>, context: &Context, local: &mut ThreadLocal, call: Call) -> Outcome {
+    limits::allocate(checker, &call, |checker| syscalls::run(checker, context, local, &mut { call }))
 }
 
 /// A register that is not compared must not reach the kernel. And the kernel and the shim work on the program's

@@ -6,6 +6,7 @@ use mvx_ring::pages::Phase;
 use mvx_state::signals::bit;
 
 use super::finish::{complete, finish, force};
+use super::preempt;
 use crate::arch::signal::SignalInfo;
 use crate::arch::uaccess::{self, put_user};
 use crate::arch::{self, Context};
@@ -14,7 +15,8 @@ use crate::log::Note;
 use crate::prelude::*;
 use crate::sched::lock_order::{self, NO_TICK};
 use crate::signal::delivery;
-use crate::task::ThreadSignals;
+use crate::syscalls::process::robust;
+use crate::task::{ThreadLocal, ThreadSignals};
 use crate::{handover, monitor, sys};
 
 /// No call of any kernel: pthread's lock functions enter the shim with it.
@@ -53,27 +55,27 @@ fn deliver_interrupt(
     finish(checker, context, signals, result)
 }
 
-/// The flush timer has found the program computing; or the core has stopped it, so that its signal is delivered.
-pub fn interrupt(
-    checker: &mut Checker<'_>,
-    context: &mut Context,
-    signals: &mut ThreadSignals,
-) -> Result<(), CallError> {
+/// A timer of the shim's has found the program computing; or the core has stopped it, since something waits for it.
+pub fn interrupt(checker: &mut Checker<'_>, context: &mut Context, local: &mut ThreadLocal) -> Result<(), CallError> {
     let (thread, call) = (checker.thread, Call::event(Call::INTERRUPT, 0));
+    let is_from_core = !thread.sampler.has_diverted.swap(false, Relaxed);
     let is_due = match &mut checker.role {
         Role::Leader(leader) if thread.flush_timer.has_diverted.swap(false, Relaxed) => {
             let is_idle = leader.log.held.length() == 0;
             leader.flush();
             is_idle.then(|| thread.flush_timer.stop());
-            false
+            return Ok(());
         }
         Role::Leader(_) if thread.log().page().handover.is_outvoted() => {
             return Err(CallError::Pause { restarts: false });
         }
-        Role::Leader(_) => thread.inbox.is_full(),
+        Role::Leader(_) => is_from_core && thread.inbox.is_full(),
         Role::Follower(follower) => follower.log.is_ready() && follower.log.arrive(&call) == Some(Call::INTERRUPT),
     };
-    if is_due { deliver_interrupt(checker, context, signals, None) } else { Ok(()) }
+    if is_due {
+        return deliver_interrupt(checker, context, &mut local.signals, None);
+    }
+    preempt::sample(checker, context, local, is_from_core)
 }
 
 /// An instruction of the program's has faulted. That is a divergence unless it has in every variant.
@@ -143,4 +145,32 @@ pub fn lock_call(
     checker.end_record();
     context.set_result(outcome);
     Ok(())
+}
+
+/// The shim's side of a lock function in a serial thread, which has found `mutex` busy or its owner dead. The result
+/// is 1 if the function is to be called again.
+pub fn contended_lock_call(
+    checker: &mut Checker<'_>,
+    context: &mut Context,
+    signals: &mut ThreadSignals,
+    [outcome, mutex, ..]: Arguments,
+) -> Result<(), CallError> {
+    let has_died = outcome == EOWNERDEAD.into();
+    // Any call that lets others run will do for a busy one.
+    let call = if has_died {
+        Call::event(Call::OWNER_DIED, 0)
+    } else {
+        Call::from_registers(numbers::gettid.native(), [0; 6])
+    };
+    if has_died {
+        // A follower may have been about to wait for it, and would then be alone in waking waiters as it unlocks.
+        let _ = uaccess::with_futex(mutex, |word| word.fetch_or(linux_raw_sys::general::FUTEX_WAITERS, SeqCst));
+        checker.check_and_leave(&call, Class::Input)?;
+    } else if robust::follow_death(checker, &call, mutex) {
+        context.set_result(1);
+        return Ok(());
+    } else {
+        checker.replicate(&call)?;
+    }
+    finish(checker, context, signals, Some(0))
 }

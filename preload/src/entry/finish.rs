@@ -51,6 +51,7 @@ pub fn finish(
     signals.mask.end_checked_call();
     signals.is_probing = false;
     sched::lock_order::update_mode(process);
+    sched::start_sampling(thread, process);
     checker.end_record();
     if thread.flush_timer.is_overdue.load(Relaxed) && signal::fatal::is_waiting(&process.signals) {
         checker.leader().map(Leader::flush);

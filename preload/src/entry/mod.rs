@@ -5,6 +5,7 @@ mod dispatch;
 mod events;
 mod finish;
 mod libc_start_main;
+mod preempt;
 mod pthread;
 mod seccomp;
 mod start;

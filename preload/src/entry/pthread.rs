@@ -1,8 +1,9 @@
-//! pthread's locks. Serial threads pass straight through; parallel ones take each lock in the leader's order.
+//! pthread's locks. Serial threads may switch at them; parallel ones take each lock in the leader's order.
 #![allow(unsafe_code)]
 
 use core::ffi::{CStr, c_int};
 
+use mvx_abi::arch::Number;
 use mvx_ring::turn::Futex as _;
 
 use super::events::LOCK_CALL;
@@ -13,6 +14,7 @@ use crate::patch::library;
 use crate::prelude::*;
 use crate::sched::lock_order::{CLOCKS, LOCK_MODE, NO_TICK, ORDERS_LOCKS, TAKES_TURNS};
 use crate::sys::Futex;
+use crate::syscalls::process::robust;
 use crate::task::Thread;
 
 unsafe extern "C" {
@@ -21,6 +23,7 @@ unsafe extern "C" {
 
 /// Serial threads switch only at calls, and a free lock makes none. After this many, one is made.
 const LOCKS_PER_CALL: u32 = 128;
+const EBUSY: c_int = linux_raw_sys::errno::EBUSY as c_int;
 const EOWNERDEAD: c_int = linux_raw_sys::errno::EOWNERDEAD as c_int;
 const ETIMEDOUT: c_int = linux_raw_sys::errno::ETIMEDOUT as c_int;
 
@@ -141,17 +144,32 @@ fn run(function: Function, way: Way, arguments: Arguments) -> c_int {
     match LOCK_MODE.0.mode.load(Relaxed) {
         ORDERS_LOCKS if with_thread(Thread::leads) => return lead(function, way, arguments),
         ORDERS_LOCKS => return follow(function, way, arguments),
-        TAKES_TURNS if function == Function::pthread_mutex_lock => {
-            let taken = LOCK_MODE.0.locks_taken.load(Relaxed).saturating_add(1);
-            LOCK_MODE.0.locks_taken.store(taken, Relaxed);
-            if taken >= LOCKS_PER_CALL {
-                // SAFETY: the call has no effect.
-                unsafe { arch::program_call(numbers::gettid.native(), [0; 4]) };
-            }
-        }
+        TAKES_TURNS => return take_turns(function, way, arguments),
         _ => {}
     }
     real(function, arguments)
+}
+
+fn take_turns(function: Function, way: Way, arguments: Arguments) -> c_int {
+    // SAFETY: neither call has an effect.
+    let switch = |number: Number| unsafe { arch::program_call(number.native(), [0; 4]) };
+    if matches!(way, Way::Take(_) | Way::Semaphore) {
+        let taken = LOCK_MODE.0.locks_taken.load(Relaxed).saturating_add(1);
+        LOCK_MODE.0.locks_taken.store(taken, Relaxed);
+        if taken >= LOCKS_PER_CALL {
+            switch(numbers::gettid);
+        }
+    }
+    let (spins, mutex) =
+        (function == Function::pthread_spin_lock, arguments[usize::from(matches!(way, Way::Condition))]);
+    loop {
+        match real(if spins { Function::pthread_spin_trylock } else { function }, arguments) {
+            EBUSY if spins => _ = switch(numbers::sched_yield),
+            outcome @ EBUSY if function != Function::pthread_mutex_trylock => return outcome,
+            outcome @ (EBUSY | EOWNERDEAD) if enter_shim([outcome as u64, mutex as u64, 0, 0]) == 1 => {}
+            outcome => return outcome,
+        }
+    }
 }
 
 /// Returns the operation that the thread was in.
@@ -188,6 +206,10 @@ fn follow(function: Function, way: Way, arguments: Arguments) -> c_int {
         real(function, arguments);
     }
     let (outcome, turn) = read_outcome(function as u32 + 1);
+    if outcome == EOWNERDEAD {
+        let mutex = arguments[usize::from(matches!(way, Way::Condition))];
+        with_thread(|thread| robust::mark_unless_own(thread.group(), mutex as u64));
+    }
     match (way, &turn) {
         (Way::Once, _) => return follow_once(outcome, turn, arguments),
         (Way::Take(waiting), Some(_)) => _ = real(waiting, arguments),

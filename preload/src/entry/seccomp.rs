@@ -20,7 +20,7 @@ fn is_made_up(caller: u64, number: u32, clock: u32) -> bool {
     let is = |calls: &[mvx_abi::arch::Number]| calls.iter().any(|call| call.on(Arch::NATIVE) == Some(number));
     let is_processor_time = (clock as i32) < 0 || [CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID].contains(&clock);
     uaccess::is_shims(caller)
-        && (is(&[gettimeofday, time, getcpu, getrandom, gettid])
+        && (is(&[gettimeofday, time, getcpu, getrandom, gettid, sched_yield])
             || is(&[clock_gettime, clock_gettime_narrow, clock_getres, clock_getres_narrow]) && !is_processor_time)
 }
 

@@ -15,7 +15,7 @@ use crate::arch::uaccess::{address_of, put_user};
 use crate::arch::{self, Context};
 use crate::check::{CallError, Checker};
 use crate::loader::initial_stack::{Auxiliary, Inherited, Vectors};
-use crate::loader::{identity, libc_thread, libraries, placement, standalone};
+use crate::loader::{identity, libc_thread, libraries, placement, reload, standalone};
 use crate::log::{Log, corrupt};
 use crate::mm::{self, ADDRESS_SPACE, Mapping};
 use crate::monitor::{self, OrFail};
@@ -24,8 +24,8 @@ use crate::prelude::*;
 use crate::sys::{self, Lock};
 use crate::syscalls::memory::code;
 use crate::syscalls::process::exec;
-use crate::syscalls::process::exec_state::ExecState;
-use crate::task::{Process, Thread, ThreadAllocation, ThreadGroup, ThreadLocal};
+use crate::syscalls::process::exec_state::{ExecState, Lists};
+use crate::task::{Key, Process, Thread, ThreadAllocation, ThreadGroup, ThreadLocal};
 use crate::{compat, handover, sched, signal};
 
 #[used]
@@ -44,14 +44,16 @@ unsafe extern "C" fn start(_: i32, arguments: usize, environment: usize) {
         (inherited.arena != 0).then(|| mm::call_page::begin(inherited.arena).or_fail("map the page of calls"));
         let first_mask = sys::set_mask(!RESERVED);
         monitor::connect(inherited.monitor_socket, 0);
-        let (state, filters) = inherited.unpack().or_fail("read what the last program left").unzip();
+        let (state, lists) = inherited.unpack().or_fail("read what the last program left").unzip();
         monitor::connect(inherited.monitor_socket, state.map_or(0, |state| state.log));
         let group = &*Box::leak(Box::new(join(inherited.monitor_socket).or_fail("join the run")));
         let log = group.process.log.lock().clone();
         let thread =
             ThreadAllocation::new(group, log, Context::zeroed(), ThreadLocal::default()).or_fail("join the run");
         thread.adopt();
-        thread.filters.set(filters.flatten());
+        let Lists { filters, registrations } = lists.unwrap_or_default();
+        thread.filters.set(filters);
+        registrations.into_iter().for_each(|[token, data]| group.process.values.lock().set(Key::Epoll(token), data));
         group.threads.lock().push(thread);
         let statics = Thread::with_current(|thread| {
             let (context, scratch, local) = thread.private();
@@ -86,17 +88,19 @@ fn take_over(
     let ignored = signal::actions::take_over(thread.leads(), settings.is_emulated != 0);
     process.root.store(state.map_or(-1, |state| state.root), Relaxed);
     state.filter(|_| thread.leads()).inspect(|state| exec::log_success(checker, state, vectors.arguments));
-    let loaded = library::all();
+    *process.descriptor_limit.lock() = state.unwrap_or_default().descriptor_limit;
+    let mut loaded = library::all();
     loaded.first().inspect(|program| code::note_program(&program.extent));
     thread.tid.store(0, Relaxed);
-    placement::place_program(checker, state.unwrap_or_default().placement, [vectors.arguments, vectors.environment])?;
+    placement::place_program(checker, state.unwrap_or_default(), [vectors.arguments, vectors.environment])?;
+    let fingerprint = reload::fingerprint(&loaded);
 
     let libc_tid =
         libc_thread::take_over(thread, &mut local.exit).or_fail("find the thread's id in libc, which needs glibc 2.34");
     libc_thread::unregister_rseq().or_fail("unregister libc's rseq area");
     libc_start_main::find_real_function();
     pthread::find_real_functions();
-    let statics = libraries::at_start(process, vectors, loaded).or_fail("patch the program's calls");
+    let statics = libraries::at_start(process, vectors, &mut loaded).or_fail("patch the program's calls");
     environment_end.and_then(|end| vectors.tidy(end));
     let signals = state.map_or([first_mask, ignored], |state| [state.mask, ignored | state.ignored]);
     let identity = identity::share(checker, vectors, signals, state.map(|state| state.stack_limit))?;
@@ -122,6 +126,11 @@ fn take_over(
     libc_start_main::STACK_TOP.store(common.map_or(0, DataRange::stack_top), Relaxed);
     compat::gnulib::IS_PRESENT.store(identity.has_gnulib_names != 0, Relaxed);
     process.is_mixed.store(identity.is_mixed != 0, Relaxed);
+    process.is_one_build.store(identity.is_one_build != 0, Relaxed);
+    process.is_one_host.store(identity.is_one_host != 0, Relaxed);
+    if identity.has_memory_limit != 0 {
+        process.check_allocations();
+    }
     mm::heap::end_start_up();
     code::HAS_BACKSTOP
         .store(arch::arm_backstop().or_fail("arm Syscall User Dispatch, which needs Linux 5.11"), Relaxed);
@@ -130,6 +139,8 @@ fn take_over(
     }
     // Another architecture has no such instruction to match it.
     arch::trap_counter(!process.is_mixed());
+    let reloads = state.map_or(0, |state| state.reloads);
+    reload::agree(checker, &mut local.signals.mask, vectors, (&loaded, fingerprint), reloads)?;
     handover::forward_if_known(thread);
     Ok(statics)
 }

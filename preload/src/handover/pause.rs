@@ -34,9 +34,10 @@ fn event() -> Call {
 pub fn pause(checker: &mut Checker<'_>, mask: &mut SignalMask) -> Result<(), CallError> {
     let (thread, settings) = (checker.thread, &checker.process.settings);
     checker.leader().map(Leader::flush);
-    // Its id may be one that the program's own timers will need.
+    // Their ids may be those that the program's own timers will need.
     thread.flush_timer.delete();
     sys::set_mask(!RESERVED);
+    thread.sampler.delete();
     checker.check(&event(), Class::Input)?;
     if checker.leads() {
         lead(checker);

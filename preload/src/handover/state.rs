@@ -12,13 +12,14 @@ use crate::execute::waits;
 use crate::mm::ADDRESS_SPACE;
 use crate::prelude::*;
 use crate::sys::{self, Fd};
-use crate::task::{Thread, ThreadAllocation, ThreadGroup};
+use crate::task::{DescriptorLimit, Thread, ThreadAllocation, ThreadGroup};
 
 /// The first message. The working directory comes with it.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Attributes {
     limits: [[u64; 2]; RLIM_NLIMITS as usize],
+    descriptor_limit: DescriptorLimit,
     alarms: timers::Alarms,
     /// When the timers were read.
     time: u64,
@@ -40,8 +41,8 @@ pub fn collect(thread: &Thread) -> Result<HandoverState, Obstacle> {
         (thread.process(), thread.log().page().handover.obstacle().and_then(Obstacle::from_integer));
     let has_own_file =
         process.descriptors.with(|all| all.iter().any(|(_, it)| matches!(it.special(), Some(Special::Own { .. }))));
-    let shares_memory =
-        process.takes_turns.load(Relaxed) || ADDRESS_SPACE.lock().files.shared_in(&(0..u64::MAX)).is_some();
+    let shares_memory = process.takes_turns.load(Relaxed)
+        || ADDRESS_SPACE.lock().files.within(&(0..u64::MAX)).any(|file| file.is_shared || file.is_copied);
     let obstacles = [
         // Also those that have ended, and that only this process can wait for.
         (sys::find_child() != Err(Errno(ECHILD)), Obstacle::Children),
@@ -56,6 +57,7 @@ pub fn collect(thread: &Thread) -> Result<HandoverState, Obstacle> {
     let descriptors = descriptors::list(monitor_socket).or(Err(Obstacle::Descriptors))?;
     let attributes = Attributes {
         limits: core::array::from_fn(|resource| sys::limit(resource as u32)),
+        descriptor_limit: *process.descriptor_limit.lock(),
         has_socket_timeouts: process.role.has_socket_timeouts.load(Relaxed).into(),
         monitor_socket,
         descriptor_end: descriptors.last().map_or(0, |last| last.number + 1),
@@ -99,6 +101,7 @@ pub fn receive(group: &ThreadGroup, mut socket: Socket) -> Result<(), Errno> {
     let [attributes] = attributes;
     sys::fchdir(Fd(directory[0]).0)?;
     sys::umask(attributes.umask)?;
+    *group.process.descriptor_limit.lock() = attributes.descriptor_limit;
     role.has_socket_timeouts.store(attributes.has_socket_timeouts != 0, Relaxed);
 
     sys::set_limit(RLIMIT_NOFILE, &[attributes.limits[RLIMIT_NOFILE as usize][1]; 2])?;

@@ -13,6 +13,7 @@ use crate::log::Note;
 use crate::monitor::OrFail;
 use crate::patch::library;
 use crate::prelude::*;
+use crate::syscalls::memory::limits;
 use crate::syscalls::process::{clone, repeated};
 use crate::{mm, sys};
 
@@ -29,8 +30,11 @@ pub struct Identity {
     stack_limit: u64,
     thread_stack_size: u64,
     pub arch: u32,
-    pub is_mixed: u16,
+    pub is_mixed: u32,
     pub has_gnulib_names: u16,
+    pub is_one_build: u16,
+    pub is_one_host: u16,
+    pub has_memory_limit: u16,
 }
 
 /// What libc gives a thread if the stack has no limit.
@@ -61,7 +65,10 @@ pub fn share(
         stack_limit,
         thread_stack_size,
         arch: Arch::NATIVE as u32,
-        is_mixed: settings.is_mixed as u16,
+        is_mixed: settings.is_mixed,
+        is_one_build: settings.is_one_build as u16,
+        is_one_host: settings.is_one_host as u16,
+        has_memory_limit: (checker.leads() && limits::has_any()).into(),
         has_gnulib_names: settings.same_stack as u16,
     };
     checker.check_and_leave(&Call::event(Call::START, 0), Class::Input)?;

@@ -8,8 +8,7 @@ use mvx_abi::control::{HIDDEN_MARK, PID_MARK, PID_VARIABLES, SHIM_VARIABLE, WRAP
 use crate::arch::uaccess::{ProgramMemory, copy_to_user, get_user, pointers, put_user};
 use crate::prelude::*;
 use crate::sys::{self, Fd, Text};
-use crate::syscalls::process::exec_state::ExecState;
-use crate::task::seccomp::Chain;
+use crate::syscalls::process::exec_state::{ExecState, Lists};
 
 const WORD: u64 = size_of::<usize>() as u64;
 
@@ -158,7 +157,7 @@ impl Inherited {
     }
 
     /// Closes the descriptors that were needed only to get here.
-    pub fn unpack(&self) -> Result<Option<(ExecState, Option<Chain>)>, Errno> {
+    pub fn unpack(&self) -> Result<Option<(ExecState, Lists)>, Errno> {
         let [_shim, state, directory, _program] =
             [self.shim, self.state, self.directory, self.program].map(|number| (number >= 0).then(|| Fd(number)));
         if let Some(directory) = directory {

@@ -5,6 +5,7 @@ pub mod initial_stack;
 pub mod libc_thread;
 pub mod libraries;
 pub mod placement;
+pub mod reload;
 pub mod standalone;
 #[cfg(target_pointer_width = "64")]
 pub mod tls;

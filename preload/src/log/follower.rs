@@ -133,6 +133,35 @@ impl FollowerLog {
         self.reader.agree();
     }
 
+    /// The arguments of the next record, if it has come and is a proposal of this line.
+    pub fn proposal(&mut self, line: usize) -> Option<[u64; 2]> {
+        let head = self.is_ready().then(|| self.peek()).filter(|it| (it.tag(), it.index()) == (Tag::Enter, line))?;
+        Some([0, 1].map(|index| self.reader.look(head).word(index).unwrap_or(0)))
+    }
+
+    /// Answers the proposal that comes next, and returns whether every follower has consented.
+    #[cold]
+    pub fn respond(&mut self, consents: bool) -> bool {
+        let (head, number) = (self.peek(), self.reader.calls());
+        let past = &mut self.history.calls[number as usize % HISTORY].record;
+        past.clear();
+        past.push(self.reader.take(head), PAST_BYTES);
+        self.read_end();
+        self.reader.host.eager = EAGERNESS;
+        if consents {
+            self.agree()
+        } else {
+            self.object()
+        }
+        let (verdict, _) = self.read_leave(head.index(), number);
+        self.read_end();
+        if !consents {
+            self.agree();
+        }
+        self.cursor.status.set(Phase::Computing);
+        consents && verdict != 0
+    }
+
     /// Lets the leader take its next step in a dispute.
     pub fn object(&mut self) {
         self.cursor.status.set(Phase::Disputing);

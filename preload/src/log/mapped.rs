@@ -81,6 +81,11 @@ impl Log {
         self.status
     }
 
+    /// How many calls this variant has logged or agreed to.
+    pub fn calls(&self) -> u64 {
+        self.cursor_pages().next().filter(|_| !self.leads).map_or(&self.page.side, |own| &own.side).calls()
+    }
+
     pub fn patch_sites(&self) -> &PatchSiteCache {
         self.cursor_pages().next().filter(|_| !self.leads).map_or(&self.page.patch_sites, |own| &own.patch_sites)
     }

@@ -9,6 +9,7 @@ pub enum Note {
     Directory,
     Mapping,
     FileChange,
+    OutsideChange,
     Extent,
     Contents,
     Word,

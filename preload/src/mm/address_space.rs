@@ -3,8 +3,10 @@
 
 use linux_raw_sys::general::*;
 use mvx_abi::address_plan::DataRange;
-use mvx_state::ranges::{FileMapping, FileMappings, FreeRanges, overlap};
+use mvx_state::file_mappings::{FileMapping, FileMappings};
+use mvx_state::ranges::{FreeRanges, overlap};
 
+use super::near_code::is_near_code;
 use super::pages::{map_anonymous, mmap, munmap, pages, whole_pages};
 use crate::arch::{self, uaccess};
 use crate::prelude::*;
@@ -19,6 +21,10 @@ pub static ADDRESS_SPACE: Lock<AddressSpace> = Lock::new(AddressSpace {
     free: FreeRanges::NONE,
     files: FileMappings::NONE,
 });
+
+/// Set once the leader has taken `PROT_WRITE` from a mapping behind the program's back. The kernel must then write
+/// to none of the program's buffers directly.
+pub static HAS_WRITE_PROTECTION: AtomicBool = AtomicBool::new(false);
 
 pub struct AddressSpace {
     /// `None` if the kernel chooses all addresses.
@@ -89,7 +95,8 @@ impl AddressSpace {
         let kernel_chooses = is_fixed
             || flags as u32 & arch::MAP_LOW != 0
             || protection as u32 & PROT_EXEC != 0
-            || (1..1 << 32).contains(&hint);
+            || (1..1 << 32).contains(&hint)
+            || is_near_code(&pages(hint, length));
         let huge_page = huge_page_size(flags as u32).filter(|_| !kernel_chooses);
         let room = huge_page.and_then(|size| length.checked_next_multiple_of(size)).unwrap_or(length);
         let place = match huge_page {
@@ -132,7 +139,7 @@ impl AddressSpace {
             let place = self.map([0, length, PROT_NONE.into(), flags.into(), u64::MAX, 0]).or(Err(Errno(ENOMEM)))?;
             remap(may_move | fixed, place).or_else(|error| self.unmap(place, length).and(Err(error)))
         }?;
-        let file = self.files.at(old);
+        let file = self.files.at(old).map(|file| file.part(&(old..u64::MAX)));
         if flags & u64::from(MREMAP_DONTUNMAP) == 0 {
             self.vacate(old, old_length);
         }

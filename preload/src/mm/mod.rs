@@ -6,11 +6,12 @@ mod arena;
 pub mod call_page;
 pub mod heap;
 mod mapping;
+pub mod near_code;
 mod pages;
 pub mod pkeys;
 mod scratch;
 
-pub use address_space::ADDRESS_SPACE;
+pub use address_space::{ADDRESS_SPACE, HAS_WRITE_PROTECTION};
 pub use mapping::Mapping;
 pub use pages::*;
 pub use scratch::Scratch;

@@ -5,15 +5,15 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 
 use elf::ElfBytes;
-use elf::abi::{PF_X, PT_GNU_EH_FRAME, PT_GNU_RELRO, PT_LOAD};
+use elf::abi::{PF_W, PF_X, PT_GNU_EH_FRAME, PT_GNU_RELRO, PT_LOAD, PT_NOTE};
 use elf::endian::NativeEndian;
 use elf::file::{Class, FileHeader, parse_ident};
 use elf::segment::{ProgramHeader, SegmentTable};
-use linux_raw_sys::general::{AT_FDCWD, O_RDONLY, O_RDWR};
+use linux_raw_sys::general::{AT_FDCWD, O_RDONLY, O_RDWR, PROT_EXEC, PROT_READ, PROT_WRITE};
 use mvx_abi::request::Request;
 
 use crate::arch::AtomicRange;
-use crate::arch::uaccess::ProgramMemory;
+use crate::arch::uaccess::{ProgramMemory, address_of, put_user};
 use crate::errno::Errno;
 use crate::mm::{self, Mapping};
 use crate::monitor;
@@ -21,7 +21,7 @@ use crate::sys::{self, Fd};
 use crate::task::Thread;
 
 /// For code that is being patched.
-// SAFETY: the loader is waiting for the shim to return, and no view outlasts the patching.
+// SAFETY: the loader is waiting for the shim to return, and no view outlasts its `Library`.
 pub(super) const CODE: ProgramMemory<'static> = unsafe { ProgramMemory::new() };
 
 /// The dynamic loader's code, and all of libc.
@@ -60,6 +60,8 @@ pub struct Library {
     pub statics: Range<u64>,
     /// Its `.eh_frame_hdr`, which lists every function.
     index: Range<u64>,
+    /// Its program headers.
+    headers: &'static [u8],
 }
 
 impl Library {
@@ -76,7 +78,7 @@ impl Library {
         let index = segments(PT_GNU_EH_FRAME).next().map_or(0..0, range);
         let fixed = segments(PT_GNU_RELRO).next().map_or(extent.end, |segment| range(segment).end);
         let statics = mm::whole_pages(fixed)..mm::whole_pages(extent.end);
-        Self { path, file: None, base, extent, code, statics, index }
+        Self { path, file: None, base, extent, code, statics, index, headers }
     }
 
     /// `None` for any other file that the loader maps, such as its cache.
@@ -100,6 +102,34 @@ impl Library {
         let table: &[[i32; 2]] = bytemuck::try_cast_slice(table).ok()?;
         let start_of = |entry: &[i32; 2]| self.index.start.wrapping_add_signed(entry[0].into());
         table[..table.partition_point(|entry| start_of(entry) <= address)].last().map(start_of)
+    }
+
+    /// Makes its writable segments look empty to `dl_iterate_phdr`. A conservative collector reads all of those, and
+    /// would fault on the shim's.
+    pub fn hide_data(&self) -> Result<(), Errno> {
+        const MEMORY_SIZE_AT: usize = if usize::BITS == 64 { 40 } else { 20 };
+        let (start, table) = (address_of(self.headers), SegmentTable::new(NativeEndian, CLASS, self.headers));
+        let writable = table.iter().enumerate().filter(|(_, it)| it.p_type == PT_LOAD && it.p_flags & PF_W != 0);
+        let places = alloc::vec::Vec::from_iter(
+            writable.map(|(index, _)| start + (index * SEGMENT_SIZE + MEMORY_SIZE_AT) as u64),
+        );
+        let (page, protection) =
+            (mm::page_of(start), if self.code.contains(&start) { PROT_READ | PROT_EXEC } else { PROT_READ });
+        mm::protect(page, 1, protection | PROT_WRITE)?;
+        places.into_iter().try_for_each(|place| put_user(place, &0usize))?;
+        mm::protect(page, 1, protection).map(drop)
+    }
+
+    /// Tells this build from another: its notes hold the build id, if it has one.
+    pub fn fingerprint(&self, hasher: &mut blake3::Hasher) {
+        const BUILD_ID: &[u8] = b"\x03\0\0\0GNU\0";
+        let segments = SegmentTable::new(NativeEndian, CLASS, self.headers).into_iter();
+        let notes = segments
+            .filter(|it| it.p_type == PT_NOTE)
+            .map(|it| CODE.bytes(self.base.wrapping_add(it.p_vaddr), it.p_memsz as usize));
+        let mut with_id = notes.filter(|note| note.windows(BUILD_ID.len()).any(|part| part == BUILD_ID));
+        let code = || CODE.bytes(self.code.start, (self.code.end - self.code.start).min(1 << 20) as usize);
+        hasher.update(self.headers).update(with_id.next().unwrap_or_else(code));
     }
 
     pub fn name(&self) -> &[u8] {

@@ -18,6 +18,11 @@ pub fn is_slice_spent(thread: &Thread) -> bool {
     thread.log().page().turn.is_slice_spent() || process.has_turn.load(Relaxed) && process.variant.turn.is_slice_spent()
 }
 
+pub fn is_contended(thread: &Thread) -> bool {
+    let process = thread.process();
+    thread.log().page().turn.is_contended() || process.has_turn.load(Relaxed) && process.variant.turn.is_contended()
+}
+
 /// In the leader. `offer` gives the turn to a waiter even if the time slice is not spent.
 pub fn release(thread: &Thread, offer: bool) {
     release_among_processes(thread, offer);

@@ -71,7 +71,7 @@ pub fn enter_handler(
         (uses_alt_stack.then(|| stack.base.wrapping_add(stack.size)), stack.as_seen_from(pointer), signals.mask.get());
     let avoids_arena = uaccess::check_range(saved.0.unwrap_or(pointer).saturating_sub(FRAME_ROOM), FRAME_ROOM).is_ok();
     if !avoids_arena || arch::push_signal_frame(context, (action, info), saved).is_err() {
-        return Err(Fatal(SIGSEGV));
+        return if info.signal == SIGSEGV { Err(Fatal(SIGSEGV)) } else { force_segv(thread, signals, context) };
     }
     if stack.flags & SS_AUTODISARM != 0 {
         signals.stack = AltStack::default();
@@ -82,4 +82,14 @@ pub fn enter_handler(
         actions::set(thread, info.signal, Action { handler: DEFAULT, ..*action });
     }
     Ok(())
+}
+
+/// As the kernel does for a frame that it cannot write or read. The handler of `SIGSEGV` may have a stack of its own.
+pub fn force_segv(thread: &Thread, signals: &mut ThreadSignals, context: &mut Context) -> Result<(), Fatal> {
+    let (action, blocked) = (thread.process().signals.of(SIGSEGV), signals.mask.get());
+    if !action.is_handler() || blocked & bit(SIGSEGV) != 0 {
+        return Err(Fatal(SIGSEGV));
+    }
+    let info = SignalInfo { signal: SIGSEGV, code: SI_KERNEL as i32, ..SignalInfo::default() };
+    enter_handler(thread, signals, context, (&action, &info), blocked)
 }

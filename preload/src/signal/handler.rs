@@ -15,8 +15,9 @@ use crate::arch::{self, Interrupted, uaccess};
 use crate::prelude::*;
 use crate::task::Thread;
 use crate::task::flush_timer::TICK;
+use crate::task::sampler::SAMPLE;
 use crate::task::signals::HAS_QUEUE;
-use crate::{monitor, sys};
+use crate::{monitor, paging, sys};
 
 /// On i386 the entry code calls it by this name.
 #[cfg_attr(target_arch = "x86", unsafe(no_mangle))]
@@ -39,6 +40,13 @@ fn handle(
         interrupted.abandon_call(false);
     } else if (signal, code, value) == (OWN_SIGNAL, SI_TIMER, TICK) {
         tick(thread, interrupted);
+    } else if (signal, code, value) == (OWN_SIGNAL, SI_TIMER, SAMPLE) {
+        if enter_shim(thread, interrupted) {
+            thread.sampler.has_diverted.store(true, Relaxed);
+        } else {
+            // Without CONFIG_POSIX_CPU_TIMERS_TASK_WORK, the timer can end a call after all.
+            thread.inbox.was_stopped_in_shim.store(true, Relaxed);
+        }
     } else if (signal, code, sender) == (OWN_SIGNAL, SI_TKILL, process.settings.core_pid) {
         if !enter_shim(thread, interrupted) {
             thread.inbox.was_stopped_in_shim.store(true, Relaxed);
@@ -60,14 +68,22 @@ fn handle(
         thread.area.interrupt.store(true, Relaxed);
         thread.log().status().signalled.store(thread.tid(), Relaxed);
         interrupted.abandon_call(true);
+        if is_in_program(thread, interrupted) {
+            // It may be in a loop that waits for the handler.
+            thread.sampler.start();
+        }
     } else if process.role.has_known_pid() {
         monitor::notify(Request::ForwardSignal { signal: ForwardedSignal { signal, code, sender, user, value } });
     }
 }
 
+fn is_in_program(thread: &Thread, interrupted: &Interrupted) -> bool {
+    !thread.area.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code()
+}
+
 /// Sends a thread that runs the program's code into the shim. Returns false for one that is there already.
 fn enter_shim(thread: &Thread, interrupted: &mut Interrupted) -> bool {
-    let is_in_program = !thread.area.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code();
+    let is_in_program = is_in_program(thread, interrupted);
     if is_in_program {
         // SAFETY: the thread is outside the shim, which is the only other user of its context.
         interrupted.divert(unsafe { &mut *thread.area.context.get() }, thread.area.this, Entry::Interrupt);
@@ -86,7 +102,9 @@ fn tick(thread: &Thread, interrupted: &mut Interrupted) {
 }
 
 fn raised_by_instruction(thread: &Thread, info: &SignalInfo, interrupted: &mut Interrupted) {
-    if uaccess::probes().contains(&interrupted.instruction()) {
+    if paging::resolve_fault(thread, info) {
+        return;
+    } else if uaccess::probes().contains(&interrupted.instruction()) {
         return interrupted.set_instruction(uaccess::probes().end);
     }
     let call = interrupted.trapped_call(info);

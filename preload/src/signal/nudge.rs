@@ -1,6 +1,6 @@
 //! Ends a blocked call with mvx's own signal, of which the program never hears.
 
-use linux_raw_sys::general::SI_TIMER;
+use linux_raw_sys::general::{CLOCK_MONOTONIC, SI_TIMER};
 use mvx_abi::control::OWN_SIGNAL;
 
 use crate::arch::signal::SignalInfo;
@@ -18,7 +18,7 @@ pub fn send(tid: u32) {
 
 /// Keeps interrupting the calling thread during `work`.
 pub fn repeat_during<T>(work: impl FnOnce() -> T) -> Result<T, Errno> {
-    let timer = sys::own_timer(NUDGE)?;
+    let timer = sys::own_timer(CLOCK_MONOTONIC, NUDGE)?;
     let outcome = sys::repeat_timer(timer, Duration::from_micros(100)).map(|_| work());
     let _ = sys::timer_delete(timer);
     outcome

@@ -1,8 +1,6 @@
 //! The shim's own calls, one line for each. The kernel can write only through a `&mut`, and none changes a mapping.
 #![allow(unsafe_code)]
 
-use core::ffi::CStr;
-
 use linux_raw_sys::general::*;
 use linux_raw_sys::prctl::*;
 use mvx_abi::generated::constants::IPC_STAT;
@@ -38,7 +36,7 @@ syscalls! {
     check_executable(fd: i32) => faccessat2(fd, c"", X_OK, AT_EMPTY_PATH | AT_EACCESS);
     readlinkat(directory: i32, path: &[u8], to: &mut [u8]) => readlinkat(directory, path, &mut *to, to.len());
     statx(directory: i32, path: impl Word, flags: u32, mask: u32, to: &mut statx) => statx(directory, path, flags, mask, to);
-    memfd_create(name: &CStr) => memfd_create(name, MFD_CLOEXEC);
+
     pipe2(ends: &mut [i32; 2]) => pipe2(ends, O_CLOEXEC);
     socketpair(domain: u32, kind: u32, ends: &mut [i32; 2]) => socketpair(domain, kind, 0, ends);
     close(fd: i32) => close(fd);

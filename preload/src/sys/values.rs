@@ -135,11 +135,11 @@ pub fn die_of(signal: u32) -> ! {
 }
 
 /// Makes a timer that sends the calling thread `OWN_SIGNAL` with `value`, and returns its id.
-pub fn own_timer(value: u64) -> Result<u32, Errno> {
+pub fn own_timer(clock: u32, value: u64) -> Result<u32, Errno> {
     #[repr(C)]
     struct Event(usize, [u32; 3], [u32; 12]);
     let (event, mut id) = (Event(value as usize, [OWN_SIGNAL, SIGEV_THREAD_ID, real_tid()], [0; 12]), 0);
-    calls::timer_create(CLOCK_MONOTONIC, &event, &mut id).map(|_| id)
+    calls::timer_create(clock, &event, &mut id).map(|_| id)
 }
 
 /// A period of zero stops it.

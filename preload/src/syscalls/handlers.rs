@@ -4,8 +4,9 @@ use mvx_abi::canonical::translate_result;
 use mvx_abi::request::Request;
 
 use super::fs::{self, descriptors};
-use super::process::{clone, exec, exit, futex, repeated, settings};
-use super::{memory, net, sandbox, signal as signals};
+use super::ioctl::{ethtool, family, unpack};
+use super::process::{clone, exec, exit, futex, repeated, robust, settings};
+use super::{attributes, emulated, memory, net, sandbox, signal as signals};
 use crate::arch::Context;
 use crate::arch::uaccess::get_optional;
 use crate::check::{Checker, Outcome};
@@ -69,9 +70,13 @@ fn by_handler(checker: &mut Checker<'_>, context: &Context, local: &mut ThreadLo
         Handler::Mount => fs::root::mount(checker, call),
         Handler::ChangeDirectory => fs::root::change_directory(checker, call),
         Handler::ChangeRoot => fs::root::change_root(checker, call),
+        Handler::AttributeAt => attributes::get(checker, call),
+        Handler::Unpack | Handler::Ethtool | Handler::ByFamily => unpacked_ioctl(checker, call),
+        Handler::Emulated => emulated::run(checker, call, &mut |checker, call| run_step(checker, context, local, call)),
 
         Handler::PassDescriptors => net::messages::run(checker, call),
         Handler::ReceiveMany => net::messages::receive_many(checker, call),
+        Handler::Discard => net::discard::receive(checker, call),
         Handler::EpollControl => net::epoll::register(checker, call),
         Handler::EpollWait => net::epoll::wait(checker, call),
         Handler::SelectWithMask => net::select::select(checker, &mut local.signals.mask, call),
@@ -88,17 +93,18 @@ fn by_handler(checker: &mut Checker<'_>, context: &Context, local: &mut ThreadLo
         Handler::OnRange if call.spec.class == Class::Local => forward(call),
         Handler::OnRange => checker.agree(call).and_then(|()| forward(call)),
         Handler::Break => ADDRESS_SPACE.lock().set_break(first).map_or_else(|| forward(call), |end| Ok(end as i64)),
-        Handler::AttachSegment => memory::map::attach_segment(checker, call),
-        Handler::DetachSegment => checker.agree(call).and_then(|()| memory::map::detach_segment(first)),
+        Handler::AttachSegment => memory::segments::attach(checker, call),
+        Handler::DetachSegment => checker.agree(call).and_then(|()| memory::segments::detach(first)),
 
         Handler::Clone => clone::clone(checker, context, &mut local.signals, call),
         Handler::Exec => exec::exec(checker, &mut local.signals.mask, call),
         Handler::ExitThread | Handler::ExitProcess => exit::exit(checker, &mut local.signals.mask, &local.exit, call),
+        Handler::UnshareFiles => settings::unshare_files(checker, call),
         Handler::TidAddress => {
             local.exit.clear_tid = first;
             Ok(thread.tid().into())
         }
-        Handler::RobustList => exit::robust_list(thread.tid(), &mut local.exit, call),
+        Handler::RobustList => robust::robust_list(thread.tid(), &mut local.exit, call),
         Handler::Futex => futex::futex(checker, call),
         Handler::Yield if checker.process.shares_turn() => checker.replicate(call),
         Handler::Yield => forward(call),
@@ -123,6 +129,27 @@ fn by_handler(checker: &mut Checker<'_>, context: &Context, local: &mut ThreadLo
         Handler::DeleteTimer => {
             checker.replicate(call).inspect(|_| checker.process.values.lock().remove(Key::Timer(first as u32)))
         }
+    }
+}
+
+/// For a call that the shim makes in the place of the program's.
+#[cold]
+#[inline(never)]
+fn run_step(checker: &mut Checker<'_>, context: &Context, local: &mut ThreadLocal, call: &mut Call) -> Outcome {
+    fs::special::run(checker, context, call).unwrap_or_else(|| run(checker, context, local, call))
+}
+
+#[cold]
+fn unpacked_ioctl(checker: &mut Checker<'_>, call: &mut Call) -> Outcome {
+    match call.spec.handler {
+        Handler::Ethtool => ethtool::choose(checker, call)?,
+        Handler::ByFamily => family::choose(checker, call)?,
+        _ => unpack::choose(checker, call)?,
+    }
+    match call.spec.handler {
+        _ if call.spec.class == Class::Refused => refuse(checker, call),
+        Handler::Ethtool => ethtool::run(checker, call),
+        _ => unpack::run(checker, call),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::arch::{self, Context};
 use crate::check::{CallError, Checker, Outcome};
 use crate::execute::Kernel;
 use crate::prelude::*;
-use crate::signal::{actions, requeue, values};
+use crate::signal::{actions, delivery, requeue, values};
 use crate::sys;
 use crate::task::handover::SignalEvent;
 use crate::task::{Key, Thread, ThreadSignals};
@@ -95,7 +95,9 @@ pub fn end_handler(
     call: &Call,
 ) -> Result<(), CallError> {
     checker.check_and_leave(call, call.spec.class)?;
-    let (mask, stack) = arch::pop_signal_frame(context).or(Err(CallError::Fatal(SIGSEGV)))?;
+    let Ok((mask, stack)) = arch::pop_signal_frame(context) else {
+        return Ok(delivery::force_segv(checker.thread, signals, context)?);
+    };
     signals.mask.set(mask);
     let _ = signals.stack.set(stack, context.stack_pointer());
     Ok(())

@@ -2,6 +2,8 @@
 //!
 //! Setting a timer costs as much as a send, so a busy thread's runs on from one pass of its event loop to the next.
 
+use linux_raw_sys::general::CLOCK_MONOTONIC;
+
 use crate::prelude::*;
 use crate::sys;
 
@@ -33,7 +35,7 @@ impl FlushTimer {
     pub fn start(&self) -> Result<(), Errno> {
         if !self.is_running() {
             if self.id.load(Relaxed) == 0 {
-                self.id.store(sys::own_timer(TICK)? + 1, Relaxed);
+                self.id.store(sys::own_timer(CLOCK_MONOTONIC, TICK)? + 1, Relaxed);
             }
             self.is_overdue.store(false, Relaxed);
             sys::repeat_timer(self.id.load(Relaxed) - 1, PERIOD)?;

@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use mvx_state::signals::{AltStack, SignalMask};
+use mvx_state::spin::SpinDetector;
 
 #[derive(Default)]
 pub struct ThreadLocal {
@@ -12,6 +13,24 @@ pub struct ThreadLocal {
     /// In a follower, how many `SchedulingChanges` there were at its last look.
     pub scheduling_seen: u32,
     pub cloned: Option<Cloned>,
+    pub samples: Samples,
+}
+
+/// What is known of the time since the thread's last call.
+#[derive(Default)]
+pub struct Samples {
+    /// How many calls the log had then.
+    pub calls: u64,
+    pub detector: SpinDetector,
+    pub count: u32,
+    /// How many more samples are to come at short intervals.
+    pub burst: u32,
+    /// It has kept others waiting for the timeout.
+    pub is_overdue: bool,
+    /// In the leader, how many locks it had taken when a follower refused to stop.
+    pub refused_at: Option<u32>,
+    /// In a follower, how often it was found spinning at another instruction than the leader.
+    pub misses: u32,
 }
 
 #[derive(Clone, Copy, Default)]

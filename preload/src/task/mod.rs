@@ -8,13 +8,15 @@ mod local;
 mod own_addresses;
 pub mod own_files;
 mod process;
+pub mod sampler;
 pub mod seccomp;
 pub mod signals;
 mod thread;
 mod values;
+pub mod watched_files;
 
 pub use local::*;
 pub use own_addresses::OwnAddresses;
-pub use process::Process;
+pub use process::{DescriptorLimit, Process};
 pub use thread::{Thread, ThreadAllocation, ThreadGroup};
 pub use values::Key;

@@ -1,7 +1,8 @@
 //! What the threads of one process share.
 
 use bytemuck::Contiguous;
-use mvx_abi::control::{Policy, Settings};
+use linux_raw_sys::general::{CLONE_FILES, CLONE_SIGHAND, CLONE_VFORK, CLONE_VM};
+use mvx_abi::control::{Layout, Policy, Settings};
 use mvx_ring::pages::VariantPage;
 
 use super::descriptors::Descriptors;
@@ -40,6 +41,24 @@ pub struct Process {
     pub takes_turns: AtomicBool,
     /// Has the turn among those processes now.
     pub has_turn: AtomicBool,
+    /// A `clone` has given it all its parent's memory for good.
+    pub shares_address_space: bool,
+    /// A `clone` has given another process the same descriptor table.
+    pub shares_descriptors: AtomicBool,
+    pub descriptor_limit: Lock<DescriptorLimit>,
+    /// What all variants have in common, as the leader has said.
+    pub is_one_build: AtomicBool,
+    pub is_one_host: AtomicBool,
+    /// It has a limit on its memory, so that the leader decides which allocations fail.
+    pub checks_allocations: AtomicBool,
+}
+
+/// The leader's `RLIMIT_NOFILE`, soft and hard, as the program has set it and as the kernel has it.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct DescriptorLimit {
+    pub shown: [u64; 2],
+    pub real: [u64; 2],
 }
 
 impl Process {
@@ -63,18 +82,31 @@ impl Process {
             has_shared_memory: false.into(),
             takes_turns: false.into(),
             has_turn: false.into(),
+            shares_address_space: false,
+            shares_descriptors: false.into(),
+            descriptor_limit: Lock::default(),
+            is_one_build: false.into(),
+            is_one_host: false.into(),
+            checks_allocations: false.into(),
         }
     }
 
-    /// A child with what it inherits. One that borrows its parent's memory runs within its parent's turn.
-    pub fn fork(&self, log: Arc<Log>, borrows_memory: bool) -> Self {
+    /// A child with what it inherits by the `flags` of its `clone`. That of a `vfork` runs within its parent's turn.
+    pub fn fork(&self, log: Arc<Log>, flags: u32) -> Self {
+        let borrows_memory = flags & (CLONE_VM | CLONE_VFORK) == CLONE_VM | CLONE_VFORK;
         let (variant, pid_alias) = (self.role.variant(), self.role.alias());
         let settings = Settings { bare_parent: 1, variant, pid_alias, ..self.settings };
         log.patch_sites().inherit(self.log.lock().patch_sites());
         let shares = !borrows_memory && self.has_shared_memory.load(Relaxed);
         Self {
             is_mixed: self.is_mixed().into(),
-            signals: self.signals.fork(),
+            signals: self.signals.fork(flags & CLONE_SIGHAND != 0),
+            shares_address_space: flags & (CLONE_VM | CLONE_VFORK) == CLONE_VM,
+            shares_descriptors: (flags & CLONE_FILES != 0).into(),
+            descriptor_limit: self.descriptor_limit.clone(),
+            is_one_build: self.is_one_build.load(Relaxed).into(),
+            is_one_host: self.is_one_host.load(Relaxed).into(),
+            checks_allocations: self.checks_allocations.load(Relaxed).into(),
             descriptors: self.descriptors.fork(),
             values: self.values.clone(),
             root: self.root.load(Relaxed).into(),
@@ -109,6 +141,13 @@ impl Process {
     pub fn mark_prefix(&self) -> mvx_ring::own_bytes::Prefix {
         let [.., a, b, c, d] = self.settings.address_key;
         [0xfb, a, b, c, d]
+    }
+
+    /// Only where every variant makes the same allocations in the same order.
+    pub fn check_allocations(&self) {
+        let is_alike =
+            self.is_one_build.load(Relaxed) && self.is_serial() && self.settings.layout != Layout::Independent as u32;
+        self.checks_allocations.store(is_alike, Relaxed);
     }
 
     pub fn begin_sharing(&self) {

@@ -7,24 +7,38 @@ use crate::prelude::*;
 use crate::sys::Lock;
 
 /// The program's own, which the kernel never sees.
+#[derive(Default)]
 pub struct SignalActions {
+    shared: Arc<Dispositions>,
+    /// `HAS_QUEUE`, and the first signal that has come whose default action would end the process.
+    pub fatal: AtomicU32,
+}
+
+impl core::ops::Deref for SignalActions {
+    type Target = Dispositions;
+
+    fn deref(&self) -> &Dispositions {
+        &self.shared
+    }
+}
+
+/// What `CLONE_SIGHAND` shares.
+pub struct Dispositions {
     pub actions: Lock<[Action; 64]>,
     /// The signals that have a handler.
     pub handled: AtomicU64,
     /// From the first held output on, the leader catches the signals whose default action would end it.
     pub catches_fatal: AtomicBool,
     pub caught_fatal: AtomicU64,
-    /// `HAS_QUEUE`, and the first such signal that has come.
-    pub fatal: AtomicU32,
 }
 
 /// A thread holds output, and so a fatal signal must wait.
 pub const HAS_QUEUE: u32 = 1 << 31;
 
-impl Default for SignalActions {
+impl Default for Dispositions {
     fn default() -> Self {
         let actions = Lock::new([Action::default(); 64]);
-        Self { actions, handled: 0.into(), catches_fatal: false.into(), caught_fatal: 0.into(), fatal: 0.into() }
+        Self { actions, handled: 0.into(), catches_fatal: false.into(), caught_fatal: 0.into() }
     }
 }
 
@@ -43,14 +57,14 @@ impl SignalActions {
         (1..).zip(&*self.actions.lock()).filter(|(_, action)| action.handler == IGNORE).map(|(it, _)| bit(it)).sum()
     }
 
-    pub fn fork(&self) -> Self {
-        Self {
+    pub fn fork(&self, is_shared: bool) -> Self {
+        let copy = || Dispositions {
             actions: self.actions.clone(),
             handled: self.handled.load(Relaxed).into(),
             catches_fatal: self.catches_fatal.load(Relaxed).into(),
             caught_fatal: self.caught_fatal.load(Relaxed).into(),
-            fatal: 0.into(),
-        }
+        };
+        Self { shared: if is_shared { self.shared.clone() } else { Arc::new(copy()) }, fatal: 0.into() }
     }
 }
 
@@ -62,10 +76,12 @@ pub struct Inbox {
     is_full: AtomicBool,
     /// Reserved signals that were sent while blocked, which the kernel cannot keep pending.
     pub deferred: AtomicU64,
-    /// The core's signal has come too late to stop the program's code, and may have ended a call.
+    /// A signal of mvx's own has come too late to stop the program's code, and may have ended a call.
     pub was_stopped_in_shim: AtomicBool,
     /// Of the instruction that has just faulted.
     pub fault: SignalCell,
+    /// The address of the last fault that another thread may have resolved.
+    pub retried_fault: AtomicU64,
 }
 
 #[derive(Default)]

@@ -9,6 +9,7 @@ use super::flush_timer::FlushTimer;
 use super::handover::PauseState;
 use super::local::ThreadLocal;
 use super::process::Process;
+use super::sampler::Sampler;
 use super::seccomp::Filters;
 use super::signals::Inbox;
 use crate::arch::thread_area::{AREA_OFFSET, GUARD_SIZE, SIGNAL_STACK_SIZE, SPILL_SIZE};
@@ -45,6 +46,7 @@ pub struct Thread {
     pub filters: Filters,
     pub inbox: Inbox,
     pub flush_timer: FlushTimer,
+    pub sampler: Sampler,
     pub pause: PauseState,
     log: UnsafeCell<Arc<Log>>,
     group: *const ThreadGroup,
@@ -161,6 +163,7 @@ impl ThreadAllocation {
             filters: Filters::default(),
             inbox: Inbox::default(),
             flush_timer: FlushTimer::default(),
+            sampler: Sampler::default(),
             pause: PauseState::default(),
             log: log.into(),
             group,

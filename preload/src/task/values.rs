@@ -8,10 +8,21 @@ pub enum Key {
     Queue(u32),
     /// The token that the kernel holds for an epoll registration.
     Epoll(u64),
+    /// A context of Linux AIO, by its address. The value is the number of its slots.
+    AioRing(u64),
+    /// A set of ethtool's strings, and the hash of an interface's name. The value is the count that the program was told.
+    Strings(u32, u64),
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Values(Vec<(Key, u64)>);
+
+/// For the child of a fork, which inherits no context of Linux AIO.
+impl Clone for Values {
+    fn clone(&self) -> Self {
+        Self(self.0.iter().filter(|(key, _)| !matches!(key, Key::AioRing(_))).copied().collect())
+    }
+}
 
 impl Values {
     #[inline]
@@ -29,6 +40,11 @@ impl Values {
             Ok(index) => self.0[index].1 = value,
             Err(index) => self.0.insert(index, (key, value)),
         }
+    }
+
+    /// The token and the data of each epoll registration.
+    pub fn registrations(&self) -> impl Iterator<Item = [u64; 2]> {
+        self.0.iter().filter_map(|(key, data)| if let Key::Epoll(token) = key { Some([*token, *data]) } else { None })
     }
 
     pub fn remove(&mut self, key: Key) {

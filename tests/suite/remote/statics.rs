@@ -42,11 +42,11 @@ fn print(sandbox: &Sandbox, (hosts, mode): &(TwoHosts, Mode), script: &str) -> R
 }
 
 const READ: &str = "dd if=site/data bs=64k";
+const MAP: &str = r#"perl -e 'open F, "<:mmap", "site/data"; local $/; syswrite STDOUT, <F>'"#;
 
 fn matches(sandbox: &Sandbox) -> Result<()> {
     let setting = set_up(sandbox)?;
-    let map = r#"perl -e 'open F, "<:mmap", "site/data"; local $/; syswrite STDOUT, <F>'"#;
-    for script in [READ, "cd site; (dd bs=64k count=1; dd bs=64k if=../site/./data skip=1) <data", map] {
+    for script in [READ, "cd site; (dd bs=64k count=1; dd bs=64k if=../site/./data skip=1) <data", MAP] {
         let traffic = print(sandbox, &setting, script)?;
         ensure!(traffic < SIZE / 5, "{script} sent {traffic} bytes");
     }
@@ -59,6 +59,7 @@ fn differs(sandbox: &Sandbox) -> Result<()> {
     for copy in [edition('b'), same.replace("a007000", "b007000"), same[..100_000].into()] {
         hosts.give("site/data", copy)?;
         print(sandbox, &setting, READ)?;
+        print(sandbox, &setting, MAP)?;
     }
     let copy = hosts.far_work.join("site/data");
     fs::remove_file(&copy)?;

@@ -1,9 +1,9 @@
 //! The `Enter` record: everything that a call will read.
 
 use super::buffers::{data, gather, lengths, socket_address};
-use super::fields;
 use super::message::{self, Message};
 use super::{MAX_TRANSFER, Segments, capacity};
+use super::{exchange, fields};
 use crate::arch::{Arch, Constant};
 use crate::memory::{Fault, Memory, read_field, sign_extend};
 use crate::record::{Frame, Head, MAX_PAYLOAD, Sink, Tag};
@@ -105,6 +105,7 @@ fn pointee<M: Memory>(memory: &M, call: &Call, position: usize, sink: &mut impl 
             }
             Ok(())
         }
+        Kind::InPlace(layout) => exchange::request(memory, layout, address, position, sink),
         _ => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! Canonical form: what a call reads and writes, without addresses, padding or one architecture's layout.
 
 mod buffers;
+mod exchange;
 mod fields;
 mod inputs;
 mod message;
@@ -73,6 +74,7 @@ fn capacity<M: Memory>(memory: &M, call: &crate::Call, count: Count) -> usize {
         Count::AfterWord(at) | Count::ReturnedAfterWord(at) => value(at) + M::ARCH.word(),
         Count::Pointed(at) => pointed(memory, &call.arguments, at),
         Count::BitsFor(at) => value(at).div_ceil(8 * M::ARCH.word()) * M::ARCH.word(),
+        Count::Encoded(at) => (call.arguments[at] >> 16 & 0x3fff) as usize,
         Count::PagesOf(at) => (call.arguments[at] as usize).div_ceil(SMALLEST_PAGE).min(MAX_TRANSFER),
     }
 }

@@ -3,7 +3,7 @@
 use super::buffers::{data, segment_data};
 use super::inputs::shaped;
 use super::message::{self, Message, TRANSFERRED};
-use super::{Segments, capacity, is_interruption, pointed, size_of_shape};
+use super::{Segments, capacity, exchange, is_interruption, pointed, size_of_shape};
 use crate::generated::structs::MMSGHDR;
 use crate::memory::{Fault, Memory, is_error, read_field};
 use crate::record::{Head, Sink, Tag};
@@ -41,6 +41,9 @@ fn output<M: Memory>(
             shaped(memory, shape, address, capacity(memory, asked, shape.count).min(filled), position, sink)
         }
         Kind::Update(_, shape) => shaped(memory, shape, address, capacity(memory, ran, shape.count), position, sink),
+        Kind::InPlace(layout) => {
+            exchange::answer(memory, layout, (asked.arguments[position], address), position, result, sink)
+        }
         Kind::Remainder(shape) if is_interruption(M::ARCH, result) => shaped(memory, shape, address, 1, position, sink),
         _ if is_error(result) || result == 0 && ran.spec.may_find_nothing => Ok(()),
         Kind::Out(shape) => {

@@ -4,7 +4,7 @@
 
 use super::fields::{self, ReplayError, store};
 use super::message::{self, Message, TRANSFERRED};
-use super::{MAX_TRANSFER, Segments, capacity};
+use super::{MAX_TRANSFER, Segments, capacity, exchange};
 use crate::arch::Arch;
 use crate::generated::constants::EOVERFLOW;
 use crate::memory::{Memory, read_field};
@@ -31,6 +31,7 @@ impl Replay {
         // A reported length takes the place of the room, so nothing may follow it into that room.
         let is_late = match kind {
             Kind::Receive(_) | Kind::OutThrough(_) => frame.head.index() < self.finished,
+            Kind::InPlace(_) => self.finished != 0,
             _ => kind.length_behind().is_some_and(|at| self.written >> at & 1 != 0),
         };
         if is_late || matches!(kind, Kind::OutThrough(_)) && frame.head.index() != 0 {
@@ -65,6 +66,14 @@ impl Replay {
                 let holder = memory.read(address, layout.size(M::ARCH))?;
                 let [pointer, room] = [0, 1].map(|field| read_field(M::ARCH, &layout.fields[field], holder));
                 bytes(memory, (pointer, usize::try_from(room as i64).unwrap_or(0)), frame)
+            }
+            Kind::InPlace(layout) if layout.is_answered && frame.head.index() == exchange::HEAD => {
+                self.finished = 1;
+                bytes(memory, (address, layout.size()), frame)
+            }
+            Kind::InPlace(layout) if layout.is_answered => {
+                let room = exchange::room_to_fill(layout, memory.read(address, layout.size())?);
+                bytes(memory, (address.wrapping_add(layout.size() as u64), room), frame)
             }
             _ => Err(ReplayError::Malformed),
         }

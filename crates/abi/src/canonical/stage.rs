@@ -5,7 +5,7 @@ use super::buffers::MAX_ADDRESS;
 use super::fields::store;
 use super::inputs::{MAX_STRING, MAX_STRINGS};
 use super::message::{self, CONTROL, Message, NAME, SEGMENTS};
-use super::{BASE, MAX_TRANSFER, Segments, capacity, size_of_shape};
+use super::{BASE, MAX_TRANSFER, Segments, capacity, exchange, size_of_shape};
 use crate::generated::constants::MSG_TRUNC;
 use crate::generated::numbers;
 use crate::generated::structs::{IOVEC, MMSGHDR, MSGHDR};
@@ -16,7 +16,7 @@ use crate::table::kinds::{Count, Kind, Shape};
 /// Memory that lives as long as the call, reachable through the same `Memory`.
 pub trait Arena {
     fn allocate(&mut self, length: usize) -> Option<u64>;
-    /// As `allocate`, and the first byte after it cannot be read.
+    /// As `allocate`. It is zeroed, and the first byte after it cannot be read.
     fn allocate_before_fault(&mut self, length: usize) -> Option<u64>;
 }
 
@@ -33,7 +33,8 @@ pub fn stage<M: Memory>(memory: &M, arena: &mut impl Arena, call: &Call) -> Call
         if call.spec.pointers >> position & 1 != 0 && call.arguments[position] != 0 {
             let is_sent =
                 matches!(call.spec.arguments[position].kind, Kind::In(_) | Kind::Gather(_) | Kind::Send(None));
-            let uncopied = if is_sent { BAD_POINTER } else { call.arguments[position] };
+            let needs_copy = is_sent || matches!(call.spec.arguments[position].kind, Kind::InPlace(_));
+            let uncopied = if needs_copy { BAD_POINTER } else { call.arguments[position] };
             staged.arguments[position] = stage.argument(&staged, position).unwrap_or(uncopied);
         }
     }
@@ -85,6 +86,7 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
                 store(memory, holder, &layout.fields[0], self.copy(pointer, count as usize * size)?)?;
                 Ok(holder)
             }
+            Kind::InPlace(layout) => exchange::stage(memory, self.arena, layout, address),
             _ => Ok(address),
         }
     }

@@ -564,6 +564,59 @@ pub const MSQID_DS: &Struct = &Struct {
     ],
 };
 
+pub const SHM_LIMITS: &Struct = &Struct {
+    sizes: [72, 72, 36, 36],
+    fields: &[
+        Field { name: "shmmax", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field { name: "shmmin", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "shmmni", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "shmseg", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field { name: "shmall", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
+    ],
+};
+
+pub const SHM_USAGE: &Struct = &Struct {
+    sizes: [48, 48, 24, 24],
+    fields: &[
+        Field { name: "used_ids", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "shm_tot", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field { name: "shm_rss", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "shm_swp", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field { name: "swap_attempts", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
+        Field { name: "swap_successes", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)] },
+    ],
+};
+
+pub const SEM_LIMITS: &Struct = &Struct {
+    sizes: [40, 40, 40, 40],
+    fields: &[
+        Field { name: "semmap", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "semmni", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "semmns", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "semmnu", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "semmsl", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "semopm", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "semume", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "semusz", kind: Signed, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field { name: "semvmx", kind: Signed, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+        Field { name: "semaem", kind: Signed, places: [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)] },
+    ],
+};
+
+pub const MSG_LIMITS: &Struct = &Struct {
+    sizes: [32, 32, 32, 32],
+    fields: &[
+        Field { name: "msgpool", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "msgmap", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "msgmax", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "msgmnb", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "msgmni", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "msgssz", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "msgtql", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "msgseg", kind: Unsigned, places: [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)] },
+    ],
+};
+
 pub const MSQID_REQUEST: &Struct = &Struct {
     sizes: [120, 120, 88, 88],
     fields: &[
@@ -802,5 +855,1071 @@ pub const GROUP6_FILTER_REQUEST: &Struct = &Struct {
         Field { name: "group.v6.sin6_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
         Field { name: "group.v6.sin6_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)] },
         Field { name: "sources", kind: Unsigned, places: [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)] },
+    ],
+};
+
+pub const NO_FIELDS: &Struct = &Struct {
+    sizes: [0, 0, 0, 0],
+    fields: &[
+    ],
+};
+
+pub const TERMIO: &Struct = &Struct {
+    sizes: [18, 18, 18, 18],
+    fields: &[
+        Field { name: "c_iflag", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "c_oflag", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field { name: "c_cflag", kind: Unsigned, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "c_lflag", kind: Unsigned, places: [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)] },
+        Field { name: "c_line", kind: Unsigned, places: [Place(8, 1), Place(8, 1), Place(8, 1), Place(8, 1)] },
+        Field { name: "c_cc", kind: Bytes, places: [Place(9, 8), Place(9, 8), Place(9, 8), Place(9, 8)] },
+    ],
+};
+
+pub const SERIAL_PORT: &Struct = &Struct {
+    sizes: [72, 72, 60, 60],
+    fields: &[
+        Field { name: "type", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "line", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "port", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "irq", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "flags", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "xmit_fifo_size", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "custom_divisor", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "baud_base", kind: Signed, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field { name: "close_delay", kind: Unsigned, places: [Place(32, 2), Place(32, 2), Place(32, 2), Place(32, 2)] },
+        Field { name: "io_type", kind: Bytes, places: [Place(34, 1), Place(34, 1), Place(34, 1), Place(34, 1)] },
+        Field { name: "hub6", kind: Signed, places: [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)] },
+        Field { name: "closing_wait", kind: Unsigned, places: [Place(40, 2), Place(40, 2), Place(40, 2), Place(40, 2)] },
+        Field { name: "closing_wait2", kind: Unsigned, places: [Place(42, 2), Place(42, 2), Place(42, 2), Place(42, 2)] },
+        Field { name: "iomem_base", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(44, 4), Place(44, 4)] },
+        Field { name: "iomem_reg_shift", kind: Unsigned, places: [Place(56, 2), Place(56, 2), Place(48, 2), Place(48, 2)] },
+        Field { name: "port_high", kind: Unsigned, places: [Place(60, 4), Place(60, 4), Place(52, 4), Place(52, 4)] },
+        Field { name: "iomap_base", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(56, 4), Place(56, 4)] },
+    ],
+};
+
+pub const CONSOLE_MODE: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "mode", kind: Bytes, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
+        Field { name: "waitv", kind: Bytes, places: [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)] },
+        Field { name: "relsig", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field { name: "acqsig", kind: Signed, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
+    ],
+};
+
+pub const CONSOLE_STATE: &Struct = &Struct {
+    sizes: [6, 6, 6, 6],
+    fields: &[
+        Field { name: "v_active", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "v_state", kind: Unsigned, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
+    ],
+};
+
+pub const ACCENTS: &Struct = &Struct {
+    sizes: [4, 4, 4, 4],
+    fields: &[
+    ],
+};
+
+pub const ACCENT_COUNT: &Struct = &Struct {
+    sizes: [4, 4, 4, 4],
+    fields: &[
+        Field { name: "count", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const KEY_NUMBER: &Struct = &Struct {
+    sizes: [1, 1, 1, 1],
+    fields: &[
+        Field { name: "number", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
+    ],
+};
+
+pub const FUNCTION_KEY: &Struct = &Struct {
+    sizes: [513, 513, 513, 513],
+    fields: &[
+        Field { name: "kb_func", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
+        Field { name: "kb_string", kind: Text, places: [Place(1, 512), Place(1, 512), Place(1, 512), Place(1, 512)] },
+    ],
+};
+
+pub const FILE_ATTRIBUTES: &Struct = &Struct {
+    sizes: [28, 28, 28, 28],
+    fields: &[
+        Field { name: "fsx_xflags", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "fsx_extsize", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "fsx_projid", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "fsx_cowextsize", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+    ],
+};
+
+pub const LABEL: &Struct = &Struct {
+    sizes: [256, 256, 256, 256],
+    fields: &[
+        Field { name: "name", kind: Text, places: [Place(0, 256), Place(0, 256), Place(0, 256), Place(0, 256)] },
+    ],
+};
+
+pub const EXTENT_MAP: &Struct = &Struct {
+    sizes: [32, 32, 32, 32],
+    fields: &[
+        Field { name: "fm_start", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "fm_length", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "fm_flags", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "fm_extent_count", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+    ],
+};
+
+pub const EXTENTS_MAPPED: &Struct = &Struct {
+    sizes: [32, 32, 32, 32],
+    fields: &[
+        Field { name: "fm_mapped_extents", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+    ],
+};
+
+pub const SPACE_MAP: &Struct = &Struct {
+    sizes: [192, 192, 192, 192],
+    fields: &[
+        Field { name: "fmh_iflags", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "fmh_count", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "fmh_reserved", kind: Bytes, places: [Place(16, 48), Place(16, 48), Place(16, 48), Place(16, 48)] },
+        Field { name: "fmh_keys", kind: Bytes, places: [Place(64, 128), Place(64, 128), Place(64, 128), Place(64, 128)] },
+    ],
+};
+
+pub const SPACE_MAPPED: &Struct = &Struct {
+    sizes: [192, 192, 192, 192],
+    fields: &[
+        Field { name: "fmh_entries", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+    ],
+};
+
+pub const DEDUPE_SOURCE: &Struct = &Struct {
+    sizes: [24, 24, 24, 24],
+    fields: &[
+        Field { name: "src_offset", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "src_length", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "dest_count", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field { name: "reserved1", kind: Unsigned, places: [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)] },
+        Field { name: "reserved2", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+    ],
+};
+
+pub const DEDUPE_TARGET: &Struct = &Struct {
+    sizes: [32, 32, 32, 32],
+    fields: &[
+        Field { name: "dest_fd", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "dest_offset", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "reserved", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+    ],
+};
+
+pub const VERITY_DIGEST: &Struct = &Struct {
+    sizes: [4, 4, 4, 4],
+    fields: &[
+        Field { name: "digest_size", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+    ],
+};
+
+pub const VERITY_METADATA: &Struct = &Struct {
+    sizes: [40, 40, 40, 40],
+    fields: &[
+        Field { name: "metadata_type", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "offset", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "length", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "buf_ptr", kind: Pointer, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "__reserved", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+    ],
+};
+
+pub const VERITY_SETTINGS: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "version", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "hash_algorithm", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "block_size", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "salt_size", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "salt_ptr", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "sig_size", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "__reserved1", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field { name: "sig_ptr", kind: Pointer, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "__reserved2", kind: Bytes, places: [Place(40, 88), Place(40, 88), Place(40, 88), Place(40, 88)] },
+    ],
+};
+
+pub const POLICY_V1: &Struct = &Struct {
+    sizes: [12, 12, 12, 12],
+    fields: &[
+        Field { name: "version", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
+        Field { name: "contents_encryption_mode", kind: Unsigned, places: [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)] },
+        Field { name: "filenames_encryption_mode", kind: Unsigned, places: [Place(2, 1), Place(2, 1), Place(2, 1), Place(2, 1)] },
+        Field { name: "flags", kind: Unsigned, places: [Place(3, 1), Place(3, 1), Place(3, 1), Place(3, 1)] },
+        Field { name: "master_key_descriptor", kind: Bytes, places: [Place(4, 8), Place(4, 8), Place(4, 8), Place(4, 8)] },
+    ],
+};
+
+pub const POLICY_V2: &Struct = &Struct {
+    sizes: [24, 24, 24, 24],
+    fields: &[
+        Field { name: "version", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
+        Field { name: "contents_encryption_mode", kind: Unsigned, places: [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)] },
+        Field { name: "filenames_encryption_mode", kind: Unsigned, places: [Place(2, 1), Place(2, 1), Place(2, 1), Place(2, 1)] },
+        Field { name: "flags", kind: Unsigned, places: [Place(3, 1), Place(3, 1), Place(3, 1), Place(3, 1)] },
+        Field { name: "__reserved", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "master_key_identifier", kind: Bytes, places: [Place(8, 16), Place(8, 16), Place(8, 16), Place(8, 16)] },
+    ],
+};
+
+pub const POLICY_SIZE: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "size", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+    ],
+};
+
+pub const KEY_STATUS: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "key_spec", kind: Bytes, places: [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)] },
+        Field { name: "__reserved", kind: Bytes, places: [Place(40, 24), Place(40, 24), Place(40, 24), Place(40, 24)] },
+    ],
+};
+
+pub const KEY_ADDITION: &Struct = &Struct {
+    sizes: [80, 80, 80, 80],
+    fields: &[
+        Field { name: "key_spec", kind: Bytes, places: [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)] },
+        Field { name: "raw_size", kind: Unsigned, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
+        Field { name: "key_id", kind: Unsigned, places: [Place(44, 4), Place(44, 4), Place(44, 4), Place(44, 4)] },
+        Field { name: "__reserved", kind: Bytes, places: [Place(48, 32), Place(48, 32), Place(48, 32), Place(48, 32)] },
+    ],
+};
+
+pub const KEY_REMOVAL: &Struct = &Struct {
+    sizes: [64, 64, 64, 64],
+    fields: &[
+        Field { name: "key_spec", kind: Bytes, places: [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)] },
+        Field { name: "__reserved", kind: Bytes, places: [Place(44, 20), Place(44, 20), Place(44, 20), Place(44, 20)] },
+    ],
+};
+
+pub const EXT4_UUID: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "fsu_len", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "fsu_flags", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const EXT4_MOVE: &Struct = &Struct {
+    sizes: [40, 40, 40, 40],
+    fields: &[
+        Field { name: "donor_fd", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "orig_start", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "donor_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "len", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+    ],
+};
+
+pub const XFS_GROUP: &Struct = &Struct {
+    sizes: [128, 128, 128, 128],
+    fields: &[
+        Field { name: "ag_number", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "ag_flags", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field { name: "ag_reserved", kind: Bytes, places: [Place(32, 96), Place(32, 96), Place(32, 96), Place(32, 96)] },
+    ],
+};
+
+pub const BTRFS_INFO: &Struct = &Struct {
+    sizes: [1024, 1024, 1024, 1024],
+    fields: &[
+        Field { name: "flags", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
+    ],
+};
+
+pub const BTRFS_DEVICE: &Struct = &Struct {
+    sizes: [4096, 4096, 4096, 4096],
+    fields: &[
+        Field { name: "devid", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "uuid", kind: Bytes, places: [Place(8, 16), Place(8, 16), Place(8, 16), Place(8, 16)] },
+    ],
+};
+
+pub const BTRFS_ERRORS: &Struct = &Struct {
+    sizes: [1032, 1032, 1032, 1032],
+    fields: &[
+        Field { name: "devid", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "nr_items", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "flags", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+    ],
+};
+
+pub const BTRFS_INODE: &Struct = &Struct {
+    sizes: [4096, 4096, 4096, 4096],
+    fields: &[
+        Field { name: "treeid", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "objectid", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+    ],
+};
+
+pub const BTRFS_SPACES: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "space_slots", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+    ],
+};
+
+pub const BTRFS_SPACES_FOUND: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "total_spaces", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+    ],
+};
+
+pub const BTRFS_SEARCH: &Struct = &Struct {
+    sizes: [4096, 4096, 4096, 4096],
+    fields: &[
+        Field { name: "key.tree_id", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "key.min_objectid", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "key.max_objectid", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "key.min_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "key.max_offset", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "key.min_transid", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
+        Field { name: "key.max_transid", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
+        Field { name: "key.min_type", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)] },
+        Field { name: "key.max_type", kind: Unsigned, places: [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)] },
+        Field { name: "key.nr_items", kind: Unsigned, places: [Place(64, 4), Place(64, 4), Place(64, 4), Place(64, 4)] },
+    ],
+};
+
+pub const BTRFS_LONG_SEARCH: &Struct = &Struct {
+    sizes: [112, 112, 112, 112],
+    fields: &[
+        Field { name: "key.tree_id", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "key.min_objectid", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "key.max_objectid", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "key.min_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "key.max_offset", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "key.min_transid", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
+        Field { name: "key.max_transid", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
+        Field { name: "key.min_type", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)] },
+        Field { name: "key.max_type", kind: Unsigned, places: [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)] },
+        Field { name: "key.nr_items", kind: Unsigned, places: [Place(64, 4), Place(64, 4), Place(64, 4), Place(64, 4)] },
+        Field { name: "buf_size", kind: Unsigned, places: [Place(104, 8), Place(104, 8), Place(104, 8), Place(104, 8)] },
+    ],
+};
+
+pub const BTRFS_NAME: &Struct = &Struct {
+    sizes: [4096, 4096, 4096, 4096],
+    fields: &[
+        Field { name: "name", kind: Text, places: [Place(8, 4088), Place(8, 4088), Place(8, 4088), Place(8, 4088)] },
+    ],
+};
+
+pub const BTRFS_SNAPSHOT: &Struct = &Struct {
+    sizes: [4096, 4096, 4096, 4096],
+    fields: &[
+        Field { name: "fd", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "name", kind: Text, places: [Place(8, 4088), Place(8, 4088), Place(8, 4088), Place(8, 4088)] },
+    ],
+};
+
+pub const BTRFS_NAME_V2: &Struct = &Struct {
+    sizes: [4096, 4096, 4096, 4096],
+    fields: &[
+        Field { name: "flags", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "name", kind: Text, places: [Place(56, 4040), Place(56, 4040), Place(56, 4040), Place(56, 4040)] },
+    ],
+};
+
+pub const BTRFS_SNAPSHOT_V2: &Struct = &Struct {
+    sizes: [4096, 4096, 4096, 4096],
+    fields: &[
+        Field { name: "fd", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "flags", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field { name: "name", kind: Text, places: [Place(56, 4040), Place(56, 4040), Place(56, 4040), Place(56, 4040)] },
+    ],
+};
+
+pub const FILE_HANDLE_ROOM: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "handle_bytes", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const FILE_HANDLE: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "handle_bytes", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "handle_type", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const XATTR_VALUE: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "value", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "size", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "flags", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+    ],
+};
+
+pub const DISK_GEOMETRY: &Struct = &Struct {
+    sizes: [16, 16, 8, 8],
+    fields: &[
+        Field { name: "heads", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
+        Field { name: "sectors", kind: Unsigned, places: [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)] },
+        Field { name: "cylinders", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field { name: "start", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const ZONE_REPORT: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "sector", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "nr_zones", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+    ],
+};
+
+pub const PARTITION_CHANGE: &Struct = &Struct {
+    sizes: [24, 24, 16, 16],
+    fields: &[
+        Field { name: "op", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "data", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)] },
+    ],
+};
+
+pub const PARTITION: &Struct = &Struct {
+    sizes: [152, 152, 152, 148],
+    fields: &[
+        Field { name: "start", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "length", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field { name: "pno", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+    ],
+};
+
+pub const PARTITION_NUMBER: &Struct = &Struct {
+    sizes: [152, 152, 152, 148],
+    fields: &[
+        Field { name: "pno", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+    ],
+};
+
+pub const OLD_LOOP_STATUS: &Struct = &Struct {
+    sizes: [168, 160, 140, 140],
+    fields: &[
+        Field { name: "lo_number", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "lo_device", kind: Unsigned, places: [Place(8, 8), Place(4, 4), Place(4, 2), Place(4, 2)] },
+        Field { name: "lo_inode", kind: Unsigned, places: [Place(16, 8), Place(8, 8), Place(8, 4), Place(8, 4)] },
+        Field { name: "lo_rdevice", kind: Unsigned, places: [Place(24, 8), Place(16, 4), Place(12, 2), Place(12, 2)] },
+        Field { name: "lo_offset", kind: Signed, places: [Place(32, 4), Place(20, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "lo_encrypt_type", kind: Signed, places: [Place(36, 4), Place(24, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "lo_encrypt_key_size", kind: Signed, places: [Place(40, 4), Place(28, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "lo_flags", kind: Signed, places: [Place(44, 4), Place(32, 4), Place(28, 4), Place(28, 4)] },
+        Field { name: "lo_name", kind: Bytes, places: [Place(48, 64), Place(36, 64), Place(32, 64), Place(32, 64)] },
+    ],
+};
+
+pub const LOOP_STATUS: &Struct = &Struct {
+    sizes: [232, 232, 232, 232],
+    fields: &[
+        Field { name: "lo_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "lo_sizelimit", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "lo_encrypt_type", kind: Unsigned, places: [Place(44, 4), Place(44, 4), Place(44, 4), Place(44, 4)] },
+        Field { name: "lo_encrypt_key_size", kind: Unsigned, places: [Place(48, 4), Place(48, 4), Place(48, 4), Place(48, 4)] },
+        Field { name: "lo_flags", kind: Unsigned, places: [Place(52, 4), Place(52, 4), Place(52, 4), Place(52, 4)] },
+        Field { name: "lo_file_name", kind: Text, places: [Place(56, 64), Place(56, 64), Place(56, 64), Place(56, 64)] },
+    ],
+};
+
+pub const LOOP_SETTINGS: &Struct = &Struct {
+    sizes: [304, 304, 304, 304],
+    fields: &[
+        Field { name: "fd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "block_size", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "info.lo_offset", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field { name: "info.lo_sizelimit", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
+        Field { name: "info.lo_encrypt_type", kind: Unsigned, places: [Place(52, 4), Place(52, 4), Place(52, 4), Place(52, 4)] },
+        Field { name: "info.lo_encrypt_key_size", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)] },
+        Field { name: "info.lo_flags", kind: Unsigned, places: [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)] },
+        Field { name: "info.lo_file_name", kind: Text, places: [Place(64, 64), Place(64, 64), Place(64, 64), Place(64, 64)] },
+    ],
+};
+
+pub const CD_SESSION: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "addr_format", kind: Unsigned, places: [Place(5, 1), Place(5, 1), Place(5, 1), Place(5, 1)] },
+    ],
+};
+
+pub const RTC_DATE: &Struct = &Struct {
+    sizes: [36, 36, 36, 36],
+    fields: &[
+        Field { name: "tm_sec", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "tm_min", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "tm_hour", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "tm_mday", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "tm_mon", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "tm_year", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+    ],
+};
+
+pub const RTC_TIME_OF_DAY: &Struct = &Struct {
+    sizes: [36, 36, 36, 36],
+    fields: &[
+        Field { name: "tm_sec", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "tm_min", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "tm_hour", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+    ],
+};
+
+pub const RTC_ALARM: &Struct = &Struct {
+    sizes: [40, 40, 40, 40],
+    fields: &[
+        Field { name: "enabled", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
+        Field { name: "time.tm_sec", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "time.tm_min", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "time.tm_hour", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "time.tm_mday", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field { name: "time.tm_mon", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "time.tm_year", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+    ],
+};
+
+pub const RTC_PARAMETER: &Struct = &Struct {
+    sizes: [24, 24, 24, 24],
+    fields: &[
+        Field { name: "param", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field { name: "index", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+    ],
+};
+
+pub const ENTROPY: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "entropy_count", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "buf_size", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const IFREQ_DATA: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_data", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)] },
+    ],
+};
+
+pub const IFREQ_TWO_NAMES: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_newname", kind: Text, places: [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)] },
+    ],
+};
+
+pub const IFREQ_HOST: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "host.sin_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field { name: "host.sin_addr", kind: Bytes, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+    ],
+};
+
+pub const IFREQ_ETHERNET: &Struct = &Struct {
+    sizes: [24, 24, 24, 24],
+    fields: &[
+        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "sa_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field { name: "address", kind: Bytes, places: [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)] },
+    ],
+};
+
+pub const IFREQ_HARDWARE: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_hwaddr.sa_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field { name: "ifr_ifru.ifru_hwaddr.sa_data", kind: Bytes, places: [Place(18, 14), Place(18, 14), Place(18, 14), Place(18, 14)] },
+    ],
+};
+
+pub const IFREQ_NEW_MAP: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "ifr_ifru.ifru_map.mem_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)] },
+        Field { name: "ifr_ifru.ifru_map.mem_end", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)] },
+        Field { name: "ifr_ifru.ifru_map.base_addr", kind: Unsigned, places: [Place(32, 2), Place(32, 2), Place(24, 2), Place(24, 2)] },
+        Field { name: "ifr_ifru.ifru_map.irq", kind: Unsigned, places: [Place(34, 1), Place(34, 1), Place(26, 1), Place(26, 1)] },
+        Field { name: "ifr_ifru.ifru_map.dma", kind: Unsigned, places: [Place(35, 1), Place(35, 1), Place(27, 1), Place(27, 1)] },
+        Field { name: "ifr_ifru.ifru_map.port", kind: Unsigned, places: [Place(36, 1), Place(36, 1), Place(28, 1), Place(28, 1)] },
+    ],
+};
+
+pub const WIRELESS_NAME: &Struct = &Struct {
+    sizes: [32, 32, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+    ],
+};
+
+pub const TUN_INTERFACE: &Struct = &Struct {
+    sizes: [18, 18, 18, 18],
+    fields: &[
+        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "flags", kind: Signed, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+    ],
+};
+
+pub const TUN_QUEUE: &Struct = &Struct {
+    sizes: [40, 40, 32, 32],
+    fields: &[
+        Field { name: "ifr_ifru.ifru_flags", kind: Signed, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+    ],
+};
+
+pub const TUN_FILTER: &Struct = &Struct {
+    sizes: [4, 4, 4, 4],
+    fields: &[
+        Field { name: "flags", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "count", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+    ],
+};
+
+pub const MII_NAME: &Struct = &Struct {
+    sizes: [24, 24, 24, 24],
+    fields: &[
+        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+    ],
+};
+
+pub const MII_REGISTER: &Struct = &Struct {
+    sizes: [24, 24, 24, 24],
+    fields: &[
+        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "mii.phy_id", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field { name: "mii.reg_num", kind: Unsigned, places: [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)] },
+    ],
+};
+
+pub const MII_VALUE: &Struct = &Struct {
+    sizes: [24, 24, 24, 24],
+    fields: &[
+        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "mii.phy_id", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field { name: "mii.reg_num", kind: Unsigned, places: [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)] },
+        Field { name: "mii.val_in", kind: Unsigned, places: [Place(20, 2), Place(20, 2), Place(20, 2), Place(20, 2)] },
+    ],
+};
+
+pub const ARP_HOST: &Struct = &Struct {
+    sizes: [68, 68, 68, 68],
+    fields: &[
+        Field { name: "host.sin_family", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "host.sin_addr", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "arp_flags", kind: Signed, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+        Field { name: "device", kind: Text, places: [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)] },
+    ],
+};
+
+pub const ARP_ETHERNET: &Struct = &Struct {
+    sizes: [68, 68, 68, 68],
+    fields: &[
+        Field { name: "host.sin_family", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "host.sin_addr", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "sa_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field { name: "address", kind: Bytes, places: [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)] },
+        Field { name: "arp_flags", kind: Signed, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+        Field { name: "device", kind: Text, places: [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)] },
+    ],
+};
+
+pub const ARP_ENTRY: &Struct = &Struct {
+    sizes: [68, 68, 68, 68],
+    fields: &[
+        Field { name: "host.sin_family", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field { name: "host.sin_addr", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "sa_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field { name: "address", kind: Bytes, places: [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)] },
+        Field { name: "longer_address", kind: Bytes, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field { name: "arp_flags", kind: Signed, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+        Field { name: "mask.sin_addr", kind: Bytes, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
+        Field { name: "device", kind: Text, places: [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)] },
+    ],
+};
+
+pub const ROUTE: &Struct = &Struct {
+    sizes: [120, 120, 84, 84],
+    fields: &[
+        Field { name: "to.sin_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
+        Field { name: "to.sin_addr", kind: Bytes, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "gateway.sin_family", kind: Unsigned, places: [Place(24, 2), Place(24, 2), Place(20, 2), Place(20, 2)] },
+        Field { name: "gateway.sin_addr", kind: Bytes, places: [Place(28, 4), Place(28, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "mask.sin_family", kind: Unsigned, places: [Place(40, 2), Place(40, 2), Place(36, 2), Place(36, 2)] },
+        Field { name: "mask.sin_addr", kind: Bytes, places: [Place(44, 4), Place(44, 4), Place(40, 4), Place(40, 4)] },
+        Field { name: "flags", kind: Unsigned, places: [Place(56, 2), Place(56, 2), Place(52, 2), Place(52, 2)] },
+        Field { name: "metric", kind: Signed, places: [Place(80, 2), Place(80, 2), Place(64, 2), Place(64, 2)] },
+        Field { name: "device", kind: Pointer, places: [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)] },
+        Field { name: "mtu", kind: Unsigned, places: [Place(96, 8), Place(96, 8), Place(72, 4), Place(72, 4)] },
+        Field { name: "window", kind: Unsigned, places: [Place(104, 8), Place(104, 8), Place(76, 4), Place(76, 4)] },
+        Field { name: "irtt", kind: Unsigned, places: [Place(112, 2), Place(112, 2), Place(80, 2), Place(80, 2)] },
+    ],
+};
+
+pub const ROUTE6: &Struct = &Struct {
+    sizes: [80, 80, 72, 72],
+    fields: &[
+        Field { name: "rtmsg_dst", kind: Bytes, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field { name: "rtmsg_src", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)] },
+        Field { name: "rtmsg_gateway", kind: Bytes, places: [Place(32, 16), Place(32, 16), Place(32, 16), Place(32, 16)] },
+        Field { name: "rtmsg_type", kind: Unsigned, places: [Place(48, 4), Place(48, 4), Place(48, 4), Place(48, 4)] },
+        Field { name: "rtmsg_dst_len", kind: Unsigned, places: [Place(52, 2), Place(52, 2), Place(52, 2), Place(52, 2)] },
+        Field { name: "rtmsg_src_len", kind: Unsigned, places: [Place(54, 2), Place(54, 2), Place(54, 2), Place(54, 2)] },
+        Field { name: "rtmsg_metric", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)] },
+        Field { name: "rtmsg_info", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(60, 4), Place(60, 4)] },
+        Field { name: "rtmsg_flags", kind: Unsigned, places: [Place(72, 4), Place(72, 4), Place(64, 4), Place(64, 4)] },
+        Field { name: "rtmsg_ifindex", kind: Signed, places: [Place(76, 4), Place(76, 4), Place(68, 4), Place(68, 4)] },
+    ],
+};
+
+pub const NIC_COMMAND: &Struct = &Struct {
+    sizes: [4, 4, 4, 4],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_VALUE: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_NEW_VALUE: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "data", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const NIC_SETTINGS: &Struct = &Struct {
+    sizes: [44, 44, 44, 44],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_NEW_SETTINGS: &Struct = &Struct {
+    sizes: [44, 44, 44, 44],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "supported", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "advertising", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "speed", kind: Unsigned, places: [Place(12, 2), Place(12, 2), Place(12, 2), Place(12, 2)] },
+        Field { name: "duplex", kind: Unsigned, places: [Place(14, 1), Place(14, 1), Place(14, 1), Place(14, 1)] },
+        Field { name: "port", kind: Unsigned, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
+        Field { name: "phy_address", kind: Unsigned, places: [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)] },
+        Field { name: "autoneg", kind: Unsigned, places: [Place(18, 1), Place(18, 1), Place(18, 1), Place(18, 1)] },
+        Field { name: "mdio_support", kind: Unsigned, places: [Place(19, 1), Place(19, 1), Place(19, 1), Place(19, 1)] },
+        Field { name: "maxtxpkt", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "maxrxpkt", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "speed_hi", kind: Unsigned, places: [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)] },
+        Field { name: "eth_tp_mdix", kind: Unsigned, places: [Place(30, 1), Place(30, 1), Place(30, 1), Place(30, 1)] },
+        Field { name: "eth_tp_mdix_ctrl", kind: Unsigned, places: [Place(31, 1), Place(31, 1), Place(31, 1), Place(31, 1)] },
+        Field { name: "lp_advertising", kind: Unsigned, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+    ],
+};
+
+pub const NIC_LINK: &Struct = &Struct {
+    sizes: [48, 48, 48, 48],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "link_mode_masks_nwords", kind: Signed, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
+    ],
+};
+
+pub const NIC_NEW_LINK: &Struct = &Struct {
+    sizes: [48, 48, 48, 48],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "speed", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "duplex", kind: Unsigned, places: [Place(8, 1), Place(8, 1), Place(8, 1), Place(8, 1)] },
+        Field { name: "port", kind: Unsigned, places: [Place(9, 1), Place(9, 1), Place(9, 1), Place(9, 1)] },
+        Field { name: "phy_address", kind: Unsigned, places: [Place(10, 1), Place(10, 1), Place(10, 1), Place(10, 1)] },
+        Field { name: "autoneg", kind: Unsigned, places: [Place(11, 1), Place(11, 1), Place(11, 1), Place(11, 1)] },
+        Field { name: "mdio_support", kind: Unsigned, places: [Place(12, 1), Place(12, 1), Place(12, 1), Place(12, 1)] },
+        Field { name: "eth_tp_mdix", kind: Unsigned, places: [Place(13, 1), Place(13, 1), Place(13, 1), Place(13, 1)] },
+        Field { name: "eth_tp_mdix_ctrl", kind: Unsigned, places: [Place(14, 1), Place(14, 1), Place(14, 1), Place(14, 1)] },
+        Field { name: "link_mode_masks_nwords", kind: Signed, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
+        Field { name: "transceiver", kind: Unsigned, places: [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)] },
+        Field { name: "master_slave_cfg", kind: Unsigned, places: [Place(17, 1), Place(17, 1), Place(17, 1), Place(17, 1)] },
+        Field { name: "master_slave_state", kind: Unsigned, places: [Place(18, 1), Place(18, 1), Place(18, 1), Place(18, 1)] },
+        Field { name: "rate_matching", kind: Unsigned, places: [Place(19, 1), Place(19, 1), Place(19, 1), Place(19, 1)] },
+    ],
+};
+
+pub const NIC_DRIVER: &Struct = &Struct {
+    sizes: [196, 196, 196, 196],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_DRIVER_COUNTS: &Struct = &Struct {
+    sizes: [196, 196, 196, 196],
+    fields: &[
+        Field { name: "testinfo_len", kind: Unsigned, places: [Place(184, 4), Place(184, 4), Place(184, 4), Place(184, 4)] },
+        Field { name: "n_stats", kind: Unsigned, places: [Place(180, 4), Place(180, 4), Place(180, 4), Place(180, 4)] },
+        Field { name: "n_priv_flags", kind: Unsigned, places: [Place(176, 4), Place(176, 4), Place(176, 4), Place(176, 4)] },
+    ],
+};
+
+pub const NIC_WAKING: &Struct = &Struct {
+    sizes: [20, 20, 20, 20],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_NEW_WAKING: &Struct = &Struct {
+    sizes: [20, 20, 20, 20],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "wolopts", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "sopass", kind: Bytes, places: [Place(12, 6), Place(12, 6), Place(12, 6), Place(12, 6)] },
+    ],
+};
+
+pub const NIC_COALESCING: &Struct = &Struct {
+    sizes: [92, 92, 92, 92],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_RINGS: &Struct = &Struct {
+    sizes: [36, 36, 36, 36],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_NEW_RINGS: &Struct = &Struct {
+    sizes: [36, 36, 36, 36],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "rx_pending", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "rx_mini_pending", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "rx_jumbo_pending", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field { name: "tx_pending", kind: Unsigned, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+    ],
+};
+
+pub const NIC_CHANNELS: &Struct = &Struct {
+    sizes: [36, 36, 36, 36],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_NEW_CHANNELS: &Struct = &Struct {
+    sizes: [36, 36, 36, 36],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "rx_count", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "tx_count", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "other_count", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field { name: "combined_count", kind: Unsigned, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+    ],
+};
+
+pub const NIC_PAUSING: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_TIME_STAMPS: &Struct = &Struct {
+    sizes: [44, 44, 44, 44],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_MODULE: &Struct = &Struct {
+    sizes: [44, 44, 44, 44],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_ENERGY: &Struct = &Struct {
+    sizes: [40, 40, 40, 40],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_NEW_ENERGY: &Struct = &Struct {
+    sizes: [40, 40, 40, 40],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "advertised", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "eee_enabled", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field { name: "tx_lpi_enabled", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field { name: "tx_lpi_timer", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+    ],
+};
+
+pub const NIC_CORRECTION: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_NEW_CORRECTION: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "fec", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+    ],
+};
+
+pub const NIC_DUMP: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_REGISTERS: &Struct = &Struct {
+    sizes: [12, 12, 12, 12],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "len", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+    ],
+};
+
+pub const NIC_EEPROM: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "offset", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "len", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+    ],
+};
+
+pub const NIC_ADDRESS: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "size", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const NIC_STRING_SETS: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "sset_mask", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+    ],
+};
+
+pub const NIC_STRINGS: &Struct = &Struct {
+    sizes: [12, 12, 12, 12],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "string_set", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "len", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+    ],
+};
+
+pub const NIC_STATISTICS: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "n_stats", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const NIC_TEST: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "flags", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "len", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+    ],
+};
+
+pub const NIC_FEATURES: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "size", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const NIC_TUNABLE: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "id", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "type_id", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "len", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+    ],
+};
+
+pub const NIC_RING_COUNT: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+    ],
+};
+
+pub const NIC_FLOW: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "flow_type", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const NIC_NEW_FLOW: &Struct = &Struct {
+    sizes: [16, 16, 16, 16],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "flow_type", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "data", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+    ],
+};
+
+pub const NIC_INDIRECTION: &Struct = &Struct {
+    sizes: [8, 8, 8, 8],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "size", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+    ],
+};
+
+pub const NIC_HASHING: &Struct = &Struct {
+    sizes: [24, 24, 24, 24],
+    fields: &[
+        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field { name: "rss_context", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field { name: "indir_size", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field { name: "key_size", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field { name: "rsvd8", kind: Bytes, places: [Place(17, 3), Place(17, 3), Place(17, 3), Place(17, 3)] },
+        Field { name: "rsvd32", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
     ],
 };

@@ -42,7 +42,7 @@ const FOR_EXEC: &[Number] = &[
 /// Its copies of files, and what it repeats in a form of its own. Its sandbox keeps these from the world.
 #[rustfmt::skip]
 const FOR_FOLLOWER: &[Number] = &[
-    memfd_create, ftruncate, fallocate, pwrite64, mmap, fchdir, readlinkat, setgroups, setresgid, setresuid, capset,
+    ftruncate, fallocate, pwrite64, mmap, fchdir, readlinkat, setgroups, setresgid, setresuid, capset,
     landlock_create_ruleset, landlock_add_rule, landlock_restrict_self,
 ];
 /// The shim makes these with other integers than the program gave.

@@ -1,4 +1,4 @@
-//! `fcntl`, `ioctl` and `prctl`, command by command.
+//! `fcntl` and `prctl`, command by command.
 
 super::calls! {
     fcntl(fd: Fd, cmd: Is(&[F_GETFL])) => Input, by(OpenFlags);
@@ -22,44 +22,6 @@ super::calls! {
     fcntl(fd: Fd, cmd: Is(&[F_GETOWN_EX, F_GET_RW_HINT]), arg: Out(plain(8))) => Input;
     fcntl(fd: Fd, cmd: Is(&[F_SETOWN_EX, F_SET_RW_HINT]), arg: In(plain(8))) => Critical;
     fcntl(fd: Fd, cmd: Int) => Refused, with(EINVAL, "mvx does not know this command");
-
-    ioctl(fd: Fd, request: Is(&[TCGETS]), termios: Out(one(TERMIOS))) => Input;
-    ioctl(fd: Fd, request: Is(&[FIONBIO, FIOASYNC]), arg: In(INT)) => Output, by(OpenFileState);
-    ioctl(fd: Fd, request: Is(&[FIOCLEX, FIONCLEX])) => Input;
-    ioctl(fd: Fd, request: Is(&[FIONREAD, TIOCOUTQ, SIOCOUTQNSD, SIOCATMARK]), arg: Out(INT)) => Input;
-    ioctl(fd: Fd, request: Is(&[TCSETS, TCSETSW, TCSETSF]), termios: In(one(TERMIOS))) => Output, blocks;
-    ioctl(fd: Fd, request: Is(&[TCGETS2]), termios: Out(one(TERMIOS2))) => Input;
-    ioctl(fd: Fd, request: Is(&[TCSETS2, TCSETSW2, TCSETSF2]), termios: In(one(TERMIOS2))) => Output, blocks;
-    ioctl(fd: Fd, request: Is(&[TIOCGWINSZ]), size: Out(one(WINDOW_SIZE))) => Input;
-    ioctl(fd: Fd, request: Is(&[TIOCSWINSZ]), size: In(one(WINDOW_SIZE))) => Output;
-    ioctl(fd: Fd, request: Is(&[TCSBRK, TCSBRKP, TCXONC, TCFLSH]), arg: Size) => Output, blocks;
-    ioctl(fd: Fd, request: Is(&[TIOCGPGRP, TIOCGSID, TIOCGPTN, TIOCGPTLCK, TIOCGPKT, TIOCGETD, TIOCGDEV, TIOCGEXCL, TIOCMGET]), arg: Out(INT)) => Input;
-    ioctl(fd: Fd, request: Is(&[TIOCSPGRP, TIOCSPTLCK, TIOCPKT, TIOCSETD, TIOCMSET, TIOCMBIS, TIOCMBIC]), arg: In(INT)) => Critical;
-    ioctl(fd: Fd, request: Is(&[TIOCSIG]), signal: Named(SIGNALS)) => Critical;
-    // Programs often leave the argument out, so it is taken as 0 unless it is 1.
-    ioctl(fd: Fd, request: Is(&[TIOCSCTTY]), steal: Int) => Critical, by(TakeTerminal);
-    ioctl(fd: Fd, request: Is(&[TIOCNOTTY, TIOCEXCL, TIOCNXCL, TIOCSBRK, TIOCCBRK])) => Critical;
-    ioctl(fd: Fd, request: Is(&[TIOCGPTPEER]), flags: Flags(OPEN_FLAGS)) => Critical, opens;
-    ioctl(fd: Fd, request: Is(&[FICLONE]), source: Fd) => Critical;
-    ioctl(fd: Fd, request: Is(&[FICLONERANGE]), range: In(one(CLONE_RANGE))) => Critical;
-    ioctl(fd: Fd, request: Is(&[FS_IOC_GETFLAGS, FS_IOC_GETVERSION, FIGETBSZ, BLKSSZGET, BLKPBSZGET, BLKROGET, RNDGETENTCNT]), arg: Out(INT)) => Input;
-    ioctl(fd: Fd, request: Is(&[FS_IOC_SETFLAGS]), arg: In(INT)) => Critical;
-    ioctl(fd: Fd, request: Is(&[FS_IOC_FSGETXATTR]), arg: Out(plain(28))) => Input;
-    ioctl(fd: Fd, request: Is(&[FIBMAP]), block: InOut(INT)) => Input;
-    ioctl(fd: Fd, request: Is(&[BLKGETSIZE]), arg: Out(one(LONG))) => Input;
-    ioctl(fd: Fd, request: Is(&[BLKGETSIZE64, FIOQSIZE]), arg: Out(INT64)) => Input;
-    ioctl(fd: Fd, request: Is(&[BLKIOMIN, BLKIOOPT, BLKALIGNOFF, BLKDISCARDZEROES]), arg: Out(INT)) => Input;
-    ioctl(fd: Fd, request: Is(&[SIOCGPGRP]), owner: Out(INT)) => Input;
-    ioctl(fd: Fd, request: Is(&[SIOCSPGRP]), owner: In(INT)) => Critical;
-    ioctl(fd: Fd, request: Is(&[SIOCGIFCONF]), list: OutThrough(IFCONF)) => Input;
-    ioctl(fd: Fd, request: Is(&[SIOCGIFNAME]), ifreq: Update(one(IFREQ_INDEX), one(IFREQ_WHOLE_NAME))) => Input;
-    ioctl(fd: Fd, request: Is(&[SIOCGIFINDEX, SIOCGIFMETRIC, SIOCGIFMTU, SIOCGIFTXQLEN]), ifreq: Update(one(IFREQ_NAME), one(IFREQ_NUMBER))) => Input;
-    ioctl(fd: Fd, request: Is(&[SIOCGIFFLAGS]), ifreq: Update(one(IFREQ_NAME), one(IFREQ_SHORT))) => Input;
-    ioctl(fd: Fd, request: Is(&[SIOCGIFADDR, SIOCGIFDSTADDR, SIOCGIFBRDADDR, SIOCGIFNETMASK, SIOCGIFHWADDR]), ifreq: Update(one(IFREQ_NAME), one(IFREQ_ADDRESS))) => Input;
-    ioctl(fd: Fd, request: Is(&[SIOCGIFMAP]), ifreq: Update(one(IFREQ_NAME), one(IFREQ_MAP))) => Input;
-    ioctl(fd: Fd, request: Is(&[SIOCSIFFLAGS]), ifreq: In(one(IFREQ_FLAGS))) => Critical;
-    ioctl(fd: Fd, request: Is(&[SIOCSIFMTU, SIOCSIFTXQLEN]), ifreq: In(one(IFREQ_INT))) => Critical;
-    ioctl(fd: Fd, request: Bits) => Refused, with(ENOTTY, "mvx does not know this request");
 
     prctl(option: Is(&[PR_GET_DUMPABLE, PR_GET_KEEPCAPS, PR_GET_NO_NEW_PRIVS, PR_GET_SECUREBITS, PR_GET_TIMERSLACK, PR_GET_THP_DISABLE, PR_GET_TIMING, PR_MCE_KILL_GET])) => Input;
     prctl(option: Is(&[PR_CAPBSET_READ, PR_GET_SPECULATION_CTRL]), arg: Size) => Input;

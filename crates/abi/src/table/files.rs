@@ -1,10 +1,20 @@
 //! Files, directories and descriptors.
 
+use super::exchanges::{Exchange, answered};
+use crate::generated::constants::EOVERFLOW;
+use crate::generated::structs::FILE_HANDLE_ROOM;
+
+const NEW_HANDLE: &Exchange = &answered(FILE_HANDLE_ROOM).filling("handle_bytes", 1).also_with(EOVERFLOW);
+
 super::calls! {
     openat(dir: Fd, path: Path, flags: Has(OPEN_FLAGS, &[O_CREAT, __O_TMPFILE]), mode: Mode) => Critical, blocks, opens, by(Open);
     openat(dir: Fd, path: Path, flags: Has(OPEN_FLAGS, &[O_WRONLY, O_RDWR, O_TRUNC])) => Critical, blocks, opens, by(Open);
     openat(dir: Fd, path: Path, flags: Flags(OPEN_FLAGS)) => Input, blocks, opens, by(Open);
     openat2(dir: Fd, path: Path, how: In(bytes(Given(size))), size: Size) => Critical, blocks, opens, by(OpenAsDescribed);
+    name_to_handle_at(dir: Fd, path: Path, handle: InPlace(NEW_HANDLE), mount: Update(NOTHING, INT64), flags: Has(HANDLE_FLAGS, &[AT_HANDLE_MNT_ID_UNIQUE])) => Input;
+    name_to_handle_at(dir: Fd, path: Path, handle: InPlace(NEW_HANDLE), mount: Update(NOTHING, INT), flags: Bits) => Input;
+    open_by_handle_at(mount: Fd, handle: Any, flags: Has(OPEN_FLAGS, &[O_TRUNC])) => Refused, with(EPERM, "the followers' copies of a mapped file would not shrink with it");
+    open_by_handle_at(mount: Fd, handle: InPlace(&given(FILE_HANDLE).reading("handle_bytes", 1)), flags: Flags(OPEN_FLAGS)) => Critical, blocks, opens;
     memfd_create(name: Text(250), flags: Bits) => Input, opens;
     close(fd: Fd) => Output, by(Close);
     close_range(first: Uint, last: Uint, flags: Bits) => Output, by(CloseRange);
@@ -26,6 +36,7 @@ super::calls! {
     splice(in_fd: Fd, in_offset: InOut(INT64), out_fd: Fd, out_offset: InOut(INT64), count: Size, flags: Bits) => Output, blocks, by(WriteFile);
     copy_file_range(in_fd: Fd, in_offset: InOut(INT64), out_fd: Fd, out_offset: InOut(INT64), count: Size, flags: Bits) => Output, by(WriteFile);
     tee(in_fd: Fd, out_fd: Fd, count: Size, flags: Bits) => Output, blocks;
+    vmsplice(fd: Fd, iov: Any, iovcnt: Size, flags: Bits) => Output, by(Emulated);
     lseek(fd: Fd, offset: Offset, whence: Named(WHENCE)) => Output, by(OpenFileState);
     ftruncate(fd: Fd, length: Offset) => Critical, by(WriteFile);
     truncate(path: Path, length: Offset) => Critical, by(Truncate);
@@ -40,6 +51,14 @@ super::calls! {
     fadvise64(fd: Fd, offset: Offset, length: Offset, advice: Int) => Refused, with(EINVAL, "mvx does not know this advice");
     readahead(fd: Fd, offset: Offset, count: Size) => Input;
     cachestat(fd: Fd, range: In(plain(16)), stat: Out(plain(40)), flags: Bits) => Input;
+
+    // A context is an address. What the requests say is compared in the calls that carry them out.
+    io_setup(count: Uint, context: Any) => Input, by(Emulated);
+    io_destroy(context: Any) => Input, by(Emulated);
+    io_submit(context: Any, count: Long, requests: Any) => Output, by(Emulated);
+    io_cancel(context: Any, request: Any) => Output, by(Emulated);
+    io_getevents(context: Any, least: Long, most: Long, events: Any, timeout: In(one(TIMESPEC))) => Input, by(Emulated);
+    io_pgetevents(context: Any, least: Long, most: Long, events: Any, timeout: In(one(TIMESPEC)), mask: Any) => Input, by(Emulated);
 
     statx(dir: Fd, path: Path, flags: Flags(AT_FLAGS), mask: Bits, buf: Out(plain(256))) => Input;
     statfs(path: Path, buf: Out(one(STATFS))) => Input;
@@ -72,6 +91,7 @@ super::calls! {
     getxattr(path: Path, name: Text(256), value: Out(bytes(Returned(size))), size: Size) => Input;
     lgetxattr(path: Path, name: Text(256), value: Out(bytes(Returned(size))), size: Size) => Input;
     fgetxattr(fd: Fd, name: Text(256), value: Out(bytes(Returned(size))), size: Size) => Input;
+    getxattrat(dir: Fd, path: Path, flags: Flags(AT_FLAGS), name: Text(256), value: Out(bytes(Returned(size))), size: Size) => Input, by(AttributeAt);
     listxattr(path: Path, list: Out(bytes(Returned(size))), size: Size) => Input;
     llistxattr(path: Path, list: Out(bytes(Returned(size))), size: Size) => Input;
     flistxattr(fd: Fd, list: Out(bytes(Returned(size))), size: Size) => Input;
@@ -79,6 +99,8 @@ super::calls! {
     setxattr(path: Path, name: Text(256), value: In(bytes(Given(size))), size: Size, flags: Bits) => Critical;
     lsetxattr(path: Path, name: Text(256), value: In(bytes(Given(size))), size: Size, flags: Bits) => Critical;
     fsetxattr(fd: Fd, name: Text(256), value: In(bytes(Given(size))), size: Size, flags: Bits) => Critical;
+    setxattrat(dir: Fd, path: Path, flags: Flags(AT_FLAGS), name: Text(256), value: InThrough(XATTR_VALUE, 1), size: Is(&[SIZEOF_XATTR_ARGS])) => Critical;
+    setxattrat(dir: Fd, path: Any, flags: Any, name: Any, value: Any, size: Size) => Refused, with(EINVAL, "mvx does not know a struct of this size");
     removexattr(path: Path, name: Text(256)) => Critical;
     lremovexattr(path: Path, name: Text(256)) => Critical;
     fremovexattr(fd: Fd, name: Text(256)) => Critical;

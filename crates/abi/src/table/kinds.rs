@@ -1,5 +1,6 @@
 //! The words in which the table says what an argument is.
 
+use super::exchanges::Exchange;
 use crate::arch::{Constant, Names, Struct};
 
 /// The position of another argument of the same call.
@@ -58,6 +59,8 @@ pub enum Kind {
     InThrough(&'static Struct, usize),
     /// A struct of a pointer and a count of bytes, both filled.
     OutThrough(&'static Struct),
+    /// A struct that may be answered in place, and may have a list after it.
+    InPlace(&'static Exchange),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -95,6 +98,8 @@ pub enum Count {
     StatedUpTo(Position),
     /// One for each page of the length at this position.
     PagesOf(Position),
+    /// The size that the `ioctl` request at this position has in its number.
+    Encoded(Position),
 }
 
 pub const PATH_MAX: usize = 4096;
@@ -158,11 +163,12 @@ impl Kind {
     pub const fn is_written(&self) -> bool {
         use Kind::*;
         matches!(self, Out(_) | Update(..) | Remainder(_) | Scatter(_) | Send(Some(_)) | Receive(_) | OutThrough(_))
+            || matches!(self, InPlace(exchange) if exchange.is_answered)
     }
 
-    /// Whether the call overwrites the only record of how much room it was given.
+    /// Whether the call overwrites the only record of how much room it was given. Such a call is always staged.
     pub const fn overwrites_capacity(&self) -> bool {
-        self.length_behind().is_some() || matches!(self, Kind::Receive(_))
+        self.length_behind().is_some() || matches!(self, Kind::Receive(_) | Kind::InPlace(_))
     }
 
     /// The position of the pointer through which the call takes this buffer's room, and reports its length.

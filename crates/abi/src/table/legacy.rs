@@ -135,6 +135,8 @@ legacy! {
     ppoll_narrow(fds, count, timeout, mask, size) = ppoll(fds, count, r.update(timeout, TIME), mask, size);
     pselect6_narrow(count, read, write, except, timeout, mask) = pselect6(count, read, write, except, r.update(timeout, TIME), mask);
     recvmmsg_narrow(fd, msgs, count, flags, timeout) = recvmmsg(fd, msgs, count, flags, r.update(timeout, TIME));
+    [narrow] io_getevents(context, least, most, events, timeout) = io_getevents(context, least, most, events, r.input(timeout, TIME));
+    io_pgetevents_narrow(context, least, most, events, timeout, mask) = io_pgetevents(context, least, most, events, r.input(timeout, TIME), mask);
     rt_sigtimedwait_narrow(set, info, timeout, size) = rt_sigtimedwait(set, info, r.input(timeout, TIME), size);
     semtimedop_narrow(id, operations, count, timeout) = semtimedop(id, operations, count, r.input(timeout, TIME));
     mq_timedsend_narrow(fd, buf, count, priority, deadline) = mq_timedsend(fd, buf, count, priority, r.input(deadline, TIME));

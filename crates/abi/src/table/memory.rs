@@ -33,7 +33,9 @@ super::calls! {
     shmget(key: Int, size: Size, flags: Bits) => Critical;
     shmat(id: Int, address: Any, flags: Mode) => Critical, by(AttachSegment);
     shmdt(address: Any) => Output, by(DetachSegment);
-    shmctl(id: Int, cmd: Is(&[IPC_STAT]), buf: Out(one(SHMID_DS))) => Input;
+    shmctl(id: Int, cmd: Is(&[IPC_STAT, SHM_STAT, SHM_STAT_ANY]), buf: Out(one(SHMID_DS))) => Input;
+    shmctl(id: Int, cmd: Is(&[IPC_INFO]), buf: Out(one(SHM_LIMITS))) => Input;
+    shmctl(id: Int, cmd: Is(&[SHM_INFO]), buf: Out(one(SHM_USAGE))) => Input;
     shmctl(id: Int, cmd: Is(&[IPC_SET]), buf: In(one(IPC_OWNER))) => Critical;
     shmctl(id: Int, cmd: Is(&[IPC_RMID, SHM_LOCK, SHM_UNLOCK])) => Critical;
     shmctl(id: Int, cmd: Int) => Refused, with(EINVAL, "mvx does not know this command");

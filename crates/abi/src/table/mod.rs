@@ -1,9 +1,15 @@
 //! The call table: each call described once, in the file of its family.
 
 mod controls;
+mod devices;
 mod events;
+pub mod exchanges;
+mod file_systems;
 mod files;
 mod forms;
+mod interfaces;
+mod ioctls;
+mod keys;
 pub mod kinds;
 pub mod legacy;
 mod memory;
@@ -32,6 +38,8 @@ pub use spec::{Argument, Class, Handler, Spec, positions};
 const VERDICT: &[Argument] =
     &[Argument { name: "call", kind: Kind::Int }, Argument { name: "verdict", kind: Kind::Bits }];
 
+const PLACE: &[Argument] = &[Argument { name: "locks", kind: Kind::Int }, Argument { name: "place", kind: Kind::Int }];
+
 /// Events that are no system calls, but are compared as if they were.
 const EVENTS: &[Spec] = &[
     Spec::new("unknown", Number::NONE, &[Argument { name: "number", kind: Kind::Int }], Class::Refused)
@@ -43,12 +51,21 @@ const EVENTS: &[Spec] = &[
     Spec::new("rdtsc", Number::NONE, &[], Class::Input),
     Spec::new("pause", Number::NONE, &[], Class::Input),
     Spec::new("filtered", Number::NONE, VERDICT, Class::Input),
+    Spec::new("preempt", Number::NONE, PLACE, Class::Input),
+    Spec::new("owner_died", Number::NONE, &[], Class::Input),
+    Spec::new("file_changed", Number::NONE, &[], Class::Input),
+    Spec::new("loaded", Number::NONE, &[Argument { name: "files", kind: Kind::Offset }], Class::Input),
 ];
 
 const FAMILIES: &[&[Spec]] = &[
     EVENTS,
     files::CALLS,
     controls::CALLS,
+    // The lines of `ioctl`, the commonest first. The last of them fits anything.
+    ioctls::CALLS,
+    file_systems::CALLS,
+    devices::CALLS,
+    interfaces::CALLS,
     sockets::CALLS,
     socket_options::CALLS,
     events::CALLS,
@@ -57,6 +74,7 @@ const FAMILIES: &[&[Spec]] = &[
     sandbox::CALLS,
     signals::CALLS,
     system::CALLS,
+    keys::CALLS,
     refused::CALLS,
 ];
 
@@ -139,6 +157,14 @@ impl Call {
     pub const PAUSE: usize = 6;
     /// The program's own seccomp filter has stopped a call.
     pub const FILTERED: usize = 7;
+    /// The leader proposes to stop a thread that makes no call.
+    pub const PREEMPT: usize = 8;
+    /// A thread has taken a robust mutex whose owner had died.
+    pub const OWNER_DIED: usize = 9;
+    /// The leader has found a mapped file changed.
+    pub const FILE_CHANGED: usize = 10;
+    /// The leader proposes to run the program and the libraries that it has loaded.
+    pub const LOADED: usize = 11;
 
     /// `line` is one of the constants above.
     pub fn event(line: usize, argument: u64) -> Self {
@@ -156,6 +182,18 @@ impl Call {
             (modern, arguments) = legacy::rewrite(legacy.old, &mut Rewriter { memory, registers: arguments, spare });
             line = modern.on(Arch::CANONICAL).map_or(Self::UNKNOWN, |number| first(&MODERN_LINE, number));
         }
+        Self::first_fit(arch, line, number, arguments)
+    }
+
+    /// A call that the shim makes up, with its arguments in their modern form.
+    pub fn modern(number: Number, arguments: Arguments) -> Self {
+        let number = number.on(Arch::CANONICAL).unwrap_or(u32::MAX);
+        let line = MODERN_LINE.get(number as usize).map_or(Self::UNKNOWN, |line| usize::from(*line));
+        Self::first_fit(Arch::NATIVE, line, number, arguments)
+    }
+
+    #[inline(always)]
+    fn first_fit(arch: Arch, mut line: usize, number: u32, arguments: Arguments) -> Self {
         while let Some(spec) = TABLE.get(line).filter(|_| line != Self::UNKNOWN) {
             if positions(spec.selectors).all(|at| fits(arch, &spec.arguments[at].kind, arguments[at])) {
                 return Self { line, spec, arguments };

@@ -16,7 +16,7 @@ super::calls! {
     rseq() => Local, by(Absent);
     arch_prctl(operation: Int, address: Any) => Local, by(ArchControl);
     personality(persona: Uint) => Critical, by(Personality);
-    unshare(flags: Has(CLONE_FLAGS, &[CLONE_FILES, CLONE_VM, CLONE_THREAD, CLONE_SIGHAND])) => Refused, with(EINVAL, "the threads of a process must share their descriptors");
+    unshare(flags: Has(CLONE_FLAGS, &[CLONE_FILES])) => Critical, gated, by(UnshareFiles);
     unshare(flags: Flags(CLONE_FLAGS)) => Critical, gated;
     setns(fd: Fd, kind: Flags(CLONE_FLAGS)) => Critical, gated;
     pidfd_open(pid: Int, flags: Bits) => Input, opens;
@@ -50,7 +50,7 @@ super::calls! {
     capget(header: InOut(one(CAP_HEADER)), data: Out(each(12, Given(sets))), sets: Uint) => Input, by(Capabilities);
     capset(header: InOut(one(CAP_HEADER)), data: In(each(12, Given(sets))), sets: Uint) => Critical, gated, repeated, by(Capabilities);
 
-    prlimit64(pid: Int, resource: Named(LIMITS), new: Null, old: Out(one(RLIMIT))) => Input;
+    prlimit64(pid: Int, resource: Named(LIMITS), new: Null, old: Out(one(RLIMIT))) => Input, by(Limit);
     prlimit64(pid: Int, resource: Named(LIMITS), new: In(one(RLIMIT)), old: Out(one(RLIMIT))) => Critical, by(Limit);
     getrusage(who: Int, usage: Out(one(RUSAGE))) => Input;
     getcpu(cpu: Out(INT), node: Out(INT)) => Input;

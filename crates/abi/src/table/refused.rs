@@ -12,13 +12,6 @@ super::calls! {
     io_uring_setup() => Refused, because(UNSEEN);
     io_uring_enter() => Refused, because(UNSEEN);
     io_uring_register() => Refused, because(UNSEEN);
-    io_setup() => Refused, because(UNSEEN);
-    io_destroy() => Refused, because(UNSEEN);
-    io_submit() => Refused, because(UNSEEN);
-    io_cancel() => Refused, because(UNSEEN);
-    io_getevents() => Refused, because(UNSEEN);
-    io_pgetevents() => Refused, because(UNSEEN);
-    vmsplice() => Refused, because(UNSEEN);
     userfaultfd() => Refused, because(UNSEEN);
     perf_event_open() => Refused, because(UNSEEN);
     memfd_secret() => Refused, because(UNSEEN);
@@ -52,13 +45,8 @@ super::calls! {
     ioperm() => Refused, because(KERNEL);
     uselib() => Refused, because(KERNEL);
 
-    keyctl() => Refused, because(OPAQUE);
     quotactl() => Refused, because(OPAQUE);
     quotactl_fd() => Refused, because(OPAQUE);
-    name_to_handle_at() => Refused, because(OPAQUE);
-    open_by_handle_at() => Refused, because(OPAQUE);
-    setxattrat() => Refused, because(OPAQUE);
-    getxattrat() => Refused, because(OPAQUE);
     futex_waitv() => Refused, because(OPAQUE);
     futex_requeue() => Refused, because(OPAQUE);
 

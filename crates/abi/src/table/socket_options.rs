@@ -10,19 +10,27 @@ super::calls! {
     getsockopt(fd: Fd, level: Is(&[SOL_TCP]), optname: Is(TCP_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     getsockopt(fd: Fd, level: Is(&[SOL_IP]), optname: Is(IP_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     getsockopt(fd: Fd, level: Is(&[SOL_IPV6]), optname: Is(IPV6_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
-    getsockopt(fd: Fd, level: Is(&[SOL_UDP]), optname: Is(UDP_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_UDP, SOL_UDPLITE]), optname: Is(UDP_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     getsockopt(fd: Fd, level: Is(&[SOL_NETLINK]), optname: Is(NETLINK_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     getsockopt(fd: Fd, level: Is(&[SOL_PACKET]), optname: Is(PACKET_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
-    getsockopt(fd: Fd, level: Is(&[SOL_TLS]), optname: Is(&[TLS_TX, TLS_RX]), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_TLS]), optname: Is(TLS_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     getsockopt(fd: Fd, level: Is(&[SOL_MPTCP]), optname: Is(&[MPTCP_INFO]), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     getsockopt(fd: Fd, level: Is(&[SOL_RAW, SOL_ICMPV6]), optname: Is(&[ICMP_FILTER]), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_UDP, SOL_UDPLITE]), optname: Is(UDPLITE_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_SCTP]), optname: Is(SCTP_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_DCCP]), optname: Is(DCCP_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_CAN_RAW]), optname: Is(CAN_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[AF_VSOCK]), optname: Is(VSOCK_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_TIPC]), optname: Is(TIPC_GETTERS.constants), optval: Out(bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     // Its length counts instructions.
     getsockopt(fd: Fd, level: Is(&[SOL_SOCKET]), optname: Is(&[SO_GET_FILTER]), optval: Out(each(8, Pointed(optlen))), optlen: InOut(INT)) => Input;
     // These read a request from the start of `optval`.
     getsockopt(fd: Fd, level: Is(&[SOL_IP]), optname: Is(&[IP_MSFILTER]), optval: Update(one(IP_FILTER_REQUEST), bytes(Pointed(optlen))), optlen: InOut(INT)) => Input, by(SourceFilter);
     getsockopt(fd: Fd, level: Is(&[SOL_IP]), optname: Is(&[MCAST_MSFILTER]), optval: Update(one(GROUP_FILTER_REQUEST), bytes(Pointed(optlen))), optlen: InOut(INT)) => Input, by(SourceFilter);
     getsockopt(fd: Fd, level: Is(&[SOL_IPV6]), optname: Is(&[MCAST_MSFILTER]), optval: Update(one(GROUP6_FILTER_REQUEST), bytes(Pointed(optlen))), optlen: InOut(INT)) => Input, by(SourceFilter);
-    getsockopt(fd: Fd, level: Is(&[SOL_SCTP]), optname: Is(&[SCTP_GET_PEER_ADDRS]), optval: Update(INT, bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_SCTP]), optname: Is(ASSOCIATION_GETTERS.constants), optval: Update(INT, bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_PACKET]), optname: Is(&[PACKET_HDRLEN]), optval: Update(INT, bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
+    getsockopt(fd: Fd, level: Is(&[SOL_MPTCP]), optname: Is(&[MPTCP_TCPINFO, MPTCP_SUBFLOW_ADDRS]), optval: Update(plain(16), bytes(Pointed(optlen))), optlen: InOut(INT)) => Input;
     getsockopt(fd: Fd, level: Is(&[SOL_TCP]), optname: Is(&[TCP_ZEROCOPY_RECEIVE])) => Refused, with(ENOPROTOOPT, POINTERS);
     getsockopt(fd: Fd, level: Is(&[SOL_TCP]), optname: Is(&[TCP_AO_GET_KEYS])) => Refused, with(ENOPROTOOPT, "the kernel would write more than its length says");
     getsockopt(fd: Fd, level: Is(&[SOL_MPTCP]), optname: Is(&[MPTCP_FULL_INFO])) => Refused, with(EOPNOTSUPP, POINTERS);

@@ -20,6 +20,8 @@ super::calls! {
     sendto(fd: Fd, buf: In(bytes(Given(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Address(addrlen), addrlen: Int) => Output, blocks;
     sendmsg(fd: Fd, msg: Send(None), flags: Flags(MESSAGE_FLAGS)) => Output, blocks, by(PassDescriptors);
     sendmmsg(fd: Fd, msgs: Send(Some(count)), count: Uint, flags: Flags(MESSAGE_FLAGS)) => Output, blocks, by(PassDescriptors);
+    recvfrom(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, flags: Has(MESSAGE_FLAGS, &[MSG_TRUNC]), addr: Null) => Input, blocks, by(Discard);
+    recvfrom(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, flags: Has(MESSAGE_FLAGS, &[MSG_TRUNC]), addr: Out(bytes(Pointed(addrlen))), addrlen: InOut(INT)) => Input, blocks, by(Discard);
     recvfrom(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Null) => Input, blocks;
     recvfrom(fd: Fd, buf: Out(bytes(Returned(count))), count: Size, flags: Flags(MESSAGE_FLAGS), addr: Out(bytes(Pointed(addrlen))), addrlen: InOut(INT)) => Input, blocks;
     recvmsg(fd: Fd, msg: Receive(None), flags: Flags(MESSAGE_FLAGS)) => Input, blocks, by(PassDescriptors);
@@ -37,7 +39,8 @@ super::calls! {
     msgget(key: Int, flags: Mode) => Critical;
     msgsnd(id: Int, buf: In(bytes(AfterWord(count))), count: Size, flags: Bits) => Output, blocks;
     msgrcv(id: Int, buf: Out(bytes(ReturnedAfterWord(count))), count: Size, kind: Long, flags: Bits) => Input, blocks;
-    msgctl(id: Int, cmd: Is(&[IPC_STAT]), buf: Out(one(MSQID_DS))) => Input;
+    msgctl(id: Int, cmd: Is(&[IPC_STAT, MSG_STAT, MSG_STAT_ANY]), buf: Out(one(MSQID_DS))) => Input;
+    msgctl(id: Int, cmd: Is(&[IPC_INFO, MSG_INFO]), buf: Out(one(MSG_LIMITS))) => Input;
     msgctl(id: Int, cmd: Is(&[IPC_SET]), buf: In(one(MSQID_REQUEST))) => Critical;
     msgctl(id: Int, cmd: Is(&[IPC_RMID])) => Critical;
     msgctl(id: Int, cmd: Int) => Refused, with(EINVAL, "mvx does not know this command");
@@ -47,7 +50,8 @@ super::calls! {
     semctl(id: Int, index: Int, cmd: Is(&[SETVAL]), value: Int) => Output;
     semctl(id: Int, index: Any, cmd: Is(&[GETALL]), values: Out(each(2, Given(count))), count: Uint) => Input, by(AllSemaphores);
     semctl(id: Int, index: Any, cmd: Is(&[SETALL]), values: In(each(2, Given(count))), count: Uint) => Output, by(AllSemaphores);
-    semctl(id: Int, index: Any, cmd: Is(&[IPC_STAT]), buf: Out(one(SEMID_DS))) => Input;
+    semctl(id: Int, index: Any, cmd: Is(&[IPC_STAT, SEM_STAT, SEM_STAT_ANY]), buf: Out(one(SEMID_DS))) => Input;
+    semctl(id: Int, index: Any, cmd: Is(&[IPC_INFO, SEM_INFO]), buf: Out(one(SEM_LIMITS))) => Input;
     semctl(id: Int, index: Any, cmd: Is(&[IPC_SET]), buf: In(one(IPC_OWNER))) => Critical;
     semctl(id: Int, index: Any, cmd: Is(&[IPC_RMID])) => Critical;
     semctl(id: Int, index: Any, cmd: Int) => Refused, with(EINVAL, "mvx does not know this command");

@@ -47,11 +47,21 @@ pub enum Handler {
     FileLock,
     PassDescriptors,
     ReceiveMany,
+    Discard,
     SourceFilter,
     GroupFilter,
     SignatureKey,
     PacketMembership,
     NameOption,
+    /// An `ioctl` whose struct holds pointers, or fields that choose the line. The line's further arguments are those
+    /// fields, by the ends of their names.
+    Unpack,
+    /// As `Unpack`, and the command behind the struct's pointer chooses the line.
+    Ethtool,
+    /// As `Unpack`, and the socket's family chooses the line.
+    ByFamily,
+    /// Carried out as other checked calls. The kernel never gets the call itself.
+    Emulated,
     AdjustClock,
     Mount,
     Close,
@@ -64,6 +74,8 @@ pub enum Handler {
     Truncate,
     AllSemaphores,
     SetTimes,
+    AttributeAt,
+    UnshareFiles,
     TakeTerminal,
     ListDirectory,
     ChangeDirectory,
@@ -235,6 +247,7 @@ macro_rules! calls {
     ($($name:ident($($argument:ident: $kind:expr),*) => $class:ident $(, $trait:ident $(($($value:expr),*))?)*;)*) => {
         #[allow(non_upper_case_globals, non_camel_case_types, dead_code, unused_imports)]
         pub const CALLS: &[super::Spec] = {
+            use super::exchanges::{Length, answered, given};
             use super::kinds::{Count::*, Kind::*, *};
             use super::{Argument, Class, Handler::*, Spec};
             use crate::generated::{constants::*, numbers, structs::*};

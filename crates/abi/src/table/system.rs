@@ -11,8 +11,6 @@ super::calls! {
     vhangup() => Critical;
     reboot(magic: Bits, magic2: Bits, command: Is(&[LINUX_REBOOT_CMD_RESTART2]), argument: Text(255)) => Critical;
     reboot(magic: Bits, magic2: Bits, command: Bits) => Critical;
-    add_key(kind: Text(32), description: Path, payload: In(bytes(Given(length))), length: Size, keyring: Int) => Critical;
-    request_key(kind: Text(32), description: Path, callout: Path, keyring: Int) => Critical, blocks;
     lsm_list_modules(ids: Out(bytes(Pointed(size))), size: InOut(INT), flags: Bits) => Input;
     // With `LSM_FLAG_SINGLE` the context starts with the id of the module to ask.
     lsm_get_self_attr(attribute: Uint, context: Update(INT64, bytes(Pointed(size))), size: InOut(INT), flags: Is(&[LSM_FLAG_SINGLE])) => Input;

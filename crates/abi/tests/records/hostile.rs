@@ -38,6 +38,7 @@ fn with_rooms<const A: usize>(memory: &Fake<A>, line: usize) -> Call {
                     Count::BitsFor(at) => set(at, 8 * ROOM, ROOM),
                     Count::NodesFor(at) => set(at, 8 * ROOM + 1, ROOM),
                     Count::Stated(..) => panic!("a leader could raise that room"),
+                    Count::Encoded(at) => set(at, ROOM << 16, ROOM),
                     Count::PagesOf(at) => set(at, 4096 * ROOM, ROOM),
                 };
                 memory.room(match element {
@@ -53,6 +54,12 @@ fn with_rooms<const A: usize>(memory: &Fake<A>, line: usize) -> Call {
             Kind::OutThrough(layout) => {
                 let fields = [(layout.fields[0].name, room().0), (layout.fields[1].name, ROOM as u64)];
                 memory.map(memory.lay_out(layout, &fields), true)
+            }
+            Kind::InPlace(exchange) => {
+                let mut head = vec![0; exchange.size()];
+                exchange.head.fields.iter().for_each(|field| head[field.offset(arch)] = 2);
+                let list = vec![0; exchange.room.of(&head)];
+                memory.map([head, list].concat(), true)
             }
             kind => panic!("{kind:?} needs a buffer here"),
         };
@@ -81,7 +88,7 @@ fn overrun_anywhere(frames: &[(Head, Vec<u8>)]) -> Vec<&'static str> {
 
 fn frame() -> impl Strategy<Value = (Head, Vec<u8>)> {
     let tag = prop_oneof![Just(Tag::Bytes), Just(Tag::Fields), Just(Tag::Address), Just(Tag::Control), tag()];
-    let index = prop_oneof![4 => Just(0), 1 => 0..1024usize];
+    let index = prop_oneof![4 => Just(0), 1 => Just(1), 1 => 0..1024usize];
     let offset = prop_oneof![Just(0), 0..3 * ROOM, 0..1usize << 31];
     let length = prop_oneof![0..2 * ROOM, (0..40usize).prop_map(|words| 8 * words)];
     let head = (tag, 0..8usize, index, offset).prop_map(|(tag, at, index, offset)| Head::new(tag, at, index, offset));

@@ -94,10 +94,13 @@ impl Gate {
         for mut waiter in std::mem::take(&mut self.waiters) {
             if self.let_through(&waiter, logs) {
                 context.waker().wake_by_ref();
-            } else if waiter.deadline.as_mut().poll(context).is_ready() {
-                self.stop(waiter.variant, waiter.process, &waiter.notification);
-            } else {
+            } else if waiter.deadline.as_mut().poll(context).is_pending() {
                 self.waiters.push(waiter);
+            } else if is_follower_starved(&waiter, logs) {
+                self.waiters.push(Waiter { deadline: Box::pin(sleep(self.timeout)), ..waiter });
+                context.waker().wake_by_ref();
+            } else {
+                self.stop(waiter.variant, waiter.process, &waiter.notification);
             }
         }
         std::mem::take(&mut self.stopped)
@@ -149,4 +152,12 @@ impl Gate {
             self.stopped.push(UnauthorizedCall { log, variant, number: notification.number });
         }
     }
+}
+
+/// Whether a follower has agreed to the call, and waits for a processor to send its approval.
+fn is_follower_starved(&Waiter { process, .. }: &Waiter, logs: &Logs) -> bool {
+    logs.roster().local_followers().any(|variant| {
+        let is_in_call = logs.get(&process).is_some_and(|log| log.status(variant).phase() == Phase::InCall);
+        is_in_call && logs.pid(process, variant).and_then(proc::usage).is_some_and(|usage| usage.is_runnable)
+    })
 }

@@ -141,14 +141,13 @@ pub fn lone_fault(log: &Log, number: usize, signal: i64) -> Divergence {
     Divergence { variants: vec![witness(0, "(no call)"), witness(number, "fault(...)")], ..divergence }
 }
 
-pub fn spinning(log: &Log, timeout: Duration) -> Divergence {
-    let tid = log.page.turn.holder().unwrap_or(log.pid);
+/// The warning about a thread that keeps the turn.
+pub fn long_computation(log: &Log, timeout: Duration) -> String {
+    let tid = log.page.status.runner.load(std::sync::atomic::Ordering::Relaxed);
     let name = std::fs::read(format!("/proc/{}/task/{tid}/comm", log.pid)).unwrap_or_default();
-    let name = text::quoted(name.trim_ascii_end());
-    let summary = format!(
-        "timeout: thread {name} ({tid}) has run for {timeout:?} without a call, while others wait for their turn"
-    );
-    let hint = Some("if it computes rather than spins, raise --timeout, or use --threads parallel".into());
-    let (divergence, _) = begin(log, 1, DivergenceKind::Timeout, summary);
-    Divergence { tid: Some(tid), hint, variants: vec![witness(0, "(no call)")], ..divergence }
+    format!(
+        "thread {} has run for {timeout:?} without a call, so the others now run beside it. If they read what it \
+         writes, the variants may diverge; a longer --timeout avoids that",
+        text::quoted(name.trim_ascii_end())
+    )
 }

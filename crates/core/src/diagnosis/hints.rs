@@ -1,6 +1,6 @@
 //! Guesses at the cause of a divergence. A hint never changes the verdict: an attack can look like any false alarm.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::maps::Maps;
 use crate::model::report::{Destination, Divergence, DivergenceKind, Variant};
@@ -12,14 +12,30 @@ use crate::stream::text;
 const LOWEST_SUSPECT: u64 = 1 << 32;
 
 /// `maps` are the leader's, if they could be read.
-pub fn all(divergence: &Divergence, maps: Option<&Maps>, variants: &[Variant], rules: &ProgramRules) -> Vec<String> {
+pub fn all(
+    divergence: &Divergence,
+    maps: Option<&Maps>,
+    variants: &[Variant],
+    rules: &ProgramRules,
+    changed_files: &[PathBuf],
+) -> Vec<String> {
     if divergence.kind == DivergenceKind::Timeout {
-        let slow = "a variant that is only slow, or starved of CPU, needs a longer --timeout";
+        let slow = "a variant that is much slower than the other needs a longer --timeout";
         return divergence.hint.is_none().then(|| slow.into()).into_iter().collect();
     }
     let profiles =
         missing_profiles(divergence, maps, rules).into_iter().filter(|_| divergence.kind != DivergenceKind::Crash);
-    address(divergence, maps, rules).into_iter().chain(profiles).chain(architectures(divergence, variants)).collect()
+    let cause = address(divergence, maps, rules).or_else(|| outside_writer(changed_files));
+    cause.into_iter().chain(profiles).chain(architectures(divergence, variants)).collect()
+}
+
+fn outside_writer(changed_files: &[PathBuf]) -> Option<String> {
+    let names = changed_files.iter().map(|path| text::name(&path.to_string_lossy()));
+    Some(format!(
+        "the file {} changed while it was mapped. If a process outside the run wrote it, the variants may have read \
+         it at different moments, which is no attack",
+        names.reduce(|first, next| first + " or " + &next)?
+    ))
 }
 
 /// The built-in profiles that are not in force, for the program or for any library that it has loaded.

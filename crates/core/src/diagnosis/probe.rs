@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::mem::offset_of;
-use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -58,10 +57,10 @@ impl Probe {
             _ => None,
         };
         let (file, offset) = match &log[variant].cursor {
-            Some(cursor) => (cursor.as_fd(), offset_of!(CursorPage, status)),
-            None => (log.page.as_fd(), offset_of!(LogPage, status)),
+            Some(cursor) => (cursor.open(true), offset_of!(CursorPage, status)),
+            None => (log.page.open(true), offset_of!(LogPage, status)),
         };
-        let inode = rustix::fs::fstat(file).map_or(0, |status| status.st_ino);
+        let inode = file.and_then(|file| Ok(rustix::fs::fstat(file)?.st_ino)).unwrap_or(0);
         let status_page = (inode, offset as u64, status.seen_at.load(Relaxed));
         let shim = local.shim_for(&local.first_program).try_clone().ok();
         Ok(Self { pid, machine, is_emulated, context, computing, status_page, shim })

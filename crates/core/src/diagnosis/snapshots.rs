@@ -2,6 +2,7 @@
 //!
 //! Both steps run on threads of their own and are given up after a time, since a variant chooses what they read.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -28,6 +29,8 @@ pub struct Snapshots {
     snapshots: Vec<Option<Result<Snapshot, String>>>,
     leaders_maps: Option<Maps>,
     rules: Rc<ProgramRules>,
+    /// Some of the files that have changed while the process had them mapped.
+    changed_files: Vec<PathBuf>,
     /// A witness whose backtrace only its own peer can give.
     pub remote_witness: Option<VariantId>,
 }
@@ -45,7 +48,15 @@ impl Snapshots {
         let probes: Vec<_> = witnesses.iter().copied().map(probe).collect();
         let unseen = probes.iter().map(|probe| probe.as_ref().map(|_| Err("reading its memory took too long".into())));
         let remote_witness = witnesses.iter().copied().find(|variant| !roster.is_local(*variant));
-        let mut taken = Self { snapshots: unseen.collect(), leaders_maps: None, rules: logs.rules(id), remote_witness };
+        let changed_files =
+            variants.mappings.files.changed_paths((logs.process_of(id), roster.leader())).take(3).collect();
+        let mut taken = Self {
+            snapshots: unseen.collect(),
+            leaders_maps: None,
+            rules: logs.rules(id),
+            changed_files,
+            remote_witness,
+        };
         if let (Some(log), [leader, follower]) = (logs.get(&id), &mut divergence.variants[..]) {
             leader.calls_ahead = calls_ahead(log, follower.index);
         }
@@ -84,7 +95,7 @@ impl Snapshots {
             };
             witness.backtrace = backtrace.cleaned(text::name);
         }
-        let hints = hints::all(divergence, self.leaders_maps.as_ref(), variants, &self.rules);
+        let hints = hints::all(divergence, self.leaders_maps.as_ref(), variants, &self.rules, &self.changed_files);
         divergence.hint =
             divergence.hint.take().into_iter().chain(hints).reduce(|first, next| first + "; also, " + &next);
     }

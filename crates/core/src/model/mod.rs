@@ -10,6 +10,7 @@ mod options;
 mod profile;
 pub mod report;
 mod rules;
+mod usage;
 
 pub use classes::{CallClass, Override};
 pub(crate) use error::Doing;
@@ -22,3 +23,4 @@ pub use options::{OnDivergence, Options, Transport};
 pub(crate) use profile::fits_any;
 pub use profile::{Profile, ProgramOptions, ProgramRules};
 pub use rules::{Layout, Policy, Rules, Threads};
+pub use usage::Usage;

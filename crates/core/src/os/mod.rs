@@ -3,6 +3,7 @@
 pub mod channel;
 pub mod children;
 pub mod clock;
+pub mod exit_watch;
 pub mod output_file;
 pub mod proc;
 pub mod reexec;
@@ -10,12 +11,13 @@ pub mod seccomp;
 pub mod shared;
 pub mod signal;
 pub mod spawn;
+pub mod stored_fd;
 
 use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, recvmsg};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -28,6 +30,12 @@ pub fn register(descriptor: OwnedFd, interest: Interest) -> std::io::Result<Asyn
 
 pub fn readable(descriptor: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
     register(descriptor, Interest::READABLE)
+}
+
+#[allow(unsafe_code)]
+pub fn has_write_lease(file: std::os::fd::BorrowedFd<'_>) -> bool {
+    // SAFETY: the command takes no argument.
+    unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(&file), libc::F_GETLEASE) == libc::F_WRLCK }
 }
 
 /// At most 256 bytes, which never come short.
@@ -50,11 +58,19 @@ impl Drop for Task {
     }
 }
 
-/// Takes one packet without waiting. Returns its length, its sender if `SO_PASSCRED` is on, and its descriptors.
-pub fn receive_packet(from: &OwnedFd, parts: &mut [IoSliceMut<'_>]) -> rustix::io::Result<(usize, u32, Vec<OwnedFd>)> {
+pub struct Packet {
+    pub length: usize,
+    /// If `SO_PASSCRED` is on.
+    pub sender: u32,
+    pub descriptors: Vec<OwnedFd>,
+    /// The kernel has dropped a descriptor, since this process has no room for it.
+    pub lacks_descriptors: bool,
+}
+
+pub fn receive_packet(from: &OwnedFd, parts: &mut [IoSliceMut<'_>], flags: RecvFlags) -> rustix::io::Result<Packet> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2), ScmCredentials(1))];
     let (mut ancillary, mut sender, mut descriptors) = (RecvAncillaryBuffer::new(&mut space), 0, Vec::new());
-    let length = recvmsg(from, parts, &mut ancillary, RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC)?.bytes;
+    let received = recvmsg(from, parts, &mut ancillary, flags | RecvFlags::CMSG_CLOEXEC)?;
     for message in ancillary.drain() {
         match message {
             RecvAncillaryMessage::ScmRights(rights) => descriptors.extend(rights),
@@ -62,5 +78,10 @@ pub fn receive_packet(from: &OwnedFd, parts: &mut [IoSliceMut<'_>]) -> rustix::i
             _ => {}
         }
     }
-    Ok((length, sender, descriptors))
+    Ok(Packet {
+        length: received.bytes,
+        sender,
+        descriptors,
+        lacks_descriptors: received.flags.contains(ReturnFlags::CTRUNC),
+    })
 }

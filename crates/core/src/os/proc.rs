@@ -10,6 +10,8 @@ use procfs::FromRead;
 use procfs::process::{MountInfo, Stat, Status};
 use rustix::process::{Pid, PidfdFlags};
 
+use crate::model::Usage;
+
 /// A descriptor that becomes readable when the process has ended.
 pub fn pidfd(pid: u32) -> io::Result<OwnedFd> {
     Ok(rustix::process::pidfd_open(Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?, PidfdFlags::empty())?)
@@ -42,6 +44,21 @@ pub fn is_stopped(pid: u32) -> bool {
 pub fn thread_usage(pid: u32, tid: u32) -> Option<(Duration, bool)> {
     let stat = Stat::from_file(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
     Some((Duration::from_millis((stat.utime + stat.stime) * 1000 / procfs::ticks_per_second()), stat.state == 'S'))
+}
+
+pub fn usage(pid: u32) -> Option<Usage> {
+    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32)).ok()?;
+    let is_runnable = |task: fs::DirEntry| {
+        let stat = fs::read(task.path().join("stat")).unwrap_or_default();
+        matches!(stat.rsplit(|byte| *byte == b')').next(), Some([b' ', b'R' | b'D', ..]))
+    };
+    let is_runnable = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten().any(is_runnable);
+    Some(Usage { used: clock.now().ok()?.into(), is_runnable })
+}
+
+/// How many processes the kernel has killed for lack of memory, on the whole host.
+pub fn oom_kills() -> i64 {
+    procfs::vmstat().ok().and_then(|counters| counters.get("oom_kill").copied()).unwrap_or(0)
 }
 
 /// The file or directory of its file system that a mount shows, in the namespace of `pid` or else in the core's.

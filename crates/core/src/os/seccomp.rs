@@ -121,7 +121,9 @@ pub fn can_listen() -> bool {
 /// Reads what `Confinement::exec` has sent, once its process has exec'd or ended.
 pub fn receive_status(report: &OwnedFd) -> io::Result<Option<Listener>> {
     let (mut listener, mut error) = (None, [0; 4]);
-    while let Ok((1.., _, mut descriptors)) = super::receive_packet(report, &mut [IoSliceMut::new(&mut error)]) {
+    while let Ok(super::Packet { length: 1.., mut descriptors, .. }) =
+        super::receive_packet(report, &mut [IoSliceMut::new(&mut error)], rustix::net::RecvFlags::DONTWAIT)
+    {
         listener = descriptors.pop().or(listener);
         if error != [0; 4] {
             return Err(io::Error::from_raw_os_error(i32::from_ne_bytes(error)));

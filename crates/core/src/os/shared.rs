@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
@@ -17,14 +17,15 @@ use mvx_ring::{Host, Mirror, Reader, Rest, Side, Stop, Storage, Urgency, Writer}
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::thread::futex;
 
+use super::stored_fd::StoredFd;
+
 pub fn memory_file(name: &str) -> io::Result<File> {
     Ok(rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?.into())
 }
 
 /// A memory file that starts with a `T`.
 pub struct Shared<T> {
-    file: File,
-    read_only: File,
+    file: StoredFd,
     map: MmapRaw,
     page: std::marker::PhantomData<T>,
 }
@@ -36,13 +37,14 @@ impl<T: Page> Shared<T> {
         // Without the seals a variant could shrink the file, and the core would get SIGBUS.
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
         let map = MmapOptions::new().len(mapped.max(size_of::<T>())).map_raw(&file)?;
-        let read_only = File::open(super::proc::descriptor_path(&file))?;
-        Ok(Self { file, read_only, map, page: std::marker::PhantomData })
+
+        Ok(Self { file: StoredFd::new(file)?, map, page: std::marker::PhantomData })
     }
 
     /// A mapping of a descriptor that is not `writable` cannot be made so.
-    pub fn descriptor(&self, writable: bool) -> BorrowedFd<'_> {
-        if writable { self.file.as_fd() } else { self.read_only.as_fd() }
+    pub fn open(&self, writable: bool) -> io::Result<File> {
+        let file = self.file.get()?;
+        if writable { Ok(file.into()) } else { File::open(super::proc::descriptor_path(&file)) }
     }
 }
 
@@ -52,12 +54,6 @@ impl<T: Page> std::ops::Deref for Shared<T> {
     fn deref(&self) -> &T {
         // SAFETY: the mapping is aligned and large enough, and a `Page` is valid whatever its bytes.
         unsafe { &*self.map.as_ptr().cast() }
-    }
-}
-
-impl<T> AsFd for Shared<T> {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
     }
 }
 
@@ -74,24 +70,27 @@ impl Shared<CursorPage> {
 
     pub fn history(&self) -> Box<CallHistory> {
         let mut history = Box::new(<CallHistory as bytemuck::Zeroable>::zeroed());
-        let _ = self.file.read_exact_at(bytemuck::bytes_of_mut(&mut *history), HISTORY_OFFSET as u64);
+        let _ = self
+            .open(true)
+            .and_then(|file| file.read_exact_at(bytemuck::bytes_of_mut(&mut *history), HISTORY_OFFSET as u64));
         history
     }
 
     /// The file is sealed at its size, so a write that is too long fails.
     pub fn set_history(&self, bytes: &[u8]) {
-        let _ = self.file.write_all_at(bytes, HISTORY_OFFSET as u64);
+        let _ = self.open(true).and_then(|file| file.write_all_at(bytes, HISTORY_OFFSET as u64));
     }
 }
 
 impl Shared<LogPage> {
     pub fn log() -> io::Result<Self> {
         let log = Self::create("mvx-log", HEADER_SIZE + LOG_CAPACITY, HEADER_SIZE + 2 * LOG_CAPACITY)?;
-        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
+        let (file, protection, flags) =
+            (log.open(true)?, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
         // SAFETY: this replaces the unused end of our own mapping.
         let mirror = unsafe {
             let address = log.map.as_mut_ptr().add(HEADER_SIZE + LOG_CAPACITY);
-            libc::mmap(address.cast(), LOG_CAPACITY, protection, flags, log.file.as_raw_fd(), HEADER_SIZE as i64)
+            libc::mmap(address.cast(), LOG_CAPACITY, protection, flags, file.as_raw_fd(), HEADER_SIZE as i64)
         };
         if mirror == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(log) }
     }

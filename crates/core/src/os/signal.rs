@@ -1,7 +1,7 @@
 //! Sends and receives signals, and ties the life of a process to the core's.
 #![allow(unsafe_code)]
 
-use std::io::{self, PipeReader, PipeWriter};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use mvx_abi::control::{OWN_SIGNAL, RELAYED_CODE};
@@ -9,6 +9,7 @@ use nix::sys::signal::SigSet;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use tokio::io::unix::AsyncFd;
 
+use super::stored_fd::StoredFd;
 use crate::model::RelayedSignal;
 
 const F_SETSIG: libc::c_int = 10;
@@ -18,7 +19,7 @@ const F_SETSIG: libc::c_int = 10;
 /// The core holds both ends of a pipe, each set to send the process `SIGKILL` when the other closes. That still
 /// works after `setuid` and `setsid`, unlike a process group, and outlives the parent, unlike `PDEATHSIG`.
 pub struct KillPipe {
-    _pipe: (PipeReader, PipeWriter),
+    _ends: [StoredFd; 2],
 }
 
 impl KillPipe {
@@ -32,7 +33,7 @@ impl KillPipe {
                 nix::errno::Errno::result(unsafe { libc::fcntl(end, command, value) })?;
             }
         }
-        Ok(Self { _pipe: pipe })
+        Ok(Self { _ends: [StoredFd::new(pipe.0)?, StoredFd::new(pipe.1)?] })
     }
 }
 

@@ -22,6 +22,8 @@ pub enum PolicyAction {
     Review,
     /// Make this log's leader enter its shim.
     Interrupt(LogId),
+    /// Warn that this log's leader keeps others waiting, and let them run.
+    Preempt(LogId),
     /// Describe a stall that has lasted too long, and answer with `PolicyEvent::Diverged`.
     Diagnose(LogId, Stall),
     Note(String),

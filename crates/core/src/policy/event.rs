@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use mvx_abi::handover::Obstacle;
 
 use crate::model::report::Divergence;
-use crate::model::{Error, LogId, Roster, VariantId};
+use crate::model::{Error, LogId, Roster, Usage, VariantId};
 
 /// How things stand when an event comes.
 #[derive(Clone, Copy)]
@@ -22,8 +22,8 @@ pub enum PolicyEvent {
     Diverged(Finding),
     /// This follower can no longer check the leader.
     Lost(VariantId, Error),
-    /// A tick of the watchdog: each stall with a number that changes on progress, and each leader's position.
-    Watched(Vec<(LogId, Stall, u64)>, BTreeMap<LogId, u64>),
+    /// A tick of the watchdog.
+    Watched(Vec<Stalled>, BTreeMap<LogId, LogSample>),
     Faulted(LogId, VariantId, Fault),
     /// The living leaders of `StateMachine::faulted_logs`.
     Sampled(BTreeMap<LogId, LeaderSample>),
@@ -76,7 +76,7 @@ pub enum Cause {
     LateLeader,
     /// The follower has died, is late, or cannot read the log.
     BadFollower,
-    /// All variants do the same, such as to keep their own threads waiting.
+    /// All variants do the same, such as to pass addresses on.
     NoMinority,
     /// The leader has bypassed its own shim, so it can neither go on nor hand its role over.
     Hijacked,
@@ -92,11 +92,30 @@ pub enum Stall {
     /// This follower has faulted with this signal, and the leader has come to no call.
     LeaderAfterFault(VariantId, i64),
     /// Another thread or process waits for the leader's turn, and the leader makes no call.
-    Spinning,
+    Computing,
     /// A signal waits for the leader to make a call.
     Signal,
     /// The shim has not started in the leader's new program.
     Loading,
+}
+
+pub struct Stalled {
+    pub log: LogId,
+    pub stall: Stall,
+    /// A number that changes on progress.
+    pub progress: u64,
+    /// Of the process that is late, if it is known.
+    pub usage: Option<Usage>,
+}
+
+/// A log at a tick of the watchdog.
+pub struct LogSample {
+    /// These three are the leader's.
+    pub position: u64,
+    pub calls: u64,
+    pub is_computing: bool,
+    /// The calls that its slowest follower has agreed to.
+    pub least_agreed: u64,
 }
 
 pub struct LeaderSample {

@@ -26,7 +26,7 @@ pub struct StateMachine<'a> {
 impl<'a> StateMachine<'a> {
     /// `tick` is the time between two `PolicyEvent::Watched`.
     pub fn new(options: &'a Options, backoff: &'a mut Backoff, tick: Duration, now: Instant) -> Self {
-        let (watchdog, hand_over) = (Watchdog::new(options.timeout, tick, now), HandOver::new(options));
+        let (watchdog, hand_over) = (Watchdog::new(options, tick, now), HandOver::new(options));
         Self { options, backoff, started: now, watchdog, votes: BTreeMap::new(), hand_over }
     }
 
@@ -37,8 +37,9 @@ impl<'a> StateMachine<'a> {
             PolicyEvent::Diverged(finding) => Vec::from_iter(self.diverge(finding, at)),
             PolicyEvent::Lost(variant, error) => Vec::from_iter(self.lose(variant, error, at.roster)),
             PolicyEvent::Polled(followers) => self.close_vote(&followers, at),
-            PolicyEvent::Watched(stalls, positions) => {
-                watchdog.note_positions(positions, at.now);
+            PolicyEvent::Watched(stalls, logs) => {
+                watchdog.note_positions(&logs, at.now);
+                watchdog.note_stretches(&logs);
                 watchdog.tick(stalls)
             }
             PolicyEvent::Faulted(log, variant, fault) => {

@@ -15,5 +15,7 @@ mod watchdog;
 
 pub use action::PolicyAction;
 pub use backoff::Backoff;
-pub use event::{Cause, Fault, Finding, FollowerProgress, LeaderSample, PolicyEvent, Situation, SoleLog, Stall};
+pub use event::{
+    Cause, Fault, Finding, FollowerProgress, LeaderSample, LogSample, PolicyEvent, Situation, SoleLog, Stall, Stalled,
+};
 pub use machine::StateMachine;

@@ -8,7 +8,7 @@ use mvx_abi::handover::Obstacle;
 use super::PolicyAction::*;
 use super::*;
 use crate::model::report::{Action, Divergence, DivergenceKind};
-use crate::model::{Error, ErrorKind, FIRST_LOG, OnDivergence, Options, Roster, VariantId};
+use crate::model::{Error, ErrorKind, FIRST_LOG, OnDivergence, Options, Roster, Usage, VariantId};
 
 const LEADER: VariantId = VariantId(0);
 const ONE: VariantId = VariantId(1);
@@ -77,8 +77,14 @@ impl Rig {
     }
 
     fn watch(&mut self, stall: Stall, progress: u64) -> Vec<PolicyAction> {
+        self.watch_process(stall, progress, None)
+    }
+
+    /// With the milliseconds of processor time that the late process has used, if it is ready to run.
+    fn watch_process(&mut self, stall: Stall, progress: u64, used: Option<u64>) -> Vec<PolicyAction> {
         self.now += TICK;
-        self.step(PolicyEvent::Watched(vec![(FIRST_LOG, stall, progress)], BTreeMap::new()))
+        let usage = used.map(|used| Usage { used: Duration::from_millis(used), is_runnable: true });
+        self.step(PolicyEvent::Watched(vec![Stalled { log: FIRST_LOG, stall, progress, usage }], BTreeMap::new()))
     }
 
     fn sample(&mut self, calls: u64, milliseconds: u64, is_asleep: bool) -> Vec<PolicyAction> {
@@ -232,6 +238,31 @@ fn a_stall_times_out_only_without_progress() {
         expect!(rig.watch(Stall::Follower(ONE), progress), []);
     }
     expect!(rig.watch(Stall::Follower(ONE), 30), [Diagnose(FIRST_LOG, Stall::Follower(ONE))]);
+}
+
+#[test]
+fn a_starved_variant_is_late_only_by_the_time_that_it_gets() {
+    let mut rig = Rig::new(OnDivergence::Abort, 2);
+    assert!((0..100).all(|tick| rig.watch_process(Stall::Leader(ONE), 0, Some(100 * tick)).is_empty()));
+    expect!(rig.watch_process(Stall::Leader(ONE), 0, Some(10_000)), [Diagnose(..)]);
+}
+
+#[test]
+fn a_follower_gets_more_time_for_what_took_the_leader_long() {
+    let mut rig = Rig::new(OnDivergence::Abort, 2);
+    let log =
+        |calls, is_computing| [(FIRST_LOG, LogSample { position: 0, calls, is_computing, least_agreed: 7 })].into();
+    (0..20).for_each(|_| _ = rig.step(PolicyEvent::Watched(vec![], log(7, true))));
+    let stalled = || vec![Stalled { log: FIRST_LOG, stall: Stall::Follower(ONE), progress: 0, usage: None }];
+    assert!((0..50).all(|_| rig.step(PolicyEvent::Watched(stalled(), log(8, false))).is_empty()));
+    expect!(rig.step(PolicyEvent::Watched(stalled(), log(8, false))), [Diagnose(..)]);
+}
+
+#[test]
+fn a_thread_that_computes_is_preempted_and_never_diverges() {
+    let mut rig = Rig::new(OnDivergence::Abort, 2);
+    assert!((0..10).all(|_| rig.watch(Stall::Computing, 0).is_empty()));
+    assert!((0..20).all(|_| matches!(rig.watch(Stall::Computing, 0)[..], [Preempt(FIRST_LOG)])));
 }
 
 #[test]

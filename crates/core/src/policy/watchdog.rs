@@ -1,11 +1,11 @@
-//! Times the stalls of a run. A leader that is blocked in a call is never late.
+//! Times the stalls of a run. A leader that is blocked in a call is never late, and nor is a variant that is starved.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use super::PolicyAction::{self, Diagnose, Interrupt};
-use super::{Fault, LeaderSample, Stall};
-use crate::model::{LogId, VariantId};
+use super::PolicyAction::{self, Diagnose, Interrupt, Preempt};
+use super::{Fault, LeaderSample, LogSample, Stall, Stalled};
+use crate::model::{LogId, Options, Usage, VariantId};
 
 /// A signal waits for a call for the timeout divided by this.
 const SIGNAL_DIVISOR: u32 = 5;
@@ -22,12 +22,35 @@ pub struct Grace {
     was_asleep: bool,
 }
 
+struct Timed {
+    /// At which the stall began.
+    progress: u64,
+    /// At the last tick.
+    usage: Option<Usage>,
+    lasted: Duration,
+    needed: Duration,
+}
+
+impl Timed {
+    /// A process that is ready to run is late only by the processor time that it gets.
+    fn after(self, tick: Duration, usage: Option<Usage>) -> Self {
+        let used = usage
+            .zip(self.usage)
+            .filter(|(now, _)| now.is_runnable)
+            .map(|(now, then)| now.used.saturating_sub(then.used));
+        Self { usage, lasted: self.lasted.saturating_add(used.map_or(tick, |used| used.min(tick))), ..self }
+    }
+}
+
 pub struct Watchdog {
     timeout: Duration,
     /// Stalls are timed in ticks, so that time stands still while the core is stopped.
     tick: Duration,
-    /// For each stall, the progress at which it began and the ticks since.
-    stalls: HashMap<(LogId, Stall), (u64, u32)>,
+    /// How many times the other's need a late variant gets, beside the timeout.
+    slowness: u32,
+    stalls: HashMap<(LogId, Stall), Timed>,
+    /// For each log, the ticks for which its leader computed after so many calls, until every follower is past that.
+    stretches: BTreeMap<LogId, BTreeMap<u64, u32>>,
     /// For each log, its leader's position at the last tick, and a time before it got there.
     positions: BTreeMap<LogId, (u64, Instant)>,
     last_tick: Instant,
@@ -35,29 +58,64 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn new(timeout: Duration, tick: Duration, now: Instant) -> Self {
-        let (stalls, positions, faults) = Default::default();
-        Self { timeout, tick, stalls, positions, last_tick: now, faults }
+    pub fn new(options: &Options, tick: Duration, now: Instant) -> Self {
+        let (stalls, stretches, positions, faults) = Default::default();
+        let (timeout, slowness) = (options.timeout, if options.sysroots.is_empty() { 2 } else { 30 });
+        Self { timeout, tick, slowness, stalls, stretches, positions, last_tick: now, faults }
     }
 
-    pub fn tick(&mut self, stalls: Vec<(LogId, Stall, u64)>) -> Vec<PolicyAction> {
-        let (before, mut actions) = (std::mem::take(&mut self.stalls), Vec::new());
-        for (log, stall, progress) in stalls {
-            let ticks = before.get(&(log, stall)).filter(|(old, _)| *old == progress).map_or(0, |(_, ticks)| ticks + 1);
-            let lasted = self.tick.saturating_mul(ticks);
-            if stall != Stall::Signal && lasted >= self.timeout {
-                actions.push(Diagnose(log, stall));
-                continue;
-            } else if stall == Stall::Signal && lasted.saturating_mul(SIGNAL_DIVISOR) >= self.timeout {
-                actions.push(Interrupt(log));
+    pub fn tick(&mut self, stalls: Vec<Stalled>) -> Vec<PolicyAction> {
+        let (mut before, mut actions) = (std::mem::take(&mut self.stalls), Vec::new());
+        for Stalled { log, stall, progress, usage } in stalls {
+            let timed = match before.remove(&(log, stall)).filter(|timed| timed.progress == progress) {
+                Some(timed) => timed.after(self.tick, usage),
+                None => Timed { progress, usage, lasted: Duration::ZERO, needed: self.needed(log, stall) },
+            };
+            let limit = match stall {
+                Stall::Signal => self.timeout / SIGNAL_DIVISOR,
+                _ => self.timeout.saturating_add(timed.needed.saturating_mul(self.slowness)),
+            };
+            match stall {
+                _ if timed.lasted < limit => {}
+                Stall::Signal => actions.push(Interrupt(log)),
+                Stall::Computing => actions.push(Preempt(log)),
+                _ => {
+                    actions.push(Diagnose(log, stall));
+                    continue;
+                }
             }
-            self.stalls.insert((log, stall), (progress, ticks));
+            self.stalls.insert((log, stall), timed);
         }
         actions
     }
 
-    pub fn note_positions(&mut self, positions: BTreeMap<LogId, u64>, now: Instant) {
-        self.positions = positions.into_iter().map(|(log, at)| (log, (at, self.time_before(log, at)))).collect();
+    /// The most that the other variant can have needed for what the late one is computing.
+    fn needed(&self, log: LogId, stall: Stall) -> Duration {
+        let mut stretches = self.stretches.get(&log).into_iter().flat_map(BTreeMap::values).copied();
+        let ticks = match stall {
+            Stall::Follower(_) => stretches.max(),
+            // The follower began no sooner than the leader.
+            Stall::Leader(_) => stretches.next_back(),
+            _ => None,
+        };
+        self.tick.saturating_mul(ticks.unwrap_or(0))
+    }
+
+    pub fn note_stretches(&mut self, logs: &BTreeMap<LogId, LogSample>) {
+        self.stretches.retain(|log, _| logs.contains_key(log));
+        for (log, sample) in logs {
+            let stretches = self.stretches.entry(*log).or_default();
+            *stretches = stretches.split_off(&sample.least_agreed);
+            if sample.is_computing {
+                let ticks = stretches.entry(sample.calls).or_default();
+                *ticks = ticks.saturating_add(1);
+            }
+        }
+    }
+
+    pub fn note_positions(&mut self, logs: &BTreeMap<LogId, LogSample>, now: Instant) {
+        self.positions =
+            logs.iter().map(|(log, it)| (*log, (it.position, self.time_before(*log, it.position)))).collect();
         self.last_tick = now;
     }
 

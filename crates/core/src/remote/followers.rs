@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use mvx_abi::record::MAX_PAYLOAD;
-use mvx_compact::{Descriptors, Shrinker};
+use mvx_compact::{Descriptors, DigestKey, Shrinker};
 use mvx_link::{Connection, Key, Transport};
 use mvx_ring::Rest;
 use mvx_ring::pages::Phase;
@@ -23,7 +23,7 @@ use crate::os::shared::{Batch, LogReader};
 use crate::os::signal::KillPipe;
 use crate::os::{self, Task, children, proc, reexec};
 use crate::stream::{Log, Logs};
-use crate::variants::{VariantEvent, VariantSet};
+use crate::variants::{FileMessage, VariantEvent, VariantSet};
 
 const BACKTRACE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -35,6 +35,7 @@ struct Remote {
     outbox: Outbox<ToPeer>,
     readers: HashMap<LogId, (LogReader, Descriptors)>,
     shrinker: Shrinker,
+    digest_key: DigestKey,
     silent_ticks: u32,
     _receiver: Task,
     /// Apart from its other messages, so that it can be awaited alone.
@@ -84,8 +85,8 @@ impl Remotes {
         daemon: Option<(&str, &Key)>,
         launch: Launch,
     ) -> Result<(u32, String), Error> {
-        let (variant @ VariantId(index), shrinker) =
-            (launch.variant, Shrinker::new(launch.digest_key, self.static_paths.clone()));
+        let Launch { variant: variant @ VariantId(index), digest_key, .. } = launch;
+        let shrinker = Shrinker::new(digest_key, self.static_paths.clone());
         let name = daemon.map_or(format!("follower {index}"), |(host, _)| format!("follower {index} at {host}"));
         let (connection, own_peer) = match daemon {
             Some((host, key)) => {
@@ -117,7 +118,8 @@ impl Remotes {
             }
         }));
         let (readers, silent_ticks) = Default::default();
-        let remote = Remote { name, outbox, readers, shrinker, silent_ticks, _receiver, backtraces, own_peer };
+        let remote =
+            Remote { name, outbox, readers, shrinker, digest_key, silent_ticks, _receiver, backtraces, own_peer };
         self.remotes.insert(variant, remote);
         Ok(launched)
     }
@@ -129,7 +131,7 @@ impl Remotes {
 
     /// Acts on a message, and returns what is left for the supervisor to do.
     pub fn receive(&mut self, (variant, message): Received, variants: &mut VariantSet) -> Option<VariantEvent> {
-        let VariantSet { logs, lifecycle, .. } = variants;
+        let VariantSet { logs, lifecycle, mappings, .. } = variants;
         let remote = self.remotes.get_mut(&variant)?;
         remote.silent_ticks = 0;
         let cursor = |id: LogId| logs.get(&id)?[variant].cursor.as_ref();
@@ -138,6 +140,10 @@ impl Remotes {
                 let ((reader, _), cursor) = remote.readers.get_mut(&log).zip(cursor(log))?;
                 cursor.status.set(Phase::from_number(phase));
                 reader.acknowledge(position, calls);
+                return None;
+            }
+            Ok(FromPeer::Usage { log, usage }) => {
+                logs.get_mut(log)?[variant].usage = Some(usage);
                 return None;
             }
             Ok(FromPeer::Answer { log, calls, covered, spans }) => {
@@ -174,12 +180,25 @@ impl Remotes {
                 }
                 if is_corrupt { VariantEvent::Corrupt(log, variant) } else { VariantEvent::Mismatch(log, variant) }
             }
+            Ok(FromPeer::AboutFile(message)) => {
+                mappings.receive_from_follower(variant, message);
+                return None;
+            }
             Ok(FromPeer::Sandbox(event)) => VariantEvent::Sandbox(variant, event),
             Ok(FromPeer::Warning(text)) => VariantEvent::Warning(text),
             Ok(FromPeer::Failed(reason)) => VariantEvent::Failed(variant, lost(&remote.name, reason)),
             Ok(FromPeer::Launched { .. } | FromPeer::Backtrace(_) | FromPeer::Heartbeat) => return None,
             Err(reason) => VariantEvent::Failed(variant, lost(&format!("lost {}", remote.name), reason)),
         })
+    }
+
+    pub fn send_about_file(&self, follower: VariantId, mut message: FileMessage) {
+        let Some(remote) = self.remotes.get(&follower) else { return };
+        if let Some(contents) = message.contents() {
+            contents.path.take_if(|path| !self.static_paths.iter().any(|root| path.starts_with(root)));
+            contents.path.is_some().then(|| contents.shrink(&remote.digest_key));
+        }
+        remote.outbox.send(ToPeer::AboutFile(message));
     }
 
     pub fn broadcast(&self, message: impl Fn() -> ToPeer) {

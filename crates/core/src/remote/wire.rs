@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::model::report::Backtrace;
-use crate::model::{LogId, ProgramRules, Rules, VariantId};
+use crate::model::{LogId, ProgramRules, Rules, Usage, VariantId};
 use crate::os::Task;
 use crate::program::Package;
 use crate::stream::AbnormalExit;
-use crate::variants::SandboxEvent;
+use crate::variants::{FileMessage, SandboxEvent};
 
 #[derive(Serialize, Deserialize)]
 pub enum ToPeer {
@@ -31,6 +31,8 @@ pub enum ToPeer {
     Payload { log: LogId, bytes: Bytes },
     /// The leader is about to exec this, or its own first program again. Answered with `Prepared`.
     Prepare { log: LogId, path: Option<PathBuf>, rules: ProgramRules },
+    /// About a mapped file.
+    AboutFile(FileMessage),
     /// The leader of this log is gone.
     Close { log: LogId, ticket: u32 },
     /// Sent at each tick of the watchdog.
@@ -68,6 +70,8 @@ pub enum FromPeer {
     Launched { pid: u32, arch: String },
     /// The follower's cursor has moved, or its phase has changed.
     Progress { log: LogId, position: u64, calls: u64, phase: u32 },
+    /// The follower has yet to come to a call that it has been sent.
+    Usage { log: LogId, usage: Usage },
     /// The follower's `Answer` in a dispute. It comes before the `Progress` for which the leader waits.
     Answer { log: LogId, calls: u64, covered: u32, spans: Vec<u64> },
     /// The follower's history and evidence.
@@ -82,6 +86,8 @@ pub enum FromPeer {
     Diverged { log: LogId, is_corrupt: bool },
     /// From the follower's shim, for the supervisor's gate and report.
     Sandbox(SandboxEvent),
+    /// About a mapped file.
+    AboutFile(FileMessage),
     /// For the report's notes.
     Warning(String),
     /// The peer gives the run up.

@@ -9,6 +9,7 @@
 use libc::{EINVAL, ENOSYS, EPERM, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_TRAP, SECCOMP_RET_USER_NOTIF};
 use mvx_abi::address_plan::CALL_PAGE_SIZE;
 use mvx_abi::arch::Number;
+use mvx_abi::control::{UFFDIO_API, UFFDIO_REGISTER};
 use mvx_abi::generated::constants::{PR_SET_SECCOMP, PR_SET_SYSCALL_USER_DISPATCH};
 use mvx_abi::generated::numbers::*;
 use mvx_abi::table::TABLE;
@@ -50,7 +51,7 @@ const FOR_FOLLOWER: &[Number] = &[
 ];
 /// Input, but it would reach the world, or take from it.
 const NOT_FOR_FOLLOWER: &[Number] =
-    &[socket, ioctl, msgrcv, msgctl, semctl, shmctl, mq_notify, pidfd_open, inotify_add_watch, sync, syncfs];
+    &[socket, msgrcv, msgctl, semctl, shmctl, mq_notify, pidfd_open, inotify_add_watch, sync, syncfs];
 
 const fn fail(error: i32) -> Rule {
     Rule::Verdict(SECCOMP_RET_ERRNO | error as u32)
@@ -131,6 +132,11 @@ fn from_shim(role: Role, page: u64, number: u32, lines: &[&Spec]) -> Rule {
     match role {
         // The kernel resumes a sleep with the last, after a stop or a signal that another thread has taken.
         _ if is_any(number, &[pkey_alloc, pkey_mprotect, restart_syscall]) => ALLOW,
+        // For copies of mapped files. With `UFFD_USER_MODE_ONLY` it cannot hold the kernel up.
+        Role::Follower if is(userfaultfd) => Rule::masked(argument(0), (1, 1), ALLOW, DENY),
+        Role::Follower if is(ioctl) => [UFFDIO_API, UFFDIO_REGISTER]
+            .iter()
+            .fold(DENY, |rest, request| Rule::equal(argument(1), *request, ALLOW, rest)),
         _ if is(clone3) || lines.iter().all(|line| line.class == Class::Refused) => fail(ENOSYS),
         _ if is(prctl) => control(page),
         Role::Leader { has_listener: true } if is(clone) => {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::{Index, IndexMut};
-use std::os::fd::BorrowedFd;
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -52,12 +52,11 @@ impl Log {
     }
 
     /// The log, and every cursor for the leader or its own for a follower. Each variant can write only its own file.
-    pub fn files(&self, variant: VariantId) -> Vec<BorrowedFd<'_>> {
-        if let Some(cursor) = &self[variant].cursor {
-            return vec![self.page.descriptor(false), cursor.descriptor(true)];
-        }
-        let cursors = self.members.iter().flat_map(|member| &member.cursor).chain(&self.readers);
-        [self.page.descriptor(true)].into_iter().chain(cursors.map(|cursor| cursor.descriptor(false))).collect()
+    pub fn files(&self, variant: VariantId) -> io::Result<Vec<OwnedFd>> {
+        let own = self[variant].cursor.as_ref();
+        let all = self.members.iter().flat_map(|member| &member.cursor).chain(&self.readers).filter(|_| own.is_none());
+        let cursors = all.chain(own).map(|cursor| cursor.open(own.is_some()));
+        [self.page.open(own.is_none())].into_iter().chain(cursors).map(|file| file.map(OwnedFd::from)).collect()
     }
 
     pub fn status(&self, variant: VariantId) -> &Status {

@@ -131,7 +131,9 @@ impl Logs {
             for (variant, cursor) in log.followers().filter(|(_, cursor)| cursor.status.phase() == Phase::Computing) {
                 let is_behind = self.roster.is_local(variant) && cursor.side.calls() < log.page.side.calls();
                 let next = is_behind.then(|| log.page.call_after(cursor.side.position())).flatten();
-                if next.is_some_and(|next| Record::is_of_line(next.as_bytes(), Call::INTERRUPT)) {
+                if next.is_some_and(|next| {
+                    [Call::INTERRUPT, Call::PREEMPT].iter().any(|line| Record::is_of_line(next.as_bytes(), *line))
+                }) {
                     self.interrupt(*id, variant);
                 }
             }

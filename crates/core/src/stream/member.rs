@@ -1,18 +1,16 @@
 //! One variant's part in one log: its process and its cursor.
 
-use std::collections::HashMap;
-use std::fs::File;
 use std::rc::Rc;
 
-use mvx_abi::request::FileId;
 use mvx_ring::pages::CursorPage;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ProgramRules, VariantId};
-use crate::os::Task;
+use crate::model::{ProgramRules, Usage, VariantId};
+
 use crate::os::children::Child;
 use crate::os::shared::{Shared, Waker};
 use crate::os::signal::KillPipe;
+use crate::os::stored_fd::StoredFd;
 use crate::program::Program;
 
 /// An exit that the variants had not agreed on.
@@ -30,7 +28,7 @@ pub enum ProcessState {
     #[default]
     Expected,
     /// Its parent has the log, and is about to fork.
-    Forking(#[expect(dead_code, reason = "notices if the fork fails")] Task),
+    Forking(#[expect(dead_code, reason = "notices if the fork fails")] StoredFd),
     Running(Process),
     Gone(Option<AbnormalExit>),
 }
@@ -39,7 +37,7 @@ pub struct Process {
     pub child: Child,
     /// `None` once the core has killed it.
     pub kill_pipe: Option<KillPipe>,
-    pub _exit_watch: Task,
+    pub _exit_watch: StoredFd,
 }
 
 #[derive(Default)]
@@ -53,8 +51,8 @@ pub struct Member {
     pub program: Option<Rc<Program>>,
     /// The rules for that program.
     pub rules: Rc<ProgramRules>,
-    /// Its copies of shared files, which last as long as any process that could have them mapped.
-    pub copies: HashMap<FileId, Rc<File>>,
+    /// For a follower on another host, as of when it last stood still.
+    pub usage: Option<Usage>,
 }
 
 impl Member {

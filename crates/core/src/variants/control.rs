@@ -11,6 +11,8 @@ use nix::errno::Errno;
 use rustix::net::*;
 use tokio::io::unix::AsyncFd;
 
+use crate::os::{Packet, receive_packet};
+
 pub struct ControlSocket(Option<AsyncFd<OwnedFd>>);
 
 /// A request as it arrives, with its text and descriptors.
@@ -20,6 +22,8 @@ pub struct Message {
     pub text: Vec<u8>,
     /// The pid from `SCM_CREDENTIALS`.
     pub sender: u32,
+    /// The core had no room for them.
+    pub lacks_descriptors: bool,
     descriptors: std::vec::IntoIter<OwnedFd>,
 }
 
@@ -55,10 +59,11 @@ impl ControlSocket {
 fn receive(socket: &OwnedFd) -> rustix::io::Result<Option<Message>> {
     let (mut header, mut text): (Header, _) = (bytemuck::Zeroable::zeroed(), [0; MAX_TEXT]);
     let mut parts = [IoSliceMut::new(bytemuck::bytes_of_mut(&mut header)), IoSliceMut::new(&mut text)];
-    let (length, sender, descriptors) = crate::os::receive_packet(socket, &mut parts)?;
+    let Packet { length, sender, descriptors, lacks_descriptors } =
+        receive_packet(socket, &mut parts, RecvFlags::DONTWAIT)?;
     Ok(length.checked_sub(size_of_val(&header)).zip(Request::decode(&header)).map(|(length, request)| {
         let text = text[..length].to_vec();
-        Message { request, log: header.log, text, sender, descriptors: descriptors.into_iter() }
+        Message { request, log: header.log, text, sender, lacks_descriptors, descriptors: descriptors.into_iter() }
     }))
 }
 
@@ -76,6 +81,14 @@ impl Message {
 impl Replier {
     pub fn answer(&self, value: u32, text: &[u8], descriptors: &[BorrowedFd<'_>]) {
         self.send(Reply { error: 0, value }, text, descriptors);
+    }
+
+    /// As `answer`, with descriptors that the core may have been unable to get.
+    pub fn answer_with(&self, value: u32, text: &[u8], descriptors: io::Result<Vec<OwnedFd>>) {
+        match descriptors {
+            Ok(descriptors) => self.answer(value, text, &Vec::from_iter(descriptors.iter().map(AsFd::as_fd))),
+            Err(error) => self.refuse(errno(error)),
+        }
     }
 
     pub fn finish(&self, outcome: Result<u32, Errno>) {
@@ -96,4 +109,8 @@ impl Replier {
         let parts = [IoSlice::new(bytemuck::bytes_of(&reply)), IoSlice::new(text)];
         let _ = sendmsg(self.0.as_fd(), &parts, &mut ancillary, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
     }
+}
+
+pub(super) fn errno(error: io::Error) -> Errno {
+    Errno::try_from(error).unwrap_or(Errno::EIO)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Message;
+use super::{FileMessage, Message};
 use crate::broker::UnauthorizedCall;
 use crate::model::{Error, LogId, VariantId};
 use crate::sandbox::Missing;
@@ -26,6 +26,8 @@ pub enum VariantEvent {
     Review(LogId),
     /// A remote follower is ready for the exec in this log, or cannot make it for the reason in this warning.
     Prepared(LogId, VariantId, Option<String>),
+    /// To be sent before any more records, each to the other host of that follower.
+    AboutFiles(Vec<(VariantId, FileMessage)>),
     Unauthorized(UnauthorizedCall),
     Warning(String),
     /// The variant cannot go on, through no fault of the program's.

@@ -7,15 +7,16 @@ use std::sync::atomic::Ordering::Acquire;
 use std::task::{Context, Poll};
 
 use mvx_ring::pages::Phase;
-use tokio::sync::mpsc;
 
 use super::local::LocalVariant;
 use super::{Replier, VariantEvent};
-use crate::model::{LogId, VariantId};
+use crate::model::{Doing, LogId, VariantId};
 use crate::os::children::Child;
+use crate::os::exit_watch::ExitWatch;
+use crate::os::proc;
 use crate::os::shared::Waker;
 use crate::os::signal::KillPipe;
-use crate::os::{self, Task, proc};
+use crate::os::stored_fd::StoredFd;
 use crate::stream::{AbnormalExit, Log, Logs, Process, ProcessState};
 
 /// A process has exited, or the socket that stood for it during the fork has closed.
@@ -25,12 +26,10 @@ pub struct Exit {
     is_fork_socket: bool,
 }
 
-#[derive(smart_default::SmartDefault)]
 pub struct Lifecycle {
     /// Exits share one queue with the other events, so that their order is kept.
     pub(super) events: VecDeque<VariantEvent>,
-    #[default(mpsc::unbounded_channel())]
-    exits: (mpsc::UnboundedSender<Exit>, mpsc::UnboundedReceiver<Exit>),
+    exits: ExitWatch,
     /// Tickets for turns on shared memory that followers' processes held when they died.
     pub(super) lost_tickets: BTreeMap<VariantId, Vec<u32>>,
     /// Followers whose leader is gone, and that had nothing left to check at the last look.
@@ -38,26 +37,35 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    fn watch(&self, descriptor: OwnedFd, exit: Exit) -> io::Result<Task> {
-        let (descriptor, exits) = (os::readable(descriptor)?, self.exits.0.clone());
-        Ok(Task(tokio::task::spawn_local(async move {
-            let _ = descriptor.readable().await;
-            let _ = exits.send(exit);
-        })))
+    pub(super) fn new() -> io::Result<Self> {
+        let (events, lost_tickets, idle_followers) = Default::default();
+        Ok(Self { events, exits: ExitWatch::new()?, lost_tickets, idle_followers })
+    }
+
+    fn watch(&self, descriptor: OwnedFd, Exit { log, variant, is_fork_socket }: Exit) -> io::Result<StoredFd> {
+        self.exits.add(descriptor, u64::from(log) << 32 | (variant.0 as u64) << 1 | u64::from(is_fork_socket))
     }
 
     pub(super) fn poll_exit(&mut self, context: &mut Context<'_>) -> Poll<Option<Exit>> {
-        self.exits.1.poll_recv(context)
+        let exit = |token: u64| Exit {
+            log: (token >> 32) as LogId,
+            variant: VariantId(token as u32 as usize >> 1),
+            is_fork_socket: token & 1 != 0,
+        };
+        self.exits.poll(context).map(|token| token.map(exit))
     }
 
     /// Sends a parent its child's log. The reply's socket closes once the child has started, or never will.
-    pub fn expect_child(&self, id: LogId, log: &mut Log, variant: VariantId, replier: Replier) {
+    pub fn expect_child(&mut self, id: LogId, log: &mut Log, variant: VariantId, replier: Replier) {
         if matches!(log[variant].state, ProcessState::Expected) {
-            replier.answer(id, &[], &log.files(variant));
-            if log.process.is_none()
-                && let Ok(watch) = self.watch(replier.0, Exit { log: id, variant, is_fork_socket: true })
-            {
-                log[variant].state = ProcessState::Forking(watch);
+            let sent = log.files(variant).and_then(|files| {
+                replier.answer_with(id, &[], Ok(files));
+                let watch = || self.watch(replier.0, Exit { log: id, variant, is_fork_socket: true });
+                log.process.is_none().then(watch).transpose()
+            });
+            match sent.doing("prepare for a new process") {
+                Ok(watch) => watch.into_iter().for_each(|watch| log[variant].state = ProcessState::Forking(watch)),
+                Err(error) => self.events.push_back(VariantEvent::Failed(variant, error)),
             }
         }
     }
@@ -114,9 +122,12 @@ impl Lifecycle {
         let (ticket, member) = (log.page.status.ticket.load(Acquire), &mut log[variant]);
         let status = member.process().and_then(|process| process.child.status());
         (member.state, member.program) = (ProcessState::Gone(exit), None);
-        member.copies.clear();
-        if is_local && member.cursor.is_some() && !member.is_dropped && ticket != 0 {
-            self.lost_tickets.entry(variant).or_default().push(ticket);
+
+        if let Some(cursor) = member.cursor.as_ref().filter(|_| is_local && !member.is_dropped) {
+            // On another host a follower may die before the leader's last ticket is known.
+            for ticket in [ticket, cursor.status.ticket.load(Acquire)].into_iter().filter(|ticket| *ticket != 0) {
+                self.lost_tickets.entry(variant).or_default().push(ticket);
+            }
         }
         self.events.push_back(VariantEvent::Gone(id, variant, status));
         let is_dependent = |log: &Log| match log.process {

@@ -1,17 +1,16 @@
 //! A variant that runs under this core, and the requests that the core serves from that variant's own data.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 use mvx_abi::control::OWN_DESCRIPTOR;
-use mvx_abi::request::{FileId, Inspection};
+use mvx_abi::request::Inspection;
 use mvx_ring::pages::VariantPage;
-use nix::errno::Errno;
+
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::control::{ControlSocket, Replier};
@@ -34,7 +33,7 @@ pub struct LocalVariant {
     native_shim: Rc<File>,
     /// The shim's end of the socket, and what the first process applies to itself, until that process starts.
     for_spawn: Option<(OwnedFd, Confinement)>,
-    copies: HashMap<FileId, Weak<File>>,
+
     /// A follower's standard error, which only its loader writes to.
     errors: File,
 }
@@ -45,7 +44,7 @@ impl LocalVariant {
         let (page, first_program) = (Rc::new(Shared::variant()?), spec.program.clone());
         let (sandbox, confinement) = Sandbox::plan(spec, is_strict)?;
         let for_spawn = Some((control, confinement));
-        Ok(Self { page, first_program, sandbox, socket, native_shim, for_spawn, copies: HashMap::new(), errors })
+        Ok(Self { page, first_program, sandbox, socket, native_shim, for_spawn, errors })
     }
 
     pub fn shim_for<'a>(&'a self, program: &'a Program) -> &'a File {
@@ -77,21 +76,5 @@ impl LocalVariant {
         }
         let words: Vec<_> = launcher.iter().flat_map(|word| [word.as_bytes(), b"\0"].concat()).collect();
         replier.answer(Inspection::Program as u32, &words, &[program.file.as_fd(), self.shim_for(program).as_fd()]);
-    }
-
-    /// Sends this variant's copy of a shared file. With `create`, it is made if need be, and `owner` keeps it alive.
-    pub(super) fn send_copy(&mut self, owner: Option<&mut Member>, replier: &Replier, file: FileId, create: bool) {
-        self.copies.retain(|_, copy| copy.strong_count() > 0);
-        let copy = match self.copies.get(&file).and_then(Weak::upgrade) {
-            Some(copy) => copy,
-            None if !create => return replier.refuse(Errno::ENOENT),
-            None if let Ok(copy) = memory_file("mvx-copy") => Rc::new(copy),
-            None => return replier.refuse(Errno::ENOMEM),
-        };
-        replier.answer(0, &[], &[copy.as_fd()]);
-        if let Some(owner) = owner.filter(|_| create) {
-            self.copies.insert(file, Rc::downgrade(&copy));
-            owner.copies.insert(file, copy);
-        }
     }
 }

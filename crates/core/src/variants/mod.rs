@@ -4,9 +4,11 @@ mod control;
 mod event;
 mod lifecycle;
 mod local;
+mod mappings;
 mod proc_files;
 mod set;
 
 pub use control::{Message, Replier};
 pub use event::{SandboxEvent, VariantEvent};
+pub use mappings::FileMessage;
 pub use set::{SHIM, VariantSet};

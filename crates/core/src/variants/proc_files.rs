@@ -13,13 +13,9 @@ use nix::errno::Errno;
 use rustix::fs::{AtFlags, OFlags, StatxAttributes, StatxFlags};
 use rustix::mount::{OpenTreeFlags, open_tree};
 
-use super::Message;
+use super::control::{Message, errno};
 use crate::os::proc::{self, descriptor_path, mount_root, path_of};
 use crate::os::shared::memory_file;
-
-fn errno(error: io::Error) -> Errno {
-    Errno::try_from(error).unwrap_or(Errno::EIO)
-}
 
 /// Serves `Request::ExamineFile`.
 pub(super) fn examine(message: &mut Message, pid: u32, known: Option<ProcFile>) -> Option<()> {

@@ -20,6 +20,7 @@ use rustix::fs::SealFlags;
 
 use super::lifecycle::Lifecycle;
 use super::local::LocalVariant;
+use super::mappings::Mappings;
 use super::{Message, SandboxEvent, VariantEvent, proc_files};
 use crate::broker::destinations::{self, Destinations};
 use crate::broker::{Gate, PendingSends};
@@ -41,6 +42,7 @@ pub struct VariantSet {
     pub gate: Gate,
     pub pending_sends: PendingSends,
     pub destinations: Destinations,
+    pub mappings: Mappings,
     pub settings: Settings,
     shim: Rc<File>,
 }
@@ -51,8 +53,9 @@ impl VariantSet {
         shim.write_all(SHIM)?;
         rustix::fs::fcntl_add_seals(&shim, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         logs.open(FIRST_LOG, 0, false)?;
-        let (locals, lifecycle, gate, pending_sends, destinations) = Default::default();
-        Ok(Self { logs, locals, lifecycle, gate, pending_sends, destinations, settings, shim: Rc::new(shim) })
+        let (lifecycle, (locals, gate, pending_sends, destinations, mappings)) =
+            (Lifecycle::new()?, Default::default());
+        Ok(Self { logs, locals, lifecycle, gate, pending_sends, destinations, mappings, settings, shim: Rc::new(shim) })
     }
 
     /// Prepares a local variant for `launch`, and returns the protections that it will lack.
@@ -65,6 +68,7 @@ impl VariantSet {
                 format!("the strict policy needs every protection, and {name} lacks {lack}; see `mvx doctor`");
             return Err(Error::new(ErrorKind::Unmonitorable, problem));
         }
+        self.mappings.files.pages.extend(local.sandbox.may_lead.then(|| local.page.clone()));
         Ok(self.locals.entry(spec.variant).or_insert(local).sandbox.missing.clone())
     }
 
@@ -89,6 +93,7 @@ impl VariantSet {
         self.logs.freeze(variant);
         self.logs.set_dropped(variant);
         self.lifecycle.lost_tickets.remove(&variant);
+        self.mappings.drop_follower(variant);
     }
 
     /// Cleans up after the leader's dead processes.
@@ -119,10 +124,17 @@ impl VariantSet {
 
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<VariantEvent> {
         loop {
+            let messages = self.mappings.take_messages();
+            if !messages.is_empty() {
+                return Poll::Ready(VariantEvent::AboutFiles(messages));
+            }
             self.pending_sends.poll(context, self.logs.is_empty());
             let stopped = self.gate.poll(&self.logs, context);
             self.lifecycle.events.extend(stopped.into_iter().map(VariantEvent::Unauthorized));
             if let Some(event) = self.lifecycle.events.pop_front() {
+                if let VariantEvent::Gone(log, variant, _) = event {
+                    self.mappings.files.forget((log, variant));
+                }
                 return Poll::Ready(event);
             }
             if let Poll::Ready(Some(exit)) = self.lifecycle.poll_exit(context) {
@@ -154,9 +166,16 @@ impl VariantSet {
             // A new leader sends `HandoverDone` before the call in dispute, and the policy must see them in that order.
             self.serve_queued_requests(self.logs.roster().leader());
         }
+        if leads && matches!(message.request, Request::MapFile { .. }) {
+            // A copy that every follower has unmapped must not be used again: an outsider may have changed the file.
+            Vec::from_iter(self.logs.roster().local_followers())
+                .into_iter()
+                .for_each(|it| self.serve_queued_requests(it));
+        }
         let sandbox = |event| VariantEvent::Sandbox(variant, event);
         let approval = |call, withdraws| sandbox(SandboxEvent::Approval { log, call: bytemuck::cast(call), withdraws });
         let event = match message.request {
+            _ if message.lacks_descriptors => failure(variant, "mvx has run out of descriptors; raise `ulimit -n`"),
             Request::Approve { call } if !leads => approval(call, false),
             Request::WithdrawApproval { call } if !leads => approval(call, true),
             Request::Faulted { signal } if !leads => sandbox(SandboxEvent::Faulted { log, signal: signal.into() }),
@@ -238,19 +257,17 @@ impl VariantSet {
             }
             Request::PathOf if leads => proc_files::send_path(message)?,
             Request::JoinLog { id: child } if !leads => {
-                let inherited = logs.member(id, variant)?.copies.clone();
+                let parent = logs.process_of(id);
                 let log = logs.get_mut(child).filter(|log| log.parent == id)?;
-                log[variant].copies = inherited;
+                log.process.is_none().then(|| self.mappings.files.inherit((parent, variant), (child, variant)));
                 lifecycle.expect_child(child, log, variant, message.replier()?);
             }
             Request::GetProgram { through_loader } if !leads => {
                 local.send_program(logs.member(id, variant)?, &message.replier()?, through_loader)
             }
-            Request::OpenSharedCopy { file, create } if !leads => {
-                local.send_copy(logs.member_mut(id, variant), &message.replier()?, file, create)
-            }
+
             Request::CodePlaced if !leads => self.gate.allow_moving(logs.process_of(id), variant, false),
-            _ => {}
+            _ => self.mappings.serve(logs, variant, message),
         }
         Some(())
     }
@@ -260,7 +277,7 @@ impl VariantSet {
         let (id, local) = (message.log.max(FIRST_LOG), &self.locals[&variant]);
         let (process, number) = (self.logs.process_of(id), self.logs.roster().number(variant));
         let member = self.logs.member_mut(id, variant).filter(|member| member.pid() == Some(message.sender))?;
-        member.copies.clear();
+        self.mappings.files.unmap_all((process, variant));
         let settings = Settings {
             variant: number as u32,
             same_stack: member.program.as_ref().is_some_and(|program| program.needs_same_stack).into(),
@@ -271,8 +288,10 @@ impl VariantSet {
         };
         let rules = member.rules.clone();
         self.logs.get_mut(process).filter(|_| leads).into_iter().for_each(|log| log.rules = rules.clone());
-        let files = [vec![local.page.as_fd()], self.logs.get(&id)?.files(variant)].concat();
-        message.replier()?.answer(id, bytemuck::bytes_of(&settings), &files);
+        let log = self.logs.get(&id)?;
+        let files =
+            local.page.open(true).and_then(|page| Ok([page.into()].into_iter().chain(log.files(variant)?).collect()));
+        message.replier()?.answer_with(id, bytemuck::bytes_of(&settings), files);
         self.lifecycle.end_other_threads(&mut self.logs, id, variant);
         if leads {
             self.lifecycle.events.push_back(VariantEvent::Loaded(id));

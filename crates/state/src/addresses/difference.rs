@@ -142,12 +142,17 @@ impl Comparison<'_> {
         let is_after_x =
             self.own[..self.digits(at, Form::Hexadecimal).start].last().is_some_and(|it| b"xX".contains(it));
         let forms = if is_after_x { [Form::Hexadecimal, Form::Decimal] } else { [Form::Decimal, Form::Hexadecimal] };
-        let texts = forms.into_iter().flat_map(move |form| {
+        let starting = move |form, takes_all: bool| {
             let digits = self.digits(at, form);
-            let starts = (digits.start.max(first)..=at).filter(move |_| digits.end == end);
+            let starts = (digits.start.max(first)..=at)
+                .filter(move |start| digits.end == end && (*start == digits.start) == takes_all);
             let is_number = move |start: &usize| number(&self.leaders[*start..], form).is_some();
             starts.filter(is_number).map(move |start| span(start..end, form, true))
-        });
+        };
+        // Fewer digits fit more addresses by chance, so all of them are tried first in either form.
+        let texts = [true, false]
+            .into_iter()
+            .flat_map(move |takes_all| forms.into_iter().flat_map(move |form| starting(form, takes_all)));
         let word = (self.takes_unfinished_words && end - at < WORD).then(|| span(at..end, Form::Word, true));
         texts.chain(word).filter(|_| self.is_whole)
     }

@@ -22,3 +22,6 @@ pub use threads::{adopt, clone, current_area, set_thread_pointer, thread_pointer
 pub const MAP_LOW: u32 = 0;
 /// The signature with which glibc registers its restartable-sequence area.
 pub const RSEQ_SIGNATURE: u64 = 0xd428_bc00;
+
+/// The instructions with which a loop says that it waits: `yield`, `wfe` and `isb`.
+pub const SPIN_HINTS: &[&[u8]] = &[&[0x3f, 0x20, 0x03, 0xd5], &[0x5f, 0x20, 0x03, 0xd5], &[0xdf, 0x3f, 0x03, 0xd5]];

@@ -6,3 +6,6 @@ mod frame;
 
 pub use entry::*;
 pub use frame::{pop_signal_frame, push_signal_frame};
+
+/// The instructions with which a loop says that it waits: `pause`.
+pub const SPIN_HINTS: &[&[u8]] = &[&[0xf3, 0x90]];

@@ -22,3 +22,6 @@ pub const MAP_LOW: u32 = linux_raw_sys::general::MAP_32BIT;
 
 /// The processor fetches new code by itself.
 pub fn flush_code(_: core::ops::Range<u64>) {}
+
+/// The instructions with which a loop says that it waits: `pause`.
+pub const SPIN_HINTS: &[&[u8]] = &[&[0xf3, 0x90]];

@@ -23,10 +23,7 @@ unsafe extern "C" {
 static PATCHED: Lock<Vec<(Site, u64)>> = Lock::new(Vec::new());
 
 /// Only libc makes calls often enough to be worth patching. It is there at start-up, before any second thread.
-pub fn patch_library(libc: &Library) -> Result<(), Errno> {
-    if !libc.is_libc() {
-        return Ok(());
-    }
+pub fn patch_calls(libc: &Library) -> Result<(), Errno> {
     let (log, key) = (Thread::with_current(|thread| thread.process().log.lock().clone()), file_key(libc)?);
     let known = log.patch_sites().get(key).map(|sites| sites.map(|site| Site::unpack(site, libc.base)).collect());
     if !decoder::prepare(libc, known) {

@@ -5,7 +5,11 @@ mod libc;
 pub mod random;
 mod redirect;
 
-pub use libc::patch_library;
 pub use redirect::{overwrite_at, redirect, redirect_vdso, tail_callee};
 
 pub fn patch_generated(_: core::ops::Range<u64>, _protection: u32) {}
+
+/// libc has no use for `rdrand`.
+pub fn patch_library(library: &super::library::Library) -> Result<(), crate::errno::Errno> {
+    if library.is_libc() { libc::patch_calls(library) } else { random::trap_random(library) }
+}

@@ -1,5 +1,7 @@
 //! Makes code take its random numbers from the shim, which gives every variant the leader's.
 
+use core::arch::x86_64::*;
+
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, Register};
 
 use super::redirect::overwrite_at;
@@ -14,15 +16,49 @@ fn instructions(code: Range<u64>) -> impl Iterator<Item = Instruction> {
 
 /// Traps each `rdrand` and `rdseed`. Their bytes may also be part of another instruction, so the function is decoded.
 pub fn trap_random(library: &Library) -> Result<(), Errno> {
+    const LONGEST_RUN: u64 = 4096;
     let code = CODE.bytes(library.code.start, (library.code.end - library.code.start) as usize);
     let is_read = |opcode: &u64| {
-        let function = library.function_at(*opcode).map_or(0..0, |start| start..opcode + 2);
+        // Code without unwinding tables is decoded from a little before: decoding soon finds the right boundaries.
+        let earliest = opcode.saturating_sub(LONGEST_RUN).max(library.code.start);
+        let function = library.function_at(*opcode).unwrap_or(0).max(earliest)..opcode + 2;
         let last = instructions(function).last();
-        last.is_some_and(|last| matches!(last.mnemonic(), Mnemonic::Rdrand | Mnemonic::Rdseed))
+        last.is_some_and(|last| {
+            matches!(last.mnemonic(), Mnemonic::Rdrand | Mnemonic::Rdseed) && is_code(last.next_ip())
+        })
     };
-    let found = (library.code.start + 1..).zip(code.array_windows());
-    let opcodes = found.filter(|(_, bytes)| matches!(bytes, [0x0f, RANDOM_OPCODE, 0xf0..=0xff])).map(|(at, _)| at);
-    Vec::from_iter(opcodes.filter(is_read)).into_iter().try_for_each(|opcode| overwrite_at(opcode, [TRAP_OPCODE]))
+    let mut opcodes = Vec::new();
+    scan(code, |offset| opcodes.push(library.code.start + offset as u64 + 1));
+    opcodes.retain(is_read);
+    opcodes.into_iter().try_for_each(|opcode| overwrite_at(opcode, [TRAP_OPCODE]))
+}
+
+/// Whether real code follows. Some libraries keep tables among their code, which must not be changed.
+fn is_code(next: u64) -> bool {
+    instructions(next..next + 128).take(8).all(|it| !it.is_invalid())
+}
+
+/// Visits every offset at which the bytes of either instruction start. All code of every program passes through here.
+#[allow(unsafe_code)]
+fn scan(code: &[u8], mut visit: impl FnMut(usize)) {
+    const STEP: usize = 64;
+    for start in (0..code.len()).step_by(STEP) {
+        let window = &code[start..code.len().min(start + STEP + 2)];
+        // SAFETY: the loads stay within a window of full length, and every x86-64 has SSE2.
+        let may_have_one = window.len() < STEP + 2
+            || unsafe {
+                let is = |at: usize, value: u8| {
+                    _mm_cmpeq_epi8(_mm_loadu_si128(window.as_ptr().add(at).cast()), _mm_set1_epi8(value as i8))
+                };
+                let [a, b, c, d] = [0, 16, 32, 48].map(|at| _mm_and_si128(is(at, 0x0f), is(at + 1, RANDOM_OPCODE)));
+                _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(a, b), _mm_or_si128(c, d))) != 0
+            };
+        if may_have_one {
+            let found =
+                window.array_windows().enumerate().filter(|(_, it)| matches!(it, [0x0f, RANDOM_OPCODE, 0xf0..=0xff]));
+            found.for_each(|(offset, _)| visit(start + offset));
+        }
+    }
 }
 
 /// For a function that gathers addresses in a buffer on its stack, and hashes them into a 32-bit seed: a random number

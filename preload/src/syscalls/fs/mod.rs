@@ -2,8 +2,9 @@
 
 pub mod descriptors;
 pub(super) mod directories;
-pub(super) mod file_copies;
+
 pub(super) mod huge_writes;
+pub mod mapped_writes;
 pub(super) mod monitor_socket;
 pub(super) mod open;
 pub(super) mod own_bytes;

@@ -6,7 +6,7 @@ use linux_raw_sys::general::*;
 use mvx_abi::control::Policy;
 use mvx_state::fd_table::{FileKind, Status};
 
-use super::{file_copies, proc_files, proc_masking, special};
+use super::{mapped_writes, proc_files, proc_masking, special};
 use crate::check::{Checker, Outcome, Role};
 use crate::log::Note;
 use crate::output::destination;
@@ -73,7 +73,7 @@ pub fn open(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     } else if only_reads {
         special::adopt_if_own(checker, call, fd);
     } else if call.spec.number == numbers::openat && flags as u32 & O_TRUNC != 0 {
-        file_copies::update(checker, call, fd, || (0, 0));
+        mapped_writes::update(checker, call, fd, || (0, 0));
     }
     Ok(fd.into())
 }

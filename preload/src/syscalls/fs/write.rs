@@ -2,7 +2,7 @@
 
 use linux_raw_sys::general::*;
 
-use super::{file_copies, huge_writes};
+use super::{huge_writes, mapped_writes};
 use crate::arch::uaccess::{get_optional, get_user};
 use crate::check::{Checker, Outcome};
 use crate::output::destination;
@@ -24,11 +24,12 @@ pub fn output(checker: &mut Checker<'_>, call: &Call) -> Outcome {
 
 #[inline]
 pub fn write(checker: &mut Checker<'_>, call: &Call) -> Outcome {
+    let is_copy = [numbers::splice, numbers::copy_file_range].contains(&call.spec.number);
+    let fd = call.arguments[if is_copy { 2 } else { 0 }] as i32;
+    mapped_writes::prepare(checker, fd);
     let result = output(checker, call)?;
     if result >= 0 {
-        let is_copy = [numbers::splice, numbers::copy_file_range].contains(&call.spec.number);
-        let fd = call.arguments[if is_copy { 2 } else { 0 }] as i32;
-        file_copies::update(checker, call, fd, || changed_range(call, fd, result as u64));
+        mapped_writes::update(checker, call, fd, || changed_range(call, fd, result as u64));
     }
     Ok(result)
 }
@@ -38,7 +39,7 @@ pub fn truncate(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     checked(checker.replicate(call)?)?;
     let open = || sys::open(AT_FDCWD, call.arguments[0], O_PATH);
     let file = checker.leads().then(|| sys::with_spare_descriptors(open).ok()).flatten();
-    file_copies::update(checker, call, file.as_ref().map_or(-1, |file| file.0), || (0, 0));
+    mapped_writes::update(checker, call, file.as_ref().map_or(-1, |file| file.0), || (0, 0));
     Ok(0)
 }
 

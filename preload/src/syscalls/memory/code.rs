@@ -4,13 +4,12 @@ use mvx_abi::control::{Layout, Policy, Settings};
 use mvx_abi::procfs::AddressFile;
 use mvx_abi::request::Request;
 
-use crate::arch::AtomicRange;
+use crate::mm::near_code::{PROGRAM, is_near};
 use crate::mm::{self, ADDRESS_SPACE};
 use crate::prelude::*;
 use crate::task::{Thread, own_files};
 use crate::{monitor, patch, sys};
 
-pub static PROGRAM: AtomicRange = AtomicRange::empty();
 static HEAP_START: AtomicU64 = AtomicU64::new(u64::MAX);
 /// Below this lies a program that is not PIE, as the core has told the report.
 pub const LOW: u64 = 1 << 32;
@@ -34,11 +33,14 @@ fn ends(range: &Range<u64>) -> [u64; 2] {
 }
 
 /// Whether `range` lies where only this variant can have code.
-fn is_all_own(settings: &Settings, range: &Range<u64>) -> bool {
+pub(super) fn is_all_own(settings: &Settings, range: &Range<u64>) -> bool {
     let is_within = |own: Range<u64>| ends(range).iter().all(|end| own.contains(end));
     // The kernel's own heap, which follows the program, in the layout that uses it.
     let heap = || HEAP_START.load(Relaxed)..mm::whole_pages(sys::program_break().unwrap_or(0));
-    settings.code.is_all_own(range) || is_within(PROGRAM.get()) || range.start >= LOW && is_within(heap())
+    settings.code.is_all_own(range)
+        || is_within(PROGRAM.get())
+        || is_near(&PROGRAM, range)
+        || range.start >= LOW && is_within(heap())
 }
 
 fn is_data(range: &Range<u64>) -> bool {

@@ -38,7 +38,7 @@ pub fn wait(checker: &mut Checker<'_>, call: &Call) -> Outcome {
         let events = (call.arguments[1] + DATA_OFFSET..).step_by(EPOLL_EVENT.size(Arch::NATIVE));
         let _ = events.take(result.min(call.arguments[2] as i32 as i64) as usize).try_for_each(|data| {
             let token: u64 = get_user(data)?;
-            // Another process or program made the registration. Most store the descriptor.
+            // Another process made the registration. Most store the descriptor.
             put_user(data, &values.get(Key::Epoll(token)).unwrap_or(token & 0xffff_ffff))
         });
     }

@@ -14,22 +14,28 @@ use crate::check::{CallError, Checker, Outcome};
 use crate::log::{Log, Note};
 use crate::mm::ADDRESS_SPACE;
 use crate::monitor::{self, OrFail};
+use crate::paging;
 use crate::prelude::*;
 use crate::sched::{self, turns};
 use crate::signal::delivery;
 use crate::sys::{self, Fd, Lock};
-use crate::task::{Cloned, Thread, ThreadAllocation, ThreadGroup, ThreadLocal, ThreadSignals};
+use crate::task::watched_files::WATCHED;
+use crate::task::{Cloned, Process, Thread, ThreadAllocation, ThreadGroup, ThreadLocal, ThreadSignals};
 
 const THREAD: u32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
 /// The shim does these itself, with the leader's ids.
 const EMULATED: u32 = CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
 
-fn is_supported(flags: u32) -> bool {
+/// An emulator has no process that shares memory or descriptors.
+fn is_supported(process: &Process, flags: u32) -> bool {
     match flags & (THREAD | CLONE_VFORK) & !CLONE_FS {
-        0 | CLONE_VFORK => true,
-        shared => shared == THREAD & !CLONE_FS || shared == CLONE_VM | CLONE_VFORK,
+        shared if shared & CLONE_THREAD != 0 => shared == THREAD & !CLONE_FS,
+        shared => !process.is_mixed() || [0, CLONE_VFORK, CLONE_VM | CLONE_VFORK].contains(&shared),
     }
 }
+
+/// The children that have this process's memory as their own, by the addresses of their groups.
+static SHARERS: Lock<Vec<usize>> = Lock::new(Vec::new());
 
 /// A child that is yet to be started.
 struct Child {
@@ -65,21 +71,28 @@ pub(in crate::syscalls) fn clone(
     checker.check(call, Class::Critical)?;
     checker.follower().filter(|_| !is_thread).inspect(|follower| follower.approve(call));
     let is_signal_due = delivery::hold_back(checker.thread, &mut signals.mask);
-    if !is_thread && flags & CLONE_VM == 0 && process.has_shared_memory.load(Relaxed) {
+    let shares = flags & (CLONE_VM | CLONE_FILES) != 0 || process.has_shared_memory.load(Relaxed);
+    if !is_thread && shares && flags & (CLONE_VM | CLONE_VFORK) != CLONE_VM | CLONE_VFORK {
         process.begin_sharing();
     }
     let (needs_log, mut log) = (!is_thread || !process.is_serial(), None);
     let open_log = |request| {
         let mut reply = monitor::request(request, None)?;
-        Ok::<_, Errno>((Log::map(reply.value, leads, &process.settings, &mut reply)?, reply.socket))
+        let log = Log::map(reply.value, leads, &process.settings, &mut reply)?;
+        // The lowest free number is for the program's pidfd.
+        let above = || sys::without_soft_limit(|| Fd::new(sys::dup_cloexec(reply.socket.0, reply.socket.0 as u64 + 1)));
+        let moved = (flags & (CLONE_PIDFD | CLONE_FILES) != 0 && !is_thread).then(above).and_then(Result::ok);
+        Ok::<_, Errno>((log, moved.unwrap_or(reply.socket)))
     };
     // The result so far is the id of the child's log.
     let plan = if !leads {
         0
     } else if is_signal_due {
         RESTART
-    } else if !is_supported(flags) {
-        monitor::warn("clone: refused, since only a thread may share its parent's descriptors or memory for good");
+    } else if !is_supported(process, flags) {
+        monitor::warn(
+            "clone: refused, since a thread must share descriptors, and between architectures only a thread may",
+        );
         error(EINVAL)
     } else if needs_log {
         open_log(Request::OpenLog { is_thread }).map_or(error(EAGAIN), |opened| log.insert(opened).0.id.into())
@@ -96,14 +109,18 @@ pub(in crate::syscalls) fn clone(
     } else if needs_log {
         log = Some(open_log(Request::JoinLog { id: plan as u32 }).or_fail("open a child's log"));
     }
-    let (log, reply_socket) = log.unzip();
-    let (parent, reply_socket) =
-        (address_of(checker.thread.group()), reply_socket.as_ref().map_or(-1, |socket| socket.0));
+    let (log, socket) = log.unzip();
+    let (parent, reply_socket) = (address_of(checker.thread.group()), socket.as_ref().map_or(-1, |socket| socket.0));
     let cloned = Cloned { flags, child_tid, parent, reply_socket, vfork_window: [0; 2] };
     let signals = ThreadSignals { stack: if is_thread { AltStack::default() } else { signals.stack }, ..*signals };
     let mut child = Child { cloned, parent_tid, tls, context: context.for_child(stack), signals };
     Ok(match log {
-        Some(log) if !is_thread => start_process(checker, &mut child, log, context.stack_pointer()),
+        Some(log) if !is_thread => {
+            let pid = start_process(checker, &mut child, log, context.stack_pointer());
+            // In a table that both have, the child closes it.
+            socket.filter(|_| leads && pid > 0 && flags & CLONE_FILES != 0).map(Fd::keep);
+            pid
+        }
         log => start_thread(checker, &child, log.unwrap_or_else(|| process.log.lock().clone())),
     })
 }
@@ -147,19 +164,33 @@ fn start_process(checker: &mut Checker<'_>, child: &mut Child, log: Arc<Log>, st
     } else {
         asked & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS) | adoption | SIGCHLD
     };
+    let shares_memory = asked & (CLONE_VM | CLONE_VFORK) == CLONE_VM;
+    let flags = flags | if shares_memory { CLONE_CHILD_CLEARTID } else { 0 };
+    checker.process.shares_descriptors.fetch_or(asked & CLONE_FILES != 0, Relaxed);
     let vfork = (is_emulated && borrows_memory).then(|| EmulatedVfork::new(stack).or_fail("vfork"));
     child.cloned.vfork_window = vfork.as_ref().map_or([0; 2], |vfork| vfork.window);
-    let group = ThreadGroup { threads: Lock::default(), process: checker.process.fork(log.clone(), borrows_memory) };
+    let group = ThreadGroup { threads: Lock::default(), process: checker.process.fork(log.clone(), asked) };
     let (group, mut pidfd) = (Box::into_raw(Box::new(group)), 0i32);
-    // SAFETY: the child has a copy of the group, or else has left it by exec or exit when the call returns.
+    // SAFETY: the child has a copy of the group, or has left it by exec or exit when the call returns, or else
+    // when the kernel says that its first thread is gone.
     let result = unsafe {
         let result = child.allocate(parent, &*group, log).and_then(|thread| {
             let area = &raw const thread.area;
             (*group).threads.lock().push(thread);
-            let _unchanging = (!borrows_memory).then(|| (ADDRESS_SPACE.lock(), parent.group().threads.lock()));
+            let _unchanging =
+                (!borrows_memory).then(|| (WATCHED.lock(), ADDRESS_SPACE.lock(), parent.group().threads.lock()));
             checked(arch::clone(flags.into(), &*area, &raw mut pidfd as u64, child.tls))
         });
-        drop(Box::from_raw(group));
+        let has_left = |group: &mut usize| {
+            (*(*group as *const ThreadGroup)).threads.lock().iter().all(|it| it.area.alive.load(Acquire) == 0)
+        };
+        let mut sharers = SHARERS.lock();
+        sharers.extract_if(.., has_left).for_each(|group| drop(Box::from_raw(group as *mut ThreadGroup)));
+        if shares_memory && result.is_ok() {
+            sharers.push(group as usize)
+        } else {
+            drop(Box::from_raw(group))
+        }
         result
     };
     vfork.into_iter().for_each(|vfork| vfork.wait_for_child(checker.memory()));
@@ -190,10 +221,11 @@ pub unsafe fn begin_child(checker: &mut Checker<'_>, cloned: Cloned) -> Result<(
         return Ok(());
     }
     if cloned.flags & CLONE_VM == 0 {
-        // SAFETY: the parent held this lock across the fork, and that of its threads, which do not exist here. This
+        // SAFETY: the parent held these locks across the fork, and that of its threads, which do not exist here. This
         // thread has left its stack.
         unsafe {
             ADDRESS_SPACE.unlock_in_child();
+            WATCHED.unlock_in_child();
             drop(Box::from_raw(cloned.parent as *mut ThreadGroup));
         }
         if !process.is_serial() {
@@ -205,6 +237,9 @@ pub unsafe fn begin_child(checker: &mut Checker<'_>, cloned: Cloned) -> Result<(
     }
     monitor::request(Request::ProcessStarted, None).or_fail("announce a child");
     drop(Fd(cloned.reply_socket));
+    if cloned.flags & CLONE_VM == 0 {
+        paging::follower::register_again(checker.thread);
+    }
     checker.check_and_leave(&call, Class::Input)?;
     let pid = checker.share(Note::Start, sys::real_pid());
     set_pid(checker.thread, pid);

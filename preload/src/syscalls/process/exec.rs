@@ -22,7 +22,10 @@ use crate::sys::{self, Fd, Text};
 use crate::syscalls::fs::descriptors;
 use crate::{arch, sched};
 
-pub(in crate::syscalls) fn exec(checker: &mut Checker<'_>, mask: &mut SignalMask, call: &Call) -> Outcome {
+/// The `ExecState::reloads` of the next exec.
+pub static RELOADS: AtomicU64 = AtomicU64::new(0);
+
+pub fn exec(checker: &mut Checker<'_>, mask: &mut SignalMask, call: &Call) -> Outcome {
     let (thread, call) = (checker.thread, &checker.staged(call));
     descriptors::verify_tails(checker.process);
     checker.check(call, Class::Critical)?;
@@ -44,6 +47,11 @@ pub(in crate::syscalls) fn exec(checker: &mut Checker<'_>, mask: &mut SignalMask
 }
 
 fn lead(checker: &mut Checker<'_>, mask: u64, line: usize, mut target: Target) -> Result<u64, Errno> {
+    if checker.process.shares_descriptors.load(Relaxed) {
+        // As the kernel would later, so that the other process gets none of the descriptors for the new shim.
+        const CLOSE_RANGE_UNSHARE: u32 = 2;
+        sys::access(target.path).and_then(|_| sys::close_range(u32::MAX, u32::MAX, CLOSE_RANGE_UNSHARE)).ok();
+    }
     let (prepared, interpreters) = inspect(checker.scratch, target)?;
     let state = ExecState::new(checker.thread, mask, line, target.arguments);
     let interpreters = interpreters.into_iter().filter(|word| *word != 0);
@@ -99,7 +107,8 @@ fn start_program(
         return replace_program(checker, state, target, prepared, None);
     }
     // This root has no /proc, so the loader finds the shim from a working directory outside it, and the shim goes back.
-    let (here, descriptors) = (sys::open(AT_FDCWD, c".", O_PATH)?, monitor::open(Request::OpenFdDirectory)?);
+    let (here, descriptors) =
+        (sys::with_spare_descriptors(|| sys::open(AT_FDCWD, c".", O_PATH))?, monitor::open(Request::OpenFdDirectory)?);
     if target.directory == AT_FDCWD {
         target.directory = here.0;
     }
@@ -117,7 +126,8 @@ fn replace_program(
     here: Option<&Fd>,
 ) -> Result<u64, Errno> {
     let (process, settings, scratch) = (checker.process, &checker.process.settings, checker.scratch);
-    let (shim, state) = (&prepared.shim, state.write(checker.thread.filters.chain().as_deref().unwrap_or_default())?);
+    let state = ExecState { reloads: state.reloads.max(RELOADS.load(Relaxed)), ..state };
+    let (shim, state) = (&prepared.shim, state.write(checker.thread)?);
     let shim_directory = if here.is_some() { "./" } else { SHIM_DIRECTORY };
     [shim, &state].into_iter().chain(here).try_for_each(Fd::keep_across_exec)?;
     get_optional::<usize>(target.environment)?;

@@ -56,7 +56,9 @@ pub fn inspect(scratch: &Scratch, target: Target) -> Result<(Prepared<'_>, [u64;
     let is_empty = scratch.memory().text(target.path, PATH_MAX).or(Err(Errno(EFAULT)))?.is_empty();
     let open = |directory, path: u64, flags| sys::with_spare_descriptors(|| sys::open(directory, path, O_PATH | flags));
     let mut file = match target.flags {
-        flags if is_empty && flags & AT_EMPTY_PATH != 0 => Fd::new(sys::dup_cloexec(target.directory, 0))?,
+        flags if is_empty && flags & AT_EMPTY_PATH != 0 => {
+            sys::with_spare_descriptors(|| Fd::new(sys::dup_cloexec(target.directory, 0)))?
+        }
         flags => open(target.directory, target.path, if flags & AT_SYMLINK_NOFOLLOW == 0 { 0 } else { O_NOFOLLOW })?,
     };
     let (mut words, mut first) = ([0; _], 2 * INTERPRETER_DEPTH);

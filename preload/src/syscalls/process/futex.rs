@@ -4,8 +4,9 @@
 use linux_raw_sys::general::*;
 use mvx_ring::pages::Phase;
 
+use super::robust;
 use crate::arch::thread_area::Attempt;
-use crate::arch::uaccess::with_futex;
+use crate::arch::uaccess::{address_of, with_futex};
 use crate::check::{Checker, Outcome};
 use crate::prelude::*;
 use crate::sys;
@@ -17,6 +18,7 @@ pub fn futex(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     match operation {
         FUTEX_LOCK_PI | FUTEX_LOCK_PI2 | FUTEX_TRYLOCK_PI | FUTEX_UNLOCK_PI => inheriting(checker, call, operation),
         _ if !checker.process.is_serial() => parallel(checker, call),
+        FUTEX_WAIT | FUTEX_WAIT_BITSET if robust::follow_death(checker, call, call.arguments[0]) => Ok(error(EAGAIN)),
         // The operation changes a word too.
         FUTEX_WAKE_OP if !checker.leads() => checker.replicate(call).inspect(|_| _ = sys::program::forward(call)),
         _ => checker.replicate(call),
@@ -69,6 +71,13 @@ fn inheriting(checker: &mut Checker<'_>, call: &Call, operation: u32) -> Outcome
         0 => 0,
         owner if owner == tid => error(EDEADLK),
         _ if operation == FUTEX_TRYLOCK_PI => error(EAGAIN),
+        // The kernel wakes no plain waiter when the owner of such a futex is killed.
+        _ if deadline == 0 && thread.process().takes_turns.load(Relaxed) => {
+            const LOOK_AGAIN: &[u64; 2] = &[0, 20_000_000];
+            let (wait, value) = (FUTEX_WAIT | private, seen | FUTEX_WAITERS);
+            attempt(thread, call, &[address, wait.into(), value.into(), address_of(LOOK_AGAIN), 0, 0]);
+            RESTART
+        }
         _ => {
             let clock =
                 if operation == FUTEX_LOCK_PI { FUTEX_CLOCK_REALTIME } else { flags as u32 & FUTEX_CLOCK_REALTIME };
@@ -78,7 +87,12 @@ fn inheriting(checker: &mut Checker<'_>, call: &Call, operation: u32) -> Outcome
         }
     };
     if checker.process.is_serial() {
-        return checker.replicate_with(call, Class::Input, |_, _| in_kernel());
+        let result = checker.replicate_with(call, Class::Input, |_, _| in_kernel())?;
+        if result == 0 && !is_unlock && seen & FUTEX_TID_MASK != 0 {
+            // The leader's kernel had marked the owner as dead.
+            with_futex(address, |word| word.store(FUTEX_OWNER_DIED | FUTEX_WAITERS | tid, SeqCst))?;
+        }
+        return Ok(result);
     }
     match in_kernel() {
         RESTART => {

@@ -9,4 +9,5 @@ pub mod exec_state;
 pub mod exit;
 pub(super) mod futex;
 pub mod repeated;
+pub mod robust;
 pub(super) mod settings;

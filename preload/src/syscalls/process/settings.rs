@@ -5,12 +5,13 @@ use mvx_abi::arch::Constant;
 use mvx_abi::generated::structs::{SEMID_DS, TIMEX_REQUEST};
 use mvx_abi::memory::{read_field, write_field};
 
-use crate::arch::uaccess::{get_user, put_user};
+use crate::arch::uaccess::{get_optional, get_user, put_optional, put_user};
 use crate::check::{Checker, Outcome};
 use crate::execute::Kernel;
 use crate::prelude::*;
 use crate::syscalls::fs::monitor_socket;
-use crate::{arch, sys};
+use crate::syscalls::memory::limits;
+use crate::{arch, monitor, sys};
 
 /// Answers from the real vDSO where it can.
 #[inline]
@@ -35,17 +36,43 @@ pub fn arch_control(call: &Call) -> Outcome {
     Ok(if is_allowed { raw(sys::program::forward(call)) } else { error(EINVAL) })
 }
 
-/// `prlimit` with a new limit.
+/// `unshare` with `CLONE_FILES`.
+pub fn unshare_files(checker: &mut Checker<'_>, call: &Call) -> Outcome {
+    if checker.process.live_threads.load(Relaxed) == 1 {
+        return checker.replicate(call);
+    }
+    checker.follower().inspect(|follower| follower.withdraw_approval(call));
+    checker.replicate_with(call, Class::Input, |_, _| {
+        monitor::warn("unshare: refused, since the threads of a process must share their descriptors");
+        error(EINVAL)
+    })
+}
+
+/// `prlimit`.
 pub fn set_limit(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     let ([pid, resource, ..], process) = (call.arguments.map(|argument| argument as u32), checker.process);
-    let own = get_user::<[u64; 2]>(call.arguments[2]).ok().filter(|_| [0, process.pid.load(Relaxed)].contains(&pid));
-    let Some([soft, hard]) = own else { return checker.replicate(call) };
-    let socket = process.monitor_socket.load(Relaxed) as u64;
-    if checker.leads() && resource == RLIMIT_NOFILE && socket < soft && hard <= 4 * socket {
-        // The last chance to get past a hard limit that is being lowered.
-        let _ = monitor_socket::move_to(process, soft);
+    let (true, Ok(new)) = ([0, process.pid.load(Relaxed)].contains(&pid), get_optional::<[u64; 2]>(call.arguments[2]))
+    else {
+        return checker.replicate(call);
+    };
+    if resource == RLIMIT_NOFILE {
+        return checker.replicate_with(call, call.spec.class, |_, call| {
+            let (before, new) = (monitor_socket::shown_limit(process), get_optional(call.arguments[2]));
+            let set = new
+                .map_err(Errno::from)
+                .and_then(|new| new.map_or(Ok(0), |new| monitor_socket::set_limit(process, new)));
+            raw(set.and_then(|_| Ok(put_optional(call.arguments[3], &before).map(|()| 0)?)))
+        });
     }
     checked(checker.replicate(call)?)?;
+    let Some([mut soft, mut hard]) = new else { return Ok(0) };
+    if [RLIMIT_AS, RLIMIT_DATA].contains(&resource) && soft != u64::MAX {
+        process.check_allocations();
+        if process.checks_allocations.load(Relaxed) {
+            [soft, hard] =
+                [soft, hard].map(|limit| limit.saturating_add(limits::SLACK).min(sys::limit(resource)[1].max(limit)));
+        }
+    }
     // These decide what a variant's local and repeated calls give.
     let limits = [RLIMIT_STACK, RLIMIT_DATA, RLIMIT_AS, RLIMIT_MEMLOCK, RLIMIT_NICE, RLIMIT_RTPRIO];
     if !checker.leads() && limits.contains(&resource) {

@@ -14,6 +14,7 @@ use mvx_ring::pages::CursorPage;
 use super::offer::Offer;
 use crate::model::{Doing, FIRST_LOG, LogId, VariantId};
 use crate::os::clock::{Clock, Tick};
+use crate::os::proc;
 use crate::os::shared::{LogWriter, Shared, Waker};
 use crate::remote::wire::{FromPeer, Launch, Outbox, ToPeer};
 use crate::stream::ProcessState;
@@ -141,6 +142,12 @@ impl<'a> Relay<'a> {
                     (member.program, member.rules) = (program.ok().flatten(), Rc::new(rules));
                 }
             }
+            ToPeer::AboutFile(mut message) => {
+                message.contents().map(|contents| contents.expand(&self.copies));
+                let VariantSet { mappings, logs, .. } = self.variants;
+                let stored = mappings.receive_from_leader(logs, self.follower, message);
+                stored.doing("fill a copy of a mapped file").map_err(|error| error.to_string())?;
+            }
             ToPeer::Close { log, ticket } => {
                 self.logs.entry(log).and_modify(|replica| replica.closing = Some(ticket));
                 self.feed(log)?;
@@ -213,6 +220,11 @@ impl<'a> Relay<'a> {
             if stands && !replica.stood.1 {
                 self.outbox.send(replica.history(*id, offset_of!(CallHistory, disputed)));
             }
+            let is_behind = self.variants.logs[id].page.side.position() > position;
+            if let Some(usage) = self.variants.logs.pid(*id, self.follower).filter(|_| is_behind).and_then(proc::usage)
+            {
+                self.outbox.send(FromPeer::Usage { log: *id, usage });
+            }
             replica.stood = (position, stands);
         }
         self.outbox.send(FromPeer::Heartbeat);
@@ -240,6 +252,9 @@ impl<'a> Relay<'a> {
                 }
                 self.logs.remove(&log);
                 self.variants.logs.remove(log);
+            }
+            VariantEvent::AboutFiles(all) => {
+                all.into_iter().for_each(|(_, it)| self.outbox.send(FromPeer::AboutFile(it)))
             }
             VariantEvent::Warning(text) => self.outbox.send(FromPeer::Warning(text)),
             VariantEvent::Sandbox(_, event) => self.outbox.send(FromPeer::Sandbox(event)),

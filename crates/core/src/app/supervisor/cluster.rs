@@ -35,14 +35,15 @@ impl Cluster {
 
     /// Makes the log of a new process or parallel thread, attaches its readers, and sends it to the leader.
     pub fn open_log(&mut self, parent: LogId, is_thread: bool, replier: Replier, tracer: &mut Tracer) {
-        let (id, VariantSet { logs, lifecycle, .. }) = (self.next_log, &mut self.variants);
-        let leader = logs.roster().leader();
+        let (id, VariantSet { logs, lifecycle, mappings, .. }) = (self.next_log, &mut self.variants);
+        let (leader, process) = (logs.roster().leader(), logs.process_of(parent));
         let Ok(log) = logs.open(id, parent, is_thread).and_then(|log| tracer.attach(id, log).map(|()| log)) else {
             logs.remove(id);
             return replier.refuse(Errno::EAGAIN);
         };
         self.remotes.broadcast(|| ToPeer::Open { log: id, parent, is_thread });
         self.remotes.attach(id, log);
+        (!is_thread).then(|| mappings.files.inherit((process, leader), (id, leader)));
         lifecycle.expect_child(id, log, leader, replier);
         // An id names the holder of a turn, which has room for 30 bits.
         self.next_log = (id + 1..(1 << 29)).chain(2..).find(|next| !logs.contains_key(next)).unwrap_or(2);

@@ -73,7 +73,8 @@ impl HandOverIo {
         let (last, first): (Vec<_>, Vec<_>) = repliers.iter().partition(|(variant, _)| **variant == old_leader);
         for (variant, replier) in first.into_iter().chain(last) {
             let socket = repliers.get(&successor).filter(|_| *variant == old_leader).map(|it| it.0.as_fd());
-            let files: Vec<_> = socket.into_iter().chain(logs[&id].files(*variant)).collect();
+            let log_files = logs[&id].files(*variant)?;
+            let files: Vec<_> = socket.into_iter().chain(log_files.iter().map(AsFd::as_fd)).collect();
             replier.answer(logs.roster().number(*variant) as u32, bytemuck::bytes_of(&alias), &files);
         }
         Ok(())

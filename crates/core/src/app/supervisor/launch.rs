@@ -178,6 +178,8 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, reporter: &mut Reporte
         started.insert(0, Variant { index, role, host, arch, pid, program, missing, dropped: None });
     }
     variants.settings.is_mixed = started.iter().any(|variant| variant.arch != started[0].arch).into();
+    variants.settings.is_one_build = (variants.settings.is_mixed == 0 && options.builds.is_empty()).into();
+    variants.settings.is_one_host = (!(0..plans.len()).any(is_remote)).into();
     reporter.report.variants = started;
     remotes.attach(FIRST_LOG, &variants.logs[&FIRST_LOG]);
     Ok(Cluster::new(variants, remotes, options.clone()))

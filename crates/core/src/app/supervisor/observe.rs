@@ -1,5 +1,6 @@
 //! Reads the logs and `/proc`, and turns what they show into the plain data that the policy takes.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -11,9 +12,11 @@ use mvx_ring::pages::Phase;
 use crate::broker::UnauthorizedCall;
 use crate::diagnosis::describe;
 use crate::model::report::Divergence;
-use crate::model::{Error, ErrorKind, LogId, VariantId};
+use crate::model::{Error, ErrorKind, LogId, VariantId, variant_name};
 use crate::os::proc;
-use crate::policy::{Cause, Fault, Finding, FollowerProgress, LeaderSample, PolicyEvent, SoleLog, Stall};
+use crate::policy::{
+    Cause, Fault, Finding, FollowerProgress, LeaderSample, LogSample, PolicyEvent, SoleLog, Stall, Stalled,
+};
 use crate::stream::text::Record;
 use crate::stream::{Log, Logs};
 use crate::variants::VariantSet;
@@ -61,10 +64,7 @@ pub fn timeout(logs: &Logs, id: LogId, stall: Stall, timeout: Duration) -> Resul
         Stall::Follower(it) => (it, Cause::BadFollower, describe::late_follower(log, number(it), timeout)),
         Stall::Leader(it) => (it, Cause::LateLeader, describe::late_leader(log, number(it), timeout)),
         Stall::LeaderAfterFault(it, signal) => (it, Cause::LateLeader, describe::lone_fault(log, number(it), signal)),
-        Stall::Spinning | Stall::Signal => {
-            (logs.roster().leader(), Cause::NoMinority, describe::spinning(log, timeout))
-        }
-        Stall::Loading => {
+        Stall::Loading | Stall::Computing | Stall::Signal => {
             let problem = format_args!("the shim did not start in process {} within {timeout:?}", log.pid);
             return Err(Error::new(ErrorKind::Unmonitorable, problem));
         }
@@ -73,31 +73,55 @@ pub fn timeout(logs: &Logs, id: LogId, stall: Stall, timeout: Duration) -> Resul
 }
 
 pub fn stalls(VariantSet { logs, locals, .. }: &VariantSet) -> PolicyEvent {
-    let (mut stalls, shared_turn) = (Vec::new(), &locals[&logs.roster().leader()].page.turn);
+    let (mut stalls, mut samples) = (Vec::new(), BTreeMap::new());
+    let shared_turn = &locals[&logs.roster().leader()].page.turn;
     for (id, log) in logs.iter() {
         let (leader, phase) = (&log.page.side, log.leader().map(|_| log.page.status.phase()));
-        let is_computing = phase == Some(Phase::Computing) && log.pid != 0;
+        // One that lets held output out waits for a follower, between two of the program's instructions.
+        let is_computing = phase == Some(Phase::Computing) && log.pid != 0 && !leader.is_resting();
+        let stalled = |stall, progress, usage| Stalled { log: *id, stall, progress, usage };
         // A leader that a signal or a debugger has stopped is not late.
-        let of_leader =
-            |stall, holds: bool| (holds && !proc::is_stopped(log.pid)).then(|| (*id, stall, leader.position()));
+        let of_leader = |stall, holds: bool| {
+            (holds && !proc::is_stopped(log.pid)).then(|| stalled(stall, leader.position(), proc::usage(log.pid)))
+        };
         stalls.extend(log.followers().filter_map(|(variant, cursor)| {
             let (position, calls) = (cursor.side.position(), cursor.side.calls());
             match cursor.status.phase() {
-                Phase::AwaitingTurn => None,
+                Phase::AwaitingTurn if !logs.pid(*id, variant).is_some_and(proc::is_stopped) => None,
                 Phase::Disputing if position >= leader.position() => None,
                 _ if calls < leader.calls() || position < leader.wanted().0 => {
-                    Some((*id, Stall::Follower(variant), position.wrapping_add(calls)))
+                    let usage = logs.pid(*id, variant).map_or(log[variant].usage, proc::usage);
+                    Some(stalled(Stall::Follower(variant), position.wrapping_add(calls), usage))
                 }
                 phase => of_leader(Stall::Leader(variant), phase == Phase::Arrived && is_computing),
             }
         }));
         let keeps_turn =
             log.page.turn.is_slice_spent() || shared_turn.holder() == Some(*id) && shared_turn.is_slice_spent();
-        stalls.extend(of_leader(Stall::Spinning, is_computing && keeps_turn));
+        stalls.extend(of_leader(Stall::Computing, is_computing && keeps_turn));
         stalls.extend(of_leader(Stall::Signal, is_computing && log.has_signal_waiting()));
         stalls.extend(of_leader(Stall::Loading, phase == Some(Phase::Loading)));
+        let (position, calls) = (leader.position(), leader.calls());
+        let least_agreed = log.followers().map(|(_, cursor)| cursor.side.calls()).fold(calls, u64::min);
+        samples.insert(*id, LogSample { position, calls, is_computing, least_agreed });
     }
-    PolicyEvent::Watched(stalls, logs.iter().map(|(id, log)| (*id, log.page.side.position())).collect())
+    PolicyEvent::Watched(stalls, samples)
+}
+
+/// The error, if a local variant has just been refused memory that the other got. They then cannot stay in step.
+pub fn lack_of_memory(logs: &Logs, id: LogId, follower: VariantId) -> Option<Error> {
+    /// A program takes a few calls to say that it has no memory.
+    const RECENT: u64 = 16;
+    let log = logs.get(&id).filter(|_| logs.roster().is_local(follower))?;
+    let next = log[follower].agreed() + 1;
+    let has_lacked = |variant: &VariantId| {
+        let at = log.status(*variant).lacked_memory_at.load(Relaxed);
+        at != 0 && next.checked_sub(at).is_some_and(|since| since < RECENT)
+    };
+    let [variant] = Vec::from_iter([logs.roster().leader(), follower].into_iter().filter(has_lacked))[..] else {
+        return None;
+    };
+    Some(Error::new(ErrorKind::System, format_args!("{} has run out of memory", variant_name(log.number(variant)))))
 }
 
 pub fn fault(logs: &Logs, log: LogId, variant: VariantId, signal: i64) -> Option<PolicyEvent> {

@@ -7,7 +7,7 @@ use super::cluster::Cluster;
 use super::handover::HandOverIo;
 use super::reporter::{EarlyExit, Reporter};
 use super::{core_file, observe};
-use crate::diagnosis::Snapshots;
+use crate::diagnosis::{Snapshots, describe};
 use crate::model::report::{Action, Divergence, Role};
 use crate::model::{Event, VariantId, variant_name};
 use crate::os::shared::Waker;
@@ -88,6 +88,10 @@ impl<'a> Recovery<'a> {
             }
             PolicyAction::Review => cluster.variants.lifecycle.review(logs),
             PolicyAction::Interrupt(log) => logs.interrupt(log, logs.roster().leader()),
+            PolicyAction::Preempt(log) => {
+                logs.interrupt(log, logs.roster().leader());
+                reporter.warn(&describe::long_computation(&logs[&log], cluster.options.timeout)).await;
+            }
             PolicyAction::Diagnose(log, stall) => {
                 return Ok(Some(PolicyEvent::Diverged(observe::timeout(logs, log, stall, cluster.options.timeout)?)));
             }

@@ -14,7 +14,7 @@ use super::recovery::Recovery;
 use super::reporter::{EarlyExit, Reporter};
 use super::{exec, handover, observe};
 use crate::diagnosis::{describe, targets};
-use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, LogId, Policy, VariantId, variant_name};
+use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, LogId, OnDivergence, Policy, VariantId, variant_name};
 use crate::os::clock::{Clock, Tick};
 use crate::os::proc;
 use crate::os::spawn::Inheritance;
@@ -30,13 +30,15 @@ struct Run<'a> {
     reporter: &'a mut Reporter,
     /// How the leader's first process ended.
     status: Option<i32>,
+    /// On the host, before the run.
+    oom_kills: i64,
 }
 
 /// Runs the variants to their end, leaves none alive, and returns the program's status.
 pub async fn run(cluster: Cluster, backoff: &mut Backoff, reporter: &mut Reporter) -> Result<i32, EarlyExit> {
     let (clock, options) = (Clock::new(cluster.options.timeout), cluster.options.clone());
     let recovery = Recovery::new(StateMachine::new(&options, backoff, clock.period(), Instant::now()));
-    let mut run = Run { cluster, recovery, reporter, status: None };
+    let mut run = Run { cluster, recovery, reporter, status: None, oom_kills: proc::oom_kills() };
     let outcome = run.serve(clock).await;
     let Run { cluster: Cluster { mut variants, remotes, .. }, reporter, .. } = run;
     variants.shut_down().await;
@@ -161,9 +163,18 @@ impl Run<'_> {
                 }
                 self.cluster.count_exec_answer(log, variant, refusal.is_none());
             }
+            VariantEvent::Mismatch(log, it)
+                if self.cluster.options.on_divergence == OnDivergence::Abort
+                    && let Some(error) = observe::lack_of_memory(logs, log, it) =>
+            {
+                return Err(error.into());
+            }
             VariantEvent::Mismatch(log, it) => self.decide(Diverged(observe::mismatch(logs, log, it))).await?,
             VariantEvent::Corrupt(log, it) => self.decide(Diverged(observe::corruption(logs, log, it))).await?,
             VariantEvent::Unauthorized(call) => self.decide(Diverged(observe::unauthorized(logs, call))).await?,
+            VariantEvent::AboutFiles(all) => {
+                all.into_iter().for_each(|(to, it)| self.cluster.remotes.send_about_file(to, it))
+            }
             VariantEvent::Warning(text) => self.reporter.warn(&text).await,
             VariantEvent::Failed(variant, error) if variant == leader => return Err(error.into()),
             VariantEvent::Failed(variant, error) => self.decide(PolicyEvent::Lost(variant, error)).await?,
@@ -280,6 +291,12 @@ impl Run<'_> {
                 }
                 // The fork failed in the leader too, or that one's parent was killed as well.
                 AbnormalExit::Died(None) if log.pid == 0 || log.leader().is_none() => {}
+                AbnormalExit::Died(Some(libc::SIGKILL))
+                    if logs.roster().is_local(variant) && self.has_oom_killer_run() =>
+                {
+                    let problem = format!("the kernel has killed {} for lack of memory", variant_name(variant.0));
+                    return self.decide(PolicyEvent::Lost(variant, Error::new(ErrorKind::System, problem))).await;
+                }
                 AbnormalExit::Died(status) => {
                     let divergence = describe::death(log, log.number(variant), *status);
                     return self
@@ -294,6 +311,11 @@ impl Run<'_> {
             self.cluster.remotes.detach(id);
         }
         Ok(())
+    }
+
+    /// A restart cures a death of any cause, so there it stays a divergence.
+    fn has_oom_killer_run(&self) -> bool {
+        self.cluster.options.on_divergence != OnDivergence::Restart && proc::oom_kills() > self.oom_kills
     }
 
     /// A daemon's first process ends while others live on. The caller goes on then, as it would without mvx.

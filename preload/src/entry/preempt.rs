@@ -1,0 +1,138 @@
+//! Takes the turn from a thread that makes no call, or gives it its signal.
+//!
+//! Nothing counts instructions, so variants cannot stop at the same step. A loop that changes nothing may stop at any
+//! pass. The leader proposes that, and a follower consents once its thread is in the loop too, or refuses if it comes
+//! to a call. A thread that computes is stopped only after it has kept others waiting for the timeout.
+
+use mvx_ring::turn::Futex as _;
+use mvx_state::spin::Activity;
+
+use super::finish::finish;
+use crate::arch::uaccess::{MIN_PAGE_SIZE, ProgramMemory, address_of};
+use crate::arch::{self, Context};
+use crate::check::{CallError, Checker, Follower, Leader, Role};
+use crate::prelude::*;
+use crate::sched::lock_order::LOCK_MODE;
+use crate::sched::turns;
+use crate::sys::Futex;
+use crate::syscalls::memory::outside_writers;
+use crate::task::{Samples, ThreadLocal};
+
+/// In the place of an instruction's offset in its page.
+const ANYWHERE: u32 = i32::MAX as u32;
+const BURST: u32 = 8;
+/// In samples, for a thread that seems to compute.
+const BURST_INTERVAL: u32 = 32;
+/// Another build has its loop at other offsets.
+const MOST_MISSES: u32 = 48;
+/// A thread that spins stays away for this long, or each call of the others would hand it the turn.
+const NAP: Duration = Duration::from_millis(1);
+
+/// Where a thread was found.
+struct Sample {
+    activity: Activity,
+    /// The instruction's offset in its page, which is the same in every variant of one build.
+    place: u32,
+    /// Since the last call.
+    locks: u32,
+}
+
+/// `is_overdue` says that the core has found the timeout over.
+pub fn sample(
+    checker: &mut Checker<'_>,
+    context: &mut Context,
+    ThreadLocal { samples, signals, .. }: &mut ThreadLocal,
+    is_overdue: bool,
+) -> Result<(), CallError> {
+    let thread = checker.thread;
+
+    if samples.calls != thread.log().calls() {
+        *samples = Samples { calls: thread.log().calls(), ..Samples::default() };
+    }
+    samples.is_overdue |= is_overdue;
+    let sample = take(checker.memory(), context, samples);
+    let (stops, is_awaited) = match &mut checker.role {
+        Role::Leader(leader) => lead(leader, samples, &sample),
+        Role::Follower(follower) => follow(follower, samples, &sample),
+    };
+    if stops {
+        give_way(checker, sample.activity == Activity::Spinning)?;
+        finish(checker, context, signals, None)?;
+        let burst = if sample.activity == Activity::Spinning { BURST } else { 0 };
+        *samples = Samples { burst, is_overdue: samples.is_overdue, ..Samples::default() };
+    } else if is_awaited && (sample.activity != Activity::Computing || samples.count % BURST_INTERVAL == 1) {
+        samples.burst = BURST;
+    }
+    samples.calls = thread.log().calls();
+    if let Some(left) = samples.burst.checked_sub(1) {
+        samples.burst = left;
+        thread.sampler.sample_soon();
+    }
+    Ok(())
+}
+
+fn take(memory: ProgramMemory<'_>, context: &Context, samples: &mut Samples) -> Sample {
+    /// Below the stack pointer and above it, where a loop would keep a count that is in no register.
+    const STACK: [u64; 2] = [128, 384];
+    let (at, locks) = (context.caller(), LOCK_MODE.0.locks_taken.load(Relaxed));
+    let registers = memory.bytes(address_of(context), size_of_val(context));
+    let stack = memory.bytes(context.stack_pointer().wrapping_sub(STACK[0]), (STACK[0] + STACK[1]) as usize);
+    let mix = |hash: u64, word: &[u8; 8]| {
+        (hash.rotate_left(29) ^ u64::from_ne_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    };
+    let state = [registers, stack].into_iter().flat_map(|bytes| bytes.as_chunks().0).fold(locks.into(), mix);
+    // The interrupt comes after a slow instruction more often than before it.
+    let is_near =
+        |hint: &&[u8]| [at, at.wrapping_sub(hint.len() as u64)].iter().any(|at| memory.bytes(*at, hint.len()) == *hint);
+    samples.count = samples.count.wrapping_add(1);
+    let activity = samples.detector.add(state, arch::SPIN_HINTS.iter().any(is_near));
+    Sample { activity, place: (at % MIN_PAGE_SIZE as u64) as u32, locks }
+}
+
+/// Returns whether the thread stops here, and whether anything waits for that.
+fn lead(leader: &mut Leader<'_>, samples: &mut Samples, sample: &Sample) -> (bool, bool) {
+    let (thread, process) = (leader.kernel.thread, leader.kernel.process);
+    let is_awaited = thread.inbox.is_full() || process.shares_turn() && turns::is_contended(thread);
+    let place = match sample.activity {
+        // To ask again would look like progress, and hide a leader that never comes to the follower's call.
+        _ if samples.refused_at == Some(sample.locks) => return (false, false),
+        Activity::Spinning if thread.inbox.is_full() || process.shares_turn() => sample.place,
+        _ if samples.is_overdue && process.shares_turn() && turns::is_slice_spent(thread) => ANYWHERE,
+        _ => return (false, is_awaited),
+    };
+    let mut event = Call::event(Call::PREEMPT, sample.locks.into());
+    event.arguments[1] = place.into();
+    thread.sampler.cancel_soon();
+    let stops = leader.propose(&event);
+    samples.refused_at = (!stops).then_some(sample.locks);
+    (stops, false)
+}
+
+/// As `lead`.
+fn follow(follower: &mut Follower<'_>, samples: &mut Samples, sample: &Sample) -> (bool, bool) {
+    let is_spinning = sample.activity == Activity::Spinning;
+    let Some([locks, place]) = follower.log.proposal(Call::PREEMPT).map(|words| words.map(|word| word as u32)) else {
+        // The leader's thread is likely to be found spinning soon.
+        return (false, sample.activity != Activity::Computing && follower.thread.process().shares_turn());
+    };
+    samples.misses += u32::from(is_spinning);
+    let is_there = place == ANYWHERE || is_spinning && (place == sample.place || samples.misses > MOST_MISSES);
+    if sample.locks < locks || sample.locks == locks && !is_there {
+        return (false, true);
+    }
+    (follower.log.respond(sample.locks == locks), false)
+}
+
+/// As if the program had called `sched_yield`.
+fn give_way(checker: &mut Checker<'_>, is_spinning: bool) -> Result<(), CallError> {
+    checker.adjustments.is_repeatable = false;
+    let call = Call::from_registers(numbers::sched_yield.native(), [0; 6]);
+    checker.replicate_with(&call, Class::Input, |kernel, _| {
+        if is_spinning && !kernel.thread.inbox.is_full() {
+            Futex::wait(&0.into(), 0, Some(NAP));
+        }
+        0
+    })?;
+    outside_writers::after_call(checker, &call);
+    Ok(())
+}

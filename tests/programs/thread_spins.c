@@ -1,0 +1,51 @@
+// Threads and processes that wait for each other in loops without a call.
+#include "check.h"
+
+// An emulated follower is looked at only a few times a second.
+enum { ROUNDS = SAME_LAYOUT ? 50 : 2 };
+
+static volatile int *ball;
+static pthread_spinlock_t lock;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static volatile sig_atomic_t has_rung;
+
+static void *play(void *side) {
+    for (int round = 0; round < ROUNDS; round++) {
+        while (*ball % 2 != (long)side) {}
+        ++*ball;
+    }
+    return NULL;
+}
+
+static void *take_locks(void *unused) {
+    CHECK(!pthread_spin_lock(&lock));
+    while (pthread_mutex_trylock(&mutex)) {}
+    return unused;
+}
+
+static void ring(int signal) { has_rung = 1; }
+
+int main(void) {
+    ball = map(PAGE, MAP_SHARED, -1);
+    pthread_t thread = start(play, (void *)1);
+    play(0);
+    join(thread);
+    AGREE(*ball);
+
+    pid_t child = CHILD(play((void *)1));
+    play(0);
+    EXITS(child, 0);
+    CHECK(*ball == 4 * ROUNDS);
+
+    CHECK(!pthread_spin_init(&lock, 0) && !pthread_spin_lock(&lock) && !pthread_mutex_lock(&mutex));
+    thread = start(take_locks, NULL);
+    for (int i = 0; i < 5; i++) sched_yield();
+    CHECK(!pthread_spin_unlock(&lock));
+    for (int i = 0; i < 5; i++) sched_yield();
+    CHECK(!pthread_mutex_unlock(&mutex));
+    join(thread);
+
+    handle(SIGALRM, ring, 0);
+    ualarm(1000, 0);
+    while (!has_rung) {}
+}
