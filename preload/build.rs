@@ -17,6 +17,8 @@ fn main() {
     if env::var("CARGO_CFG_TARGET_ARCH").as_deref() != Ok("x86_64") {
         return;
     }
+    // Where an injected shim starts.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-e,mvx_injected");
     let metadata = cargo_metadata::MetadataCommand::new().exec().expect("cargo metadata failed");
     let package = metadata.packages.iter().find(|package| package.name == "syscall-intercept");
     let library = package.expect("syscall-intercept is a dependency").manifest_path.with_file_name("syscall_intercept");

@@ -33,7 +33,9 @@ pub unsafe fn use_thread_areas() {
 fn connection() -> (i32, u32) {
     match FIRST.each_ref().map(|value| value.load(Relaxed)) {
         // SAFETY: the promise made to `use_thread_areas`. An area's process outlives it.
-        [-1, _] => unsafe { ((*(*arch::current_area()).monitor_socket).load(Relaxed), (*arch::current_area()).log_id) },
+        [-1, _] => unsafe {
+            ((*(*arch::current_area()).monitor_socket).load(Relaxed), (*arch::current_area()).log_id.load(Relaxed))
+        },
         [socket, log] => (socket, log as u32),
     }
 }

@@ -1,3 +1,4 @@
+// test: not musl: it uses statx
 // A bad pointer gives EFAULT, wherever in the arguments it is.
 #include "check.h"
 

@@ -1,3 +1,4 @@
+// test: not musl: it fills the padding of a cmsghdr, which musl reads
 // A descriptor crosses a Unix socket, with addresses in the bytes that the kernel ignores.
 #include "check.h"
 

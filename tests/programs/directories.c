@@ -1,3 +1,4 @@
+// test: not musl: it uses statx
 // Names, links, metadata and extended attributes.
 #include "check.h"
 

@@ -1,3 +1,4 @@
+// test: not musl: it uses struct termio
 // The ioctl requests for files, terminals and namespaces. A file system may lack one, but then in every variant.
 #include "stale.h"
 

@@ -1,3 +1,4 @@
+// test: not musl: it relies on glibc's daemon
 // The wait family, groups, sessions, stopping and continuing, and a daemon.
 #include "check.h"
 

@@ -1,4 +1,4 @@
-// test: plugin
+// test: plugin; not static: it loads a library
 // A library that is loaded late, by a relative path, and makes calls of its own.
 #include "check.h"
 

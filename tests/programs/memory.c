@@ -1,3 +1,4 @@
+// test: not musl: it uses sbrk
 // Private mappings of files, sparse ones too, mremap and brk.
 #include "check.h"
 

@@ -1,4 +1,4 @@
-// test: cc -fopenmp; not arm64 armhf i386: the other roots have no libgomp
+// test: cc -fopenmp; not arm64 armhf i386: the other roots have no libgomp; not musl: libgomp is built for glibc
 // libgomp's threads sleep at a barrier instead of spinning, and the program's environment is unchanged.
 #include "check.h"
 

@@ -5,7 +5,13 @@
 #include <sys/resource.h>
 
 enum { KILLED, FAULTS, ABORTS, EXECS, DEATHS };
-enum { AFTERWARDS, WAITING, TRYING, WAYS };
+enum { AFTERWARDS, WAITING, TRYING };
+// Only a preloaded shim sees a try, which makes no call: see docs/compatibility.md.
+#ifdef INJECTED
+#define WAYS TRYING
+#else
+#define WAYS (TRYING + 1)
+#endif
 
 static void die(int how) {
     if (how == KILLED) raise(SIGKILL);

@@ -1,4 +1,4 @@
-// test: not arm64 armhf i386: its instructions and its distances are those of x86-64
+// test: not arm64 armhf i386: its instructions and its distances are those of x86-64; not musl static: it uses getcontext, and room below its libraries
 // What language runtimes do: scan all data, make code near their own, ask the processor for randomness, and handle
 // a full stack.
 #include "check.h"

@@ -1,4 +1,4 @@
-// test: not arm64 armhf i386: it lists the calls of x86-64
+// test: not arm64 armhf i386: it lists the calls of x86-64; not musl: it lists glibc's calls
 // A filter that kills for any call but the few that the program makes. The shim's own calls are none of those.
 #include "seccomp.h"
 #include "tcp.h"

@@ -1,3 +1,4 @@
+// test: not musl: its filters expect glibc's calls
 // A program's own seccomp filters: each verdict, several filters, threads, fork and exec.
 #include "seccomp.h"
 

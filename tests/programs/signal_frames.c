@@ -1,4 +1,4 @@
-// test: cc -funwind-tables -lm
+// test: cc -funwind-tables -lm; not musl: the unwinder is built for glibc
 // An unwinder gets through the frame of either kind of handler, and the frame gives all of the state back.
 #include "check.h"
 

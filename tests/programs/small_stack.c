@@ -1,4 +1,4 @@
-// test: cc -Wl,-z,now
+// test: cc -Wl,-z,now; not musl: it uses getcontext
 // A call through libc with almost no stack left.
 #include "check.h"
 

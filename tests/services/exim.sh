@@ -7,13 +7,8 @@ logs+=("$mainlog" /var/log/exim4/paniclog)
 install -d -o Debian-exim -g Debian-exim -m 750 /run/exim4 /var/mail/lists
 useradd --create-home --home-dir /run/alice alice
 
-# mvx does not run setuid programs. Without that bit the daemon stays Debian-exim when it executes itself, so:
-# - it can deliver only as that user, here to the mailbox of the alias `team`; mail for alice needs a queue run by root;
-# - it needs permission to bind port 25 after SIGHUP. The setting belongs to the network namespace.
-exim=$PWD/exim4
-install -m 755 /usr/sbin/exim4 "$exim"
+exim=/usr/sbin/exim4
 echo 'team: /var/mail/lists/team' >>/etc/aliases
-echo 25 >/proc/sys/net/ipv4/ip_unprivileged_port_start
 
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=localhost \
     -keyout /etc/exim4/exim.key -out /etc/exim4/exim.crt 2>/dev/null
@@ -32,7 +27,6 @@ SYSTEM_ALIASES_USER = Debian-exim
 SYSTEM_ALIASES_FILE_TRANSPORT = address_file
 queue_only_file = $PWD/queue_only
 CONFIG
-sed -i "s|^exim_path = .*|exim_path = $exim|" /etc/exim4/exim4.conf.template
 update-exim4.conf
 
 # Usage: send RECIPIENT TEXT

@@ -10,7 +10,6 @@ sed -i 's/^http_port 3128/http_port 127.0.0.1:3128/' /etc/squid/squid.conf
 cat >/etc/squid/conf.d/test.conf <<'EOF'
 visible_hostname proxy.test
 dns_nameservers 127.0.0.1
-pinger_enable off
 cache_dir ufs /var/spool/squid 16 2 2
 debug_options ALL,2
 shutdown_lifetime 0 seconds
@@ -38,10 +37,9 @@ get() { curl --no-progress-meter --max-time 120 --proxy 127.0.0.1:3128 "$@"; }
 code() { get -o /dev/null -w '%{http_code}' "$@"; }
 reloaded() { [ "$(code http://127.0.0.1/private)" = 403 ]; }
 
-# Without -N, a master process execs the worker with ids as for setuid, which mvx refuses.
-monitored squid -N -z 2>create.log
+monitored squid --foreground -z 2>create.log
 [ -d /var/spool/squid/01/01 ] || fail 'no cache directories were made'
-serve squid -N -sYC
+serve squid --foreground -sYC
 wait_for squid listening 3128
 for result in MISS HIT; do
     expect_match 'cache result' "^$result" "$(get -o fetched -w '%header{x-cache}' http://127.0.0.1/large)"
@@ -57,9 +55,10 @@ expect_match 'cache manager' 'Number of HTTP requests received' \
     "$(curl -sS --max-time 120 -H 'Host: proxy.test:3128' http://127.0.0.1:3128/squid-internal-mgr/info)"
 
 printf '%s\n' 'acl private urlpath_regex ^/private' 'http_access deny private' >>/etc/squid/conf.d/test.conf
-kill -HUP "$served"
+wait_for 'the helper with capabilities' grep -q 'ICMP socket opened' /var/log/squid/cache.log
+kill -HUP "$(cat /run/squid.pid)"
 wait_for 'the new rule' reloaded
-kill -TERM "$served"
+kill -TERM "$(cat /run/squid.pid)"
 stopped
 expect_match 'access log' 'TCP_(MEM_)?HIT/200 .*/large' "$(cat /var/log/squid/access.log)"
 grep -q 'Exiting normally' /var/log/squid/cache.log

@@ -1,29 +1,23 @@
 //! Checks that what mvx cannot run or cannot monitor gets a reason and the right status, and never runs unchecked.
 
 use crate::Suite;
-use crate::harness::{MVX, Mode, Place, Sandbox, Status, repository, require_root};
+use crate::harness::{MVX, Mode, Place, Sandbox, Status, repository};
 use anyhow::{Result, ensure};
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::PermissionsExt;
 
 /// This program leaves a file behind if it runs.
 const MARKER: &str = "tests/fixtures/leave_mark.c";
-const NOBODY: u32 = 65534;
 
 /// Makes a bad program, and returns its path.
 type Make = fn(&Sandbox) -> Result<String>;
 
 pub fn register(suite: &mut Suite) {
-    let programs: [(&str, Make, i32, &str); 10] = [
+    let programs: [(&str, Make, i32, &str); 5] = [
         ("missing", |sandbox| Ok(sandbox.aside("absent")), 127, "absent"),
         ("missing_on_path", |_| Ok("absent-from-the-path".into()), 127, "absent-from-the-path"),
         ("not_executable", |sandbox| with_mode(sandbox, 0o644), 126, "program"),
         ("directory", |sandbox| Ok(sandbox.aside("work")), 126, "work"),
-        ("static", linked_statically, 125, "static"),
-        ("static_pie", |sandbox| sandbox.compile(MARKER, "program", &["-static-pie"]), 125, "static"),
-        ("static_interpreter", script_of_static_interpreter, 125, "static"),
-        ("setuid", setuid, 125, "setuid"),
-        ("setgid", |sandbox| with_mode(sandbox, 0o2755), 125, "setgid"),
         ("foreign", foreign, 125, "arch"),
     ];
     for (name, make, status, reason) in programs {
@@ -31,11 +25,9 @@ pub fn register(suite: &mut Suite) {
             expect_refusal(sandbox, &place.mode(), &make(sandbox)?, status, reason)
         });
     }
-    for (reason, make) in [("static", linked_statically as Make), ("setuid", setuid)] {
-        suite.add("bad_input", &format!("{reason}_child"), move |sandbox, place| {
-            child_fails_its_exec(sandbox, place, &make(sandbox)?, reason)
-        });
-    }
+    suite.add("bad_input", "foreign_child", |sandbox, place| {
+        child_fails_its_exec(sandbox, place, &foreign(sandbox)?, "arch")
+    });
     suite.add_all("bad_input", &[("static_variant", static_variant), ("usage", usage)]);
 }
 
@@ -43,24 +35,9 @@ fn linked_statically(sandbox: &Sandbox) -> Result<String> {
     sandbox.compile(MARKER, "program", &["-static"])
 }
 
-fn script_of_static_interpreter(sandbox: &Sandbox) -> Result<String> {
-    let (script, text) = (sandbox.aside("script"), format!("#!{}\n", linked_statically(sandbox)?));
-    // Written by a child: another test's fork could inherit our descriptor, and make the exec fail with ETXTBSY.
-    sandbox.bare("sh").args(["-c", r#"printf %s "$1" > "$0"; chmod +x "$0""#, &script, &text]).output()?;
-    Ok(script)
-}
-
-fn setuid(sandbox: &Sandbox) -> Result<String> {
-    with_mode(sandbox, 0o4755)
-}
-
-/// The program belongs to another user, so that set-id bits would change something.
 fn with_mode(sandbox: &Sandbox, mode: u32) -> Result<String> {
-    require_root()?;
     let program = sandbox.compile(MARKER, "program", &["-pie"])?;
-    chown(&program, Some(NOBODY), Some(NOBODY))?;
     fs::set_permissions(&program, Permissions::from_mode(mode))?;
-    fs::set_permissions(sandbox.work(), Permissions::from_mode(0o777))?;
     Ok(program)
 }
 

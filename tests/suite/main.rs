@@ -14,6 +14,8 @@ mod harness;
 mod held;
 mod hosts;
 mod insight;
+#[cfg(target_arch = "x86_64")]
+mod linking;
 mod options;
 mod programs;
 mod recovery;
@@ -78,6 +80,8 @@ fn main() -> Result<ExitCode> {
     guards::register(&mut suite)?;
     hosts::register(&mut suite)?;
     addresses::register(&mut suite);
+    #[cfg(target_arch = "x86_64")]
+    linking::register(&mut suite)?;
     services::register(&mut suite)?;
     example::register(&mut suite);
     Ok(libtest_mimic::run(&Arguments::from_args(), suite.0).exit_code())

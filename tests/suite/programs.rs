@@ -11,7 +11,8 @@ struct Directives {
     cc: Vec<String>,
     /// `mvx OPTIONS`: more options for `mvx exec`.
     mvx: Vec<String>,
-    /// `not ARCHITECTURE...: REASON`: it cannot run beside a variant of these, by Debian's names.
+    /// `not ARCHITECTURE...: REASON`: it cannot run beside a variant of these, by Debian's names. `static` and `musl` say
+    /// that it fails bare if it is built so.
     not: Vec<String>,
     /// `parallel`: its threads use only locks, so it also runs with `--threads parallel`.
     parallel: bool,
@@ -112,12 +113,16 @@ impl Program {
 
     /// `path` is what [`Self::build`] gave.
     pub fn check(&self, sandbox: &Sandbox, mode: Mode, path: &str) -> Result<()> {
+        let plugin =
+            self.has_plugin().then(|| sandbox.compile(&self.source, "plugin.so", &PLUGIN_FLAGS)).transpose()?;
+        self.check_with(sandbox, mode, path, plugin)
+    }
+
+    pub fn check_with(&self, sandbox: &Sandbox, mode: Mode, path: &str, plugin: Option<String>) -> Result<()> {
         let directives = &self.directives;
         if directives.root {
             require_root()?;
         }
-        let plugin =
-            directives.plugin.then(|| sandbox.compile(&self.source, "plugin.so", &PLUGIN_FLAGS)).transpose()?;
         let mode = mode.with(&directives.mvx);
         same_as_bare(sandbox, &mode, usize::from(directives.warns), |mode| sandbox.under(mode, path).args(&plugin))
     }

@@ -10,7 +10,8 @@ const DRIVER: &str = "tests/services/driver.bash";
 /// Daemons in C that need no profile, and so keep all their addresses diverse.
 const WITHOUT_PROFILE: [&str; 4] = ["sshd", "bind9", "exim", "varnish"];
 /// These also run with three variants, one of them behind `mvx follow`.
-const ON_TWO_HOSTS: [&str; 8] = ["sshd", "bind9", "exim", "varnish", "postgresql", "mariadb", "node", "python"];
+const ON_TWO_HOSTS: [&str; 11] =
+    ["go", "setuid", "busybox", "sshd", "bind9", "exim", "varnish", "postgresql", "mariadb", "node", "python"];
 
 pub fn register(suite: &mut Suite) -> Result<()> {
     for name in discover("tests/services", ".sh")? {

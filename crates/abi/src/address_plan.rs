@@ -5,7 +5,8 @@
 //! | range | holds |
 //! | --- | --- |
 //! | `DATA_REGION` | each variant's `DataRange`: its heap and its mappings |
-//! | from five eighths on | each variant's arena: the shim's memory |
+//! | from 76 TiB on | each variant's arena: the shim's memory |
+//! | 80 to 84 TiB | nothing, since AddressSanitizer has its heap there |
 //! | from two thirds on | the programs, where the kernel puts them |
 //! | below `HEADROOM` | each follower's libraries |
 //! | `HEADROOM` | the leader's libraries, and the stacks |
@@ -38,8 +39,13 @@ pub const CALL_PAGE_SIZE: u64 = 4096;
 
 /// Where the variant with this index has its arena, in an address space that ends at `top`.
 pub fn arena_start(top: u64, index: usize, random: u64) -> u64 {
-    let first = top / 8 * 5;
+    let first = top / 32 * 19;
     first + arena_size(first) * 2 * index as u64 + random % arena_size(first) / LARGEST_PAGE * LARGEST_PAGE
+}
+
+/// Where the core puts the shim of a program that does not preload it.
+pub const fn injected_shim_start(arena: u64) -> u64 {
+    arena - (16 << 20)
 }
 
 pub const fn arena_size(start: u64) -> u64 {
@@ -88,6 +94,11 @@ impl CodePlan {
         self.moves_libraries().then(|| self.own[1].next_power_of_two() - self.own[1] + random % JITTER)
     }
 
+    /// Where this follower's libraries may end if the shim places them itself.
+    pub fn library_end(&self, random: u64) -> u64 {
+        (self.own[1] - random % TIB) / LARGEST_PAGE * LARGEST_PAGE
+    }
+
     /// The followers' libraries, and below them the range in which the kernel puts programs.
     fn followers_zone(&self) -> Range<u64> {
         self.all[1].next_power_of_two() / 3 * 2 / PROGRAM_SLOT * PROGRAM_SLOT..self.all[1]
@@ -114,8 +125,8 @@ impl CodePlan {
     }
 }
 
-/// The part of a 47-bit or 48-bit address space that the kernel leaves empty.
-const DATA_REGION: Range<u64> = 16 * TIB..80 * TIB;
+/// A part of a 47-bit or 48-bit address space that the kernel leaves empty, above AddressSanitizer's shadow memory.
+const DATA_REGION: Range<u64> = 17 * TIB..75 * TIB;
 /// What the variants share out among them. The rest of the region is for the random start.
 const DATA_ROOM: u64 = 48 * TIB;
 

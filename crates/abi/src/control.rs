@@ -69,6 +69,34 @@ pub const HIDDEN_MARK: u8 = 1;
 /// The `si_code` of a signal that was sent to `mvx exec` by `kill`: `SI_DETHREAD`, which no program sends.
 pub const RELAYED_CODE: i32 = -7;
 
+/// What the core leaves on the stack of a program into which it injects the shim.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(16))]
+pub struct Injection {
+    /// The instruction and stack pointers with which the kernel has started the program.
+    pub entry: u64,
+    pub stack: u64,
+    /// What the core has overwritten at the start of the entry's page.
+    pub overwritten: [u8; 16],
+    /// See `Settings::arena`.
+    pub arena: u64,
+    pub descriptors: ShimDescriptors,
+    pub unused: [u32; 3],
+}
+
+/// The numbers of the descriptors that a process keeps across an exec for an injected shim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct ShimDescriptors {
+    pub monitor_socket: i32,
+    pub image: i32,
+    /// -1 in a variant's first process.
+    pub state: i32,
+}
+
+/// With this variable glibc's loader lists the libraries, and runs no constructor.
+pub const LISTING_VARIABLE: &[u8] = b"LD_TRACE_LOADED_OBJECTS=";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
 #[repr(u32)]
 pub enum Policy {
@@ -114,6 +142,12 @@ pub struct Settings {
     pub has_unchecked_writes: u32,
     /// A secret of the run, for pseudonyms and for the marks of own bytes. Zero behind a link.
     pub address_key: [u8; 32],
+    /// The core has put the shim in, and no loader has.
+    pub is_injected: u16,
+    /// The program gains privileges, so it must leave the log to which the last one had access.
+    pub is_privileged: u16,
+    /// The program has Go's runtime.
+    pub is_go: u32,
     /// Zero until the first hand-over.
     pub pid_alias: PidAlias,
     /// Two bits for each line of the table: the class that the options give it, or 0.

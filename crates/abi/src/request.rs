@@ -6,6 +6,7 @@
 use bytemuck::checked::try_pod_read_unaligned;
 use bytemuck::{CheckedBitPattern, Contiguous, NoUninit, Pod, Zeroable};
 
+use crate::control::ShimDescriptors;
 use crate::gate::GatedCall;
 use crate::handover::{ForwardedSignal, Obstacle};
 use crate::procfs::{AddressFile, ProcFile};
@@ -58,17 +59,22 @@ requests! {
     /// A new program has started, with the shim of this `BUILD`. Reply: the log's id, `Settings` as the text, and the
     /// descriptors of the variant's page and of the log.
     Hello { build: u64 },
-    /// The leader wants a log for a child. Reply: its id and descriptors. The reply's socket stays open until the child
-    /// has sent `ProcessStarted`, or never will.
+    /// The leader wants a log for a child. Reply: its id and descriptors, and a secret as the text. The reply's socket
+    /// stays open until the child has sent `ProcessStarted`, or never will.
     OpenLog { is_thread: bool },
     /// As `OpenLog`, for a follower.
     JoinLog { id: u32 },
     /// The sender is the process of this log. The reply comes once it cannot outlive the core.
-    ProcessStarted,
-    /// The parallel thread of this log has made its last call.
+    ProcessStarted { secret: u64 },
+/// The parallel thread of this log has made its last call.
     ThreadExited,
     /// May the leader exec the attached file? Reply: an `Inspection`, and for a program its file and the shim's.
-    InspectExec { is_privileged: bool },
+    /// `ignores_preload` says that the sender's ids or environment keep a loader from starting the shim.
+    InspectExec { ignores_preload: bool, is_root: bool },
+    /// The thread `tid` is about to exec a program that is `Inspection::Injected`. The reply comes once the core traces it.
+    Inject { tid: u32, descriptors: ShimDescriptors },
+    /// That exec has failed. The reply comes once the core has let go.
+    CancelInjection,
     /// A follower wants the program that its leader ran, and the shim. Reply: as for `Inspection::Program`.
     GetProgram { through_loader: bool },
     /// The leader has mapped this file, which is attached unless the process had it mapped. With `is_written` the run
@@ -103,7 +109,8 @@ requests! {
     /// A variant wants a file of its own `/proc/PID`, which it cannot open.
     OpenProcFile { kind: AddressFile },
     /// The leader wants the `Target` of the attached file as the reply's text. `streams` has bit 1 if that is its
-    /// standard output, and bit 2 if its standard error. The text is the name of the Unix socket that the call sends to.
+    /// standard output, bit 2 if its standard error, and bit 4 if the sender is a loader that lists libraries. The text is
+    /// the name of the Unix socket that the call sends to.
     TargetOf { streams: u8 },
     /// An address has been masked in the attached file, or has passed through it, for the first time.
     Relaxed { is_masked: bool },
@@ -182,6 +189,8 @@ pub enum Inspection {
     /// The reply's text, unless it is empty, is how to start the program: words, each ended by a NUL, of which the last
     /// is the program's path and goes after `argv[0]`.
     Program,
+    /// A program into which the core injects the shim. The second descriptor is the image that it will have mapped.
+    Injected,
     /// The reply's text is the interpreter, to be inspected in turn, and after a NUL its argument, if it has one.
     Script,
 }
@@ -192,6 +201,10 @@ pub enum Inspection {
 pub struct FileId(pub [u64; 2]);
 
 impl FileId {
+    pub const fn is_segment(self) -> bool {
+        self.0[0] == u64::MAX
+    }
+
     pub const fn inode(self) -> u64 {
         self.0[1]
     }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use mvx_abi::Arch;
-use object::read::elf::{Dyn, FileHeader, ProgramHeader};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadCache, elf};
 
 pub struct Image {
@@ -15,6 +15,9 @@ pub struct Image {
     pub is_position_independent: bool,
     /// `None` if it is static.
     pub loader: Option<PathBuf>,
+    /// It has a sanitizer's runtime, which must come before any other library.
+    pub is_sanitized: bool,
+    pub is_go: bool,
 }
 
 impl Image {
@@ -27,11 +30,16 @@ impl Image {
             _ => None,
         }
     }
-}
 
-/// No other loader can load the shim.
-pub fn is_glibc_loader(loader: &Path) -> bool {
-    loader.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux"))
+    /// Why `LD_PRELOAD` cannot start the shim in it, if it cannot.
+    pub fn preload_obstacle(&self) -> Option<&'static str> {
+        let is_glibcs = |loader: &Path| loader.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux"));
+        match &self.loader {
+            None => Some("it is statically linked"),
+            Some(loader) if !is_glibcs(loader) => Some("it does not use glibc's loader"),
+            _ => self.is_sanitized.then_some("it is built with a sanitizer"),
+        }
+    }
 }
 
 fn parse<Header: FileHeader<Endian = Endianness>>(data: &ReadCache<&File>) -> Option<Image> {
@@ -51,7 +59,16 @@ fn parse<Header: FileHeader<Endian = Endianness>>(data: &ReadCache<&File>) -> Op
     };
     let segments = header.program_headers(endian, data).ok()?;
     let loader = segments.iter().find_map(|segment| segment.interpreter(endian, data).transpose()).transpose().ok()?;
-    Some(Image { arch, is_position_independent, loader: loader.map(|path| OsStr::from_bytes(path).into()) })
+    let sections = header.sections(endian, data).unwrap_or_default();
+    let section = |name: &[u8]| sections.section_by_name(endian, name).map(|(_, section)| section);
+    let names = section(b".dynstr").and_then(|names| names.data(endian, data).ok()).unwrap_or_default();
+    Some(Image {
+        arch,
+        is_position_independent,
+        loader: loader.map(|path| OsStr::from_bytes(path).into()),
+        is_sanitized: memchr::memmem::find(names, b"__asan_init\0").is_some(),
+        is_go: section(b".go.buildinfo").is_some(),
+    })
 }
 
 /// The libraries that the file names itself.

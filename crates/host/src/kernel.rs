@@ -77,3 +77,19 @@ pub fn is_emulated() -> bool {
     let [shown, real] = ["/proc/self/exe", "/proc/thread-self/exe"].map(fs::read_link);
     matches!((shown, real), (Ok(shown), Ok(real)) if shown != real)
 }
+
+/// Why the core cannot inject the shim into a program on this host, if it cannot.
+pub fn injection_obstacle() -> Option<&'static str> {
+    // SAFETY: no process has this id.
+    let answer = unsafe { query(libc::SYS_ptrace, [libc::PTRACE_CONT as c_ulong, 0, 0]) };
+    let has_ptrace = answer.is_some() || std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH);
+    match setting("/proc/sys/kernel/yama/ptrace_scope").unwrap_or(0) {
+        _ if mvx_abi::Arch::NATIVE != mvx_abi::Arch::X86_64 => Some("mvx can monitor such a program only on x86-64"),
+        _ if !has_ptrace => Some("mvx needs ptrace to start such a program, which this host forbids"),
+        3.. => Some("mvx needs ptrace to start such a program, which kernel.yama.ptrace_scope = 3 forbids"),
+        2 if !rustix::process::geteuid().is_root() => {
+            Some("mvx needs ptrace to start such a program, which kernel.yama.ptrace_scope = 2 leaves to root")
+        }
+        _ => None,
+    }
+}

@@ -7,10 +7,10 @@ use std::path::Path;
 use mvx_abi::Arch;
 use rustix::fs::Access;
 
-use crate::Level::{Error, Warning};
+use crate::Level::{Error, Note, Warning};
 use crate::exec::{INTERPRETER_DEPTH, Privilege, Script};
 use crate::image::{self, Image};
-use crate::{Finding, quirks};
+use crate::{Finding, kernel, quirks};
 
 /// What stands between the program at `path`, or its interpreter, and full protection.
 pub fn examine_program(path: &Path) -> Vec<Finding> {
@@ -75,25 +75,39 @@ fn architecture(image: &Image) -> Finding {
 
 fn linking(image: &Image) -> Finding {
     let state = image.loader.as_ref().map_or("static".into(), |loader| format!("dynamic, by {}", loader.display()));
-    Finding::ok("linking", state).unless(
-        image.loader.as_deref().is_some_and(image::is_glibc_loader),
-        Error,
-        "only glibc's loader loads the shim: mvx refuses the program, and with LD_PRELOAD it runs unprotected",
-        "use a build that is dynamically linked against glibc",
-    )
+    let finding = Finding::ok("linking", state);
+    match image.preload_obstacle() {
+        None => finding,
+        Some(_) if image.arch != Some(Arch::NATIVE) => finding.lacking(
+            Error,
+            "mvx can monitor such a program only on x86-64",
+            "use a build that is dynamically linked against glibc",
+        ),
+        Some(_) => injected(finding),
+    }
 }
 
 fn privileges(file: &File) -> Finding {
-    let (state, level) = match Privilege::of(file) {
+    let state = match Privilege::of(file) {
         Ok(None) => return Finding::ok("privileges", "the caller's"),
-        Ok(Some(Privilege::User)) => ("setuid", Error),
-        Ok(Some(Privilege::Group)) => ("setgid", Error),
-        Ok(Some(Privilege::Capabilities)) => ("file capabilities, which matter unless root runs it", Warning),
-        Err(_) => ("unknown", Error),
+        Ok(Some(Privilege::User)) => "setuid",
+        Ok(Some(Privilege::Group)) => "setgid",
+        Ok(Some(Privilege::Capabilities)) => "file capabilities",
+        Err(_) => "unknown",
     };
-    Finding::ok("privileges", state).lacking(
-        level,
-        "the loader does not load the shim: mvx refuses the program, and with LD_PRELOAD it runs unprotected",
-        "run a plain copy, and give the privileges to mvx itself, as with User= or AmbientCapabilities= in a unit",
-    )
+    let finding = Finding::ok("privileges", state);
+    match rustix::process::geteuid().is_root() {
+        true => injected(finding),
+        false => finding.lacking(Error, "mvx refuses the program unless root starts mvx", "start mvx as root"),
+    }
+}
+
+/// For a program that ignores `LD_PRELOAD`.
+fn injected(finding: Finding) -> Finding {
+    match kernel::injection_obstacle() {
+        Some(obstacle) => {
+            finding.lacking(Error, obstacle, "use a plain build that is dynamically linked against glibc")
+        }
+        None => finding.lacking(Note, "started with LD_PRELOAD it runs unprotected", "start it with `mvx exec`"),
+    }
 }

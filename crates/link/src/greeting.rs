@@ -8,7 +8,7 @@ use crate::Link;
 use crate::error::Fault;
 
 /// The version of everything after the greeting, messages included. Both ends must have the same.
-pub const WIRE_VERSION: u32 = 5;
+pub const WIRE_VERSION: u32 = 6;
 
 const MAGIC: [u8; 4] = *b"mvx\0";
 

@@ -136,10 +136,14 @@ fn errors_have_a_kind_and_name_their_cause() {
     let directory = tempfile::tempdir().unwrap();
     let [missing, plain] = ["missing", "plain"].map(|name| directory.path().join(name));
     fs::write(&plain, "").unwrap();
+    // Its header says RISC-V.
+    let foreign = printer(directory.path(), "foreign", &[]);
+    let patch = ["-c", r#"printf '\363' | dd of="$0" bs=1 seek=18 conv=notrunc status=none"#];
+    assert!(std::process::Command::new("sh").args(patch).arg(&foreign).status().unwrap().success());
     for (program, kind, code) in [
         (missing.clone(), ErrorKind::NotFound, 127),
         (plain, ErrorKind::NotExecutable, 126),
-        (printer(directory.path(), "static", &["-static"]), ErrorKind::Unmonitorable, 125),
+        (foreign, ErrorKind::Unmonitorable, 125),
     ] {
         let error = Command::new(&program).spawn().unwrap_err();
         assert_eq!((error.kind(), error.exit_code()), (kind, code), "{error}");

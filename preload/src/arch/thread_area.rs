@@ -27,7 +27,7 @@ pub struct Area<Context> {
     /// The start of the thread's scratch memory.
     pub scratch: u64,
     /// The log that the thread's requests to the core are about, and its process's socket for them.
-    pub log_id: u32,
+    pub log_id: AtomicU32,
     pub monitor_socket: *const AtomicI32,
 }
 

@@ -157,11 +157,26 @@ impl Leader<'_> {
         self.flush();
         self.log.writer.await_position();
         let is_agreed = self.log.writer.has_agreement_to(self.log.writer.calls());
-        self.log.write_leave(event.line, thread.tid(), is_agreed.into(), None);
-        self.log.write_end();
+        self.conclude(event, is_agreed);
         self.log.writer.publish(Urgency::Waiting);
-        thread.log().status().set(Phase::Computing);
         is_agreed
+    }
+
+    /// Logs a proposal that is withdrawn at once, and so needs no answer.
+    pub fn announce(&mut self, event: &Call) {
+        self.log.write_enter(
+            self.kernel.scratch.memory(),
+            event,
+            self.kernel.thread.tid(),
+            (Checking::Async, DataCheck::Exact),
+        );
+        self.conclude(event, false);
+    }
+
+    fn conclude(&mut self, event: &Call, is_agreed: bool) {
+        self.log.write_leave(event.line, self.kernel.thread.tid(), is_agreed.into(), None);
+        self.log.write_end();
+        self.kernel.thread.log().status().set(Phase::Computing);
     }
 
     /// Lets out all that is held.

@@ -1,11 +1,14 @@
 //! Where the quirks are reached: from each call that concerns them, and as each library is loaded.
 
-use super::{bash, gnulib, jemalloc, libgomp, mixed, openssl, temporary_names};
+use mvx_abi::address_plan::DataRange;
+
+use super::{bash, gnulib, jemalloc, libgomp, mixed, musl, openssl, temporary_names};
 #[cfg(target_arch = "x86_64")]
-use super::{haproxy, lua};
+use super::{go, haproxy, lua, sanitizer};
 use crate::arch::Context;
-use crate::check::{Checker, Outcome};
+use crate::check::{CallError, Checker, Outcome};
 use crate::mm::Mapping;
+use crate::patch::library::Library;
 use crate::prelude::*;
 use crate::sys::{self, Fd};
 use crate::task::ThreadSignals;
@@ -18,6 +21,9 @@ pub fn on_call(
     signals: &mut ThreadSignals,
     call: &mut Call,
 ) -> Option<Outcome> {
+    if checker.process.settings.is_injected != 0 {
+        musl::on_call(checker, call);
+    }
     let outcome = if checker.process.is_mixed() { in_mixed_run(checker, context, signals, call) } else { None };
     if outcome.is_none() && call.spec.number == numbers::readlinkat {
         jemalloc::read_link(checker, call)
@@ -62,4 +68,22 @@ pub fn on_library(file: &Fd, base: u64) -> Result<(), Errno> {
     lua::apply(image.bytes(), base)?;
     libgomp::apply(image.bytes())?;
     openssl::apply(image.bytes(), base).and_then(|()| jemalloc::apply(image.bytes(), base))
+}
+
+/// Where the shim is injected, and so cannot ask a loader for symbols: for the program and each library.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn on_image(library: &Library) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        crate::patch::random::replace_name_seeds(library);
+        sanitizer::skip_leak_check(library);
+    }
+}
+
+/// At start-up. `data` is this variant's.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn on_go_program(checker: &mut Checker<'_>, program: &Library, data: Option<DataRange>) -> Result<(), CallError> {
+    #[cfg(target_arch = "x86_64")]
+    go::hash_leaders_addresses(checker, program, data)?;
+    Ok(())
 }

@@ -6,6 +6,8 @@
 mod bash;
 pub mod gnulib;
 #[cfg(target_arch = "x86_64")]
+mod go;
+#[cfg(target_arch = "x86_64")]
 mod haproxy;
 mod hook;
 mod jemalloc;
@@ -13,8 +15,11 @@ mod libgomp;
 #[cfg(target_arch = "x86_64")]
 mod lua;
 pub mod mixed;
+mod musl;
 mod openssl;
 mod random;
+#[cfg(target_arch = "x86_64")]
+mod sanitizer;
 mod temporary_names;
 mod weak;
 

@@ -27,6 +27,10 @@ unsafe extern "C" fn mvx_dispatch(thread: &Thread) -> ! {
         let (context, scratch, local) = thread.private();
         #[cfg(target_arch = "arm")]
         crate::patch::on_cache_flush(context);
+        #[cfg(target_arch = "x86_64")]
+        if context.is_trapped_call() {
+            on_trapped_call(thread, context);
+        }
         if arch::before_dispatch(context) {
             let checker = &mut Checker::new(thread, scratch, local.loading.fd.is_none());
             if let Err(failure) = handle(checker, context, local) {
@@ -35,6 +39,17 @@ unsafe extern "C" fn mvx_dispatch(thread: &Thread) -> ! {
             scratch.reset();
         }
         arch::resume()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[cold]
+fn on_trapped_call(thread: &Thread, context: &Context) {
+    loader::injected::on_trapped_call(context.caller());
+    // Unwinders know a signal frame by the bytes of its call, and the loader is known by where its calls come from.
+    let must_stay = context.call().0 == numbers::rt_sigreturn.native() || LOADER_CODE.contains(context.caller());
+    if !must_stay && !thread.filters.is_on() && !thread.process().orders_locks.load(Relaxed) {
+        crate::patch::hot_sites::note_trap(thread, context.caller());
     }
 }
 

@@ -147,14 +147,18 @@ pub fn lock_call(
     Ok(())
 }
 
-/// The shim's side of a lock function in a serial thread, which has found `mutex` busy or its owner dead. The result
-/// is 1 if the function is to be called again.
+/// The shim's side of a lock function in a serial thread, which has found `mutex` busy or its owner dead, or else has
+/// taken so many `locks`. The result is 1 if the function is to be called again.
 pub fn contended_lock_call(
     checker: &mut Checker<'_>,
     context: &mut Context,
     signals: &mut ThreadSignals,
-    [outcome, mutex, ..]: Arguments,
+    [outcome, mutex, locks, ..]: Arguments,
 ) -> Result<(), CallError> {
+    if outcome == 0 && !preempt::stops_at_lock(checker, locks) {
+        context.set_result(0);
+        return Ok(());
+    }
     let has_died = outcome == EOWNERDEAD.into();
     // Any call that lets others run will do for a busy one.
     let call = if has_died {
@@ -166,7 +170,7 @@ pub fn contended_lock_call(
         // A follower may have been about to wait for it, and would then be alone in waking waiters as it unlocks.
         let _ = uaccess::with_futex(mutex, |word| word.fetch_or(linux_raw_sys::general::FUTEX_WAITERS, SeqCst));
         checker.check_and_leave(&call, Class::Input)?;
-    } else if robust::follow_death(checker, &call, mutex) {
+    } else if outcome != 0 && robust::follow_death(checker, &call, mutex) {
         context.set_result(1);
         return Ok(());
     } else {

@@ -4,12 +4,13 @@
 use linux_raw_sys::general::*;
 
 use crate::arch::pkru::with_key_open;
-use crate::arch::uaccess::{self, copy_to_user, pointers, put_user};
-use crate::arch::{self};
+use crate::arch::{self, uaccess};
+use crate::loader::initial_stack::Vectors;
+use crate::loader::main_stack;
 use crate::monitor::OrFail;
 use crate::patch::library;
 use crate::prelude::*;
-use crate::{compat, loader, mm, sys};
+use crate::{compat, mm};
 
 unsafe extern "C" {
     static mut environ: usize;
@@ -56,14 +57,14 @@ unsafe extern "C" fn __libc_start_main(
 
 /// Returns its top.
 fn make_stack(main: &mut Main) -> Option<u64> {
-    let mut top = Some(STACK_TOP.load(Relaxed)).filter(|top| *top != 0)?;
-    let size = mm::whole_pages(sys::limit(RLIMIT_STACK)[0]).min(mvx_abi::address_plan::DataRange::STACK_ROOM / 2);
-    let flags = MAP_PRIVATE | MAP_NORESERVE | MAP_STACK | MAP_FIXED_NOREPLACE;
-    mm::map_anonymous(top - size, size, flags).or_fail("map the stack");
+    let top = Some(STACK_TOP.load(Relaxed)).filter(|top| *top != 0)?;
     // SAFETY: no other thread uses libc's two variables before `main`.
     unsafe {
-        (main.arguments, environ) = copy_vectors(&mut top, [main.arguments as u64, environ as u64]);
-        main.stack_end = top as usize;
+        let top = main_stack::make(top, [main.arguments as u64, environ as u64], core::iter::empty())
+            .or_fail("make the stack");
+        let vectors = Vectors::at(top);
+        (main.arguments, environ, main.stack_end) =
+            (vectors.arguments as usize, vectors.environment as usize, top as usize);
         // The loader has made this one read-only.
         let page = mm::page_of(&raw const __libc_stack_end as u64);
         let protect = |protection: u32| mm::protect(page, 1, protection).or_fail("move the stack");
@@ -73,29 +74,8 @@ fn make_stack(main: &mut Main) -> Option<u64> {
         if !was_writable {
             protect(PROT_READ);
         }
+        Some(top)
     }
-    Some(top)
-}
-
-/// Lays `argv`, `envp` and their strings out below `top` as the kernel does, and lowers it.
-fn copy_vectors(top: &mut u64, lists: [u64; 2]) -> (usize, usize) {
-    const WORD: u64 = size_of::<usize>() as u64;
-    let text = |string| loader::initial_stack::STACK.string(string, usize::MAX);
-    let mut strings =
-        *top - lists.into_iter().flat_map(pointers).map(|string| text(string).len() as u64 + 1).sum::<u64>();
-    // Room for both nulls, and for the end of an empty auxiliary vector.
-    *top = (strings - (lists.into_iter().flat_map(pointers).count() as u64 + 4) * WORD) & !15;
-    let mut entry = *top;
-    let [arguments, environment] = lists.map(|list| {
-        let start = entry;
-        for string in pointers(list).map(text) {
-            copy_to_user(strings, string).and(put_user(entry, &(strings as usize))).or_fail("fill the stack");
-            (strings, entry) = (strings + string.len() as u64 + 1, entry + WORD);
-        }
-        entry += WORD;
-        start
-    });
-    (arguments as usize, environment as usize)
 }
 
 extern "C" fn run_main(main: usize) -> ! {

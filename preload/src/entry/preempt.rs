@@ -4,6 +4,7 @@
 //! pass. The leader proposes that, and a follower consents once its thread is in the loop too, or refuses if it comes
 //! to a call. A thread that computes is stopped only after it has kept others waiting for the timeout.
 
+use mvx_ring::pages::Phase;
 use mvx_ring::turn::Futex as _;
 use mvx_state::spin::Activity;
 
@@ -20,6 +21,9 @@ use crate::task::{Samples, ThreadLocal};
 
 /// In the place of an instruction's offset in its page.
 const ANYWHERE: u32 = i32::MAX as u32;
+const AT_LOCK: u32 = ANYWHERE - 1;
+/// The same, for a record that only shows how far the leader is.
+const PAST_LOCK: u32 = ANYWHERE - 2;
 const BURST: u32 = 8;
 /// In samples, for a thread that seems to compute.
 const BURST_INTERVAL: u32 = 32;
@@ -121,6 +125,26 @@ fn follow(follower: &mut Follower<'_>, samples: &mut Samples, sample: &Sample) -
         return (false, true);
     }
     (follower.log.respond(sample.locks == locks), false)
+}
+
+/// The thread has taken so many `locks` since its last call, and may be polling under one. Returns whether it is to make
+/// a call here. The count may depend on addresses, so a follower that never reaches the leader's does not diverge.
+pub fn stops_at_lock(checker: &mut Checker<'_>, locks: u64) -> bool {
+    let (thread, mut event) = (checker.thread, Call::event(Call::PREEMPT, locks));
+    match &mut checker.role {
+        Role::Leader(leader) => {
+            let is_awaited =
+                turns::is_slice_spent(thread) || thread.inbox.is_full() || thread.log().page().handover.is_due();
+            event.arguments[1] = if is_awaited { AT_LOCK } else { PAST_LOCK }.into();
+            if is_awaited { leader.propose(&event) } else { (leader.announce(&event), false).1 }
+        }
+        Role::Follower(follower) => {
+            follower.log.arrive(&event);
+            thread.log().status().set(Phase::Computing);
+            let is_here = |[at, place]: [u64; 2]| at == locks && [AT_LOCK, PAST_LOCK].contains(&(place as u32));
+            follower.log.proposal(Call::PREEMPT).is_some_and(is_here) && follower.log.respond(true)
+        }
+    }
 }
 
 /// As if the program had called `sched_yield`.

@@ -3,7 +3,6 @@
 
 use core::ffi::{CStr, c_int};
 
-use mvx_abi::arch::Number;
 use mvx_ring::turn::Futex as _;
 
 use super::events::LOCK_CALL;
@@ -21,7 +20,7 @@ unsafe extern "C" {
     safe fn __errno_location() -> &'static mut c_int;
 }
 
-/// Serial threads switch only at calls, and a free lock makes none. After this many, one is made.
+/// Serial threads switch only at calls, and a free lock makes none. After this many, the shim may make one.
 const LOCKS_PER_CALL: u32 = 128;
 const EBUSY: c_int = linux_raw_sys::errno::EBUSY as c_int;
 const EOWNERDEAD: c_int = linux_raw_sys::errno::EOWNERDEAD as c_int;
@@ -151,20 +150,19 @@ fn run(function: Function, way: Way, arguments: Arguments) -> c_int {
 }
 
 fn take_turns(function: Function, way: Way, arguments: Arguments) -> c_int {
-    // SAFETY: neither call has an effect.
-    let switch = |number: Number| unsafe { arch::program_call(number.native(), [0; 4]) };
     if matches!(way, Way::Take(_) | Way::Semaphore) {
-        let taken = LOCK_MODE.0.locks_taken.load(Relaxed).saturating_add(1);
+        let taken = LOCK_MODE.0.locks_taken.load(Relaxed).wrapping_add(1);
         LOCK_MODE.0.locks_taken.store(taken, Relaxed);
-        if taken >= LOCKS_PER_CALL {
-            switch(numbers::gettid);
+        if taken.is_multiple_of(LOCKS_PER_CALL) {
+            enter_shim([0, 0, taken.into(), 0]);
         }
     }
     let (spins, mutex) =
         (function == Function::pthread_spin_lock, arguments[usize::from(matches!(way, Way::Condition))]);
     loop {
         match real(if spins { Function::pthread_spin_trylock } else { function }, arguments) {
-            EBUSY if spins => _ = switch(numbers::sched_yield),
+            // SAFETY: the call has no effect.
+            EBUSY if spins => _ = unsafe { arch::program_call(numbers::sched_yield.native(), [0; 4]) },
             outcome @ EBUSY if function != Function::pthread_mutex_trylock => return outcome,
             outcome @ (EBUSY | EOWNERDEAD) if enter_shim([outcome as u64, mutex as u64, 0, 0]) == 1 => {}
             outcome => return outcome,

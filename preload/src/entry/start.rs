@@ -1,25 +1,28 @@
-//! The constructor, which runs before any other: it joins the run and takes over the process.
+//! Joins the run and takes over the process: in a constructor that runs before any other, or before the program's first
+//! instruction if the core has injected the shim.
 #![allow(unsafe_code)]
 
 use alloc::boxed::Box;
 
 use bytemuck::Contiguous;
 use mvx_abi::address_plan::DataRange;
-use mvx_abi::control::{BUILD, Layout, Settings};
+use mvx_abi::control::{BUILD, Injection, Layout, Settings};
 use mvx_abi::request::Request;
 use mvx_ring::pages::VariantPage;
 use mvx_state::signals::RESERVED;
 
 use super::{events, libc_start_main, pthread};
-use crate::arch::uaccess::{address_of, put_user};
+use crate::arch::uaccess::{self, address_of, put_optional};
 use crate::arch::{self, Context};
 use crate::check::{CallError, Checker};
 use crate::loader::initial_stack::{Auxiliary, Inherited, Vectors};
-use crate::loader::{identity, libc_thread, libraries, placement, reload, standalone};
+use crate::loader::{
+    identity, injected, libc_thread, libraries, main_stack, placement, privileged, reload, standalone,
+};
 use crate::log::{Log, corrupt};
 use crate::mm::{self, ADDRESS_SPACE, Mapping};
 use crate::monitor::{self, OrFail};
-use crate::patch::library;
+use crate::patch::library::{self, Library};
 use crate::prelude::*;
 use crate::sys::{self, Lock};
 use crate::syscalls::memory::code;
@@ -34,10 +37,30 @@ static CONSTRUCTOR: unsafe extern "C" fn(i32, usize, usize) = start;
 
 unsafe extern "C" fn start(_: i32, arguments: usize, environment: usize) {
     let vectors = Vectors::new(arguments as u64, environment as u64);
-    vectors.get(Auxiliary::PageSize).inspect(|size| mm::PAGE_SIZE.store(*size as u32, Relaxed));
     let Some(inherited) = Inherited::take(&vectors) else { standalone::exec_monitor(&vectors) };
-    // SAFETY: the process has one thread, which is new to the shim, and no call enters the shim before this returns.
-    // The group is never dropped, and the thread only once it has ended.
+    // SAFETY: the constructor runs once, before the program.
+    unsafe { begin(&vectors, &inherited, None) };
+}
+
+/// Where the entry code of an injected shim passes control. The program then starts at the `entry` and `stack` that
+/// this leaves in `injection`.
+#[cfg_attr(target_arch = "x86_64", unsafe(no_mangle))]
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+unsafe extern "C" fn mvx_start_injected(injection: &mut Injection) {
+    let Some(own) = injected::protect_own_image() else { sys::exit(125) };
+    // SAFETY: the core sends a process here once, before the program.
+    unsafe { begin(&Vectors::at(injection.stack), &Inherited::injected(injection), Some((injection, own))) };
+}
+
+/// What only an injected shim has: the core's word, and its own image.
+type Injected<'a> = Option<(&'a mut Injection, Library)>;
+
+/// # Safety
+/// The process has one thread, which is new to the shim.
+unsafe fn begin(vectors: &Vectors, inherited: &Inherited, injected: Injected<'_>) {
+    vectors.get(Auxiliary::PageSize).inspect(|size| mm::PAGE_SIZE.store(*size as u32, Relaxed));
+    // SAFETY: the caller's promise, and no call enters the shim before this returns. The group is never dropped, and the
+    // thread only once it has ended.
     unsafe {
         // Until this is done, the variant's filter takes only the loader's calls. Only a 64-bit variant has an arena.
         #[cfg(target_pointer_width = "64")]
@@ -52,17 +75,25 @@ unsafe extern "C" fn start(_: i32, arguments: usize, environment: usize) {
             ThreadAllocation::new(group, log, Context::zeroed(), ThreadLocal::default()).or_fail("join the run");
         thread.adopt();
         let Lists { filters, registrations } = lists.unwrap_or_default();
+        // Like a real one, a filter that the shim enforces could make a privileged program's calls fail.
+        if filters.is_some() && group.process.settings.is_privileged != 0 && sys::has_no_new_privs() != Ok(1) {
+            monitor::fail(format_args!(
+                "a program with a seccomp filter cannot exec a privileged one, unless it has set no_new_privs"
+            ));
+        }
         thread.filters.set(filters);
         registrations.into_iter().for_each(|[token, data]| group.process.values.lock().set(Key::Epoll(token), data));
         group.threads.lock().push(thread);
         let statics = Thread::with_current(|thread| {
             let (context, scratch, local) = thread.private();
             let checker = &mut Checker::new(thread, scratch, true);
-            take_over(checker, local, &vectors, inherited.end, (state, first_mask)).unwrap_or_else(|failure| {
-                // Only an outvoted leader pauses here, and it never goes on.
-                events::recover(checker, context, &mut local.signals, failure);
-                corrupt()
-            })
+            take_over(checker, local, (vectors, inherited.end), injected, (state, first_mask)).unwrap_or_else(
+                |failure| {
+                    // Only an outvoted leader pauses here, and it never goes on.
+                    events::recover(checker, context, &mut local.signals, failure);
+                    corrupt()
+                },
+            )
         });
         mm::pkeys::close(statics, [address_of(&sched::lock_order::LOCK_MODE), address_of(&pthread::REAL_FUNCTIONS)]);
     }
@@ -80,8 +111,8 @@ fn join(monitor_socket: i32) -> Result<ThreadGroup, Errno> {
 fn take_over(
     checker: &mut Checker<'_>,
     local: &mut ThreadLocal,
-    vectors: &Vectors,
-    environment_end: Option<u64>,
+    (vectors, environment_end): (&Vectors, Option<u64>),
+    mut injected: Injected<'_>,
     (state, first_mask): (Option<ExecState>, u64),
 ) -> Result<Range<u64>, CallError> {
     let (thread, process, settings) = (checker.thread, checker.process, &checker.process.settings);
@@ -89,38 +120,55 @@ fn take_over(
     process.root.store(state.map_or(-1, |state| state.root), Relaxed);
     state.filter(|_| thread.leads()).inspect(|state| exec::log_success(checker, state, vectors.arguments));
     *process.descriptor_limit.lock() = state.unwrap_or_default().descriptor_limit;
-    let mut loaded = library::all();
-    loaded.first().inspect(|program| code::note_program(&program.extent));
     thread.tid.store(0, Relaxed);
-    placement::place_program(checker, state.unwrap_or_default(), [vectors.arguments, vectors.environment])?;
+    if settings.is_privileged != 0 && state.is_some() {
+        privileged::leave_old_log(checker)?;
+    }
+    let mut loaded = match &mut injected {
+        Some((injection, _)) => {
+            injected::restore_entry(injection).or_fail("restore the program's first instructions");
+            placement::move_images(checker, vectors, &injected::images(vectors), &mut injection.entry);
+            injected::images(vectors)
+        }
+        None => library::all(),
+    };
+    loaded.first().inspect(|program| code::note_program(&program.extent));
+    if injected.is_none() {
+        placement::place_program(checker, state.unwrap_or_default(), [vectors.arguments, vectors.environment])?;
+    }
     let fingerprint = reload::fingerprint(&loaded);
-
-    let libc_tid =
-        libc_thread::take_over(thread, &mut local.exit).or_fail("find the thread's id in libc, which needs glibc 2.34");
-    libc_thread::unregister_rseq().or_fail("unregister libc's rseq area");
-    libc_start_main::find_real_function();
-    pthread::find_real_functions();
-    let statics = libraries::at_start(process, vectors, &mut loaded).or_fail("patch the program's calls");
+    let (statics, libc_tid) = match &injected {
+        Some((_, own)) => {
+            uaccess::IMAGE.set(own.extent.start..mm::whole_pages(own.extent.end));
+            injected::take_over(settings, vectors, &loaded).or_fail("patch the program");
+            (own.statics.clone(), 0)
+        }
+        None => take_over_libc(process, local, vectors, &mut loaded),
+    };
+    thread.clear_alive_at_exit().or_fail("watch the first thread");
     environment_end.and_then(|end| vectors.tidy(end));
     let signals = state.map_or([first_mask, ignored], |state| [state.mask, ignored | state.ignored]);
     let identity = identity::share(checker, vectors, signals, state.map(|state| state.stack_limit))?;
     local.signals.mask.set(identity.mask);
     local.signals.mask.end_checked_call();
     local.signals.mask.is_stale = false;
-    put_user(libc_tid, &thread.tid()).or_fail("give libc the leader's id");
-    vectors.finish_environment(identity.pid as u32, settings.hides_loader_variables != 0);
+    put_optional(libc_tid, &thread.tid()).or_fail("give libc the leader's id");
+    vectors.name_process(identity.pid as u32);
 
     let layout = Layout::from_integer(settings.layout).unwrap_or(Layout::Shifted);
     // Builds for two architectures make different requests, so one allocator would not keep their addresses in step.
     let data_start = if identity.arch == Arch::NATIVE as u32 { identity.data_start } else { 0 };
-    DataRange::new(layout, [settings.variant, settings.followers], data_start, sys::random())
-        .inspect(|data| ADDRESS_SPACE.lock().use_range(*data));
+    let data = DataRange::new(layout, [settings.variant, settings.followers], data_start, sys::random());
+    data.inspect(|data| ADDRESS_SPACE.lock().use_range(*data));
+    if let Some(program) = loaded.first().filter(|_| settings.is_go != 0) {
+        compat::on_go_program(checker, program, data)?;
+    }
     let is_same_data = layout == Layout::SameData && data_start != 0;
     let common =
         DataRange::new(if is_same_data { layout } else { Layout::Shifted }, [0, settings.followers], data_start, 0)
             .filter(|_| is_same_data || settings.same_stack != 0);
     #[cfg(target_pointer_width = "64")]
-    if is_same_data {
+    if is_same_data && injected.is_none() {
         crate::loader::tls::relocate(&mut local.exit).or_fail("move the first thread's TLS");
     }
     libc_start_main::STACK_TOP.store(common.map_or(0, DataRange::stack_top), Relaxed);
@@ -141,6 +189,32 @@ fn take_over(
     arch::trap_counter(!process.is_mixed());
     let reloads = state.map_or(0, |state| state.reloads);
     reload::agree(checker, &mut local.signals.mask, vectors, (&loaded, fingerprint), reloads)?;
+    if let Some((injection, _)) = injected {
+        let lists = [vectors.arguments, vectors.environment];
+        let moved = common.map(|common| {
+            main_stack::make(common.stack_top(), lists, vectors.auxiliary_words()).or_fail("make the stack")
+        });
+        injection.stack = moved.unwrap_or(injection.stack);
+        injected::FIRST_STACK.store(injection.stack, Relaxed);
+    }
     handover::forward_if_known(thread);
     Ok(statics)
+}
+
+/// For a preloaded shim. Returns where its own statics are, and where libc keeps the thread's id.
+fn take_over_libc(
+    process: &Process,
+    local: &mut ThreadLocal,
+    vectors: &Vectors,
+    loaded: &mut [Library],
+) -> (Range<u64>, u64) {
+    let libc_tid =
+        libc_thread::take_over(&mut local.exit).or_fail("find the thread's id in libc, which needs glibc 2.34");
+    libc_thread::unregister_rseq().or_fail("unregister libc's rseq area");
+    libc_start_main::find_real_function();
+    pthread::find_real_functions();
+    if process.settings.hides_loader_variables != 0 {
+        vectors.reveal_loader_variables();
+    }
+    (libraries::at_start(process, vectors, loaded).or_fail("patch the program's calls"), libc_tid)
 }

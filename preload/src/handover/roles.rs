@@ -12,7 +12,7 @@ use crate::log::Log;
 use crate::monitor::{self, OrFail};
 use crate::prelude::*;
 use crate::sched::turns;
-use crate::task::{Thread, ThreadAllocation};
+use crate::task::{Thread, ThreadAllocation, name};
 use crate::{signal, sys};
 
 /// A variant's part from now on.
@@ -53,6 +53,7 @@ pub fn step_down(checker: &mut Checker<'_>, state: HandoverState) {
     if is_outvoted {
         monitor::wait_to_be_killed();
     }
+    name::show_as_follower(&name::current(), role.variant);
     assume(checker, role);
     if checker.process.role.has_known_pid() {
         signal::actions::catch_all();

@@ -12,7 +12,7 @@ use crate::execute::waits;
 use crate::mm::ADDRESS_SPACE;
 use crate::prelude::*;
 use crate::sys::{self, Fd};
-use crate::task::{DescriptorLimit, Thread, ThreadAllocation, ThreadGroup};
+use crate::task::{DescriptorLimit, Thread, ThreadAllocation, ThreadGroup, name};
 
 /// The first message. The working directory comes with it.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -23,6 +23,7 @@ struct Attributes {
     alarms: timers::Alarms,
     /// When the timers were read.
     time: u64,
+    name: name::Name,
     umask: u32,
     has_socket_timeouts: u32,
     monitor_socket: i32,
@@ -60,6 +61,7 @@ pub fn collect(thread: &Thread) -> Result<HandoverState, Obstacle> {
         descriptor_limit: *process.descriptor_limit.lock(),
         has_socket_timeouts: process.role.has_socket_timeouts.load(Relaxed).into(),
         monitor_socket,
+        name: name::current(),
         descriptor_end: descriptors.last().map_or(0, |last| last.number + 1),
         ..Zeroable::zeroed()
     };
@@ -101,6 +103,7 @@ pub fn receive(group: &ThreadGroup, mut socket: Socket) -> Result<(), Errno> {
     let [attributes] = attributes;
     sys::fchdir(Fd(directory[0]).0)?;
     sys::umask(attributes.umask)?;
+    let _ = sys::set_name(&attributes.name);
     *group.process.descriptor_limit.lock() = attributes.descriptor_limit;
     role.has_socket_timeouts.store(attributes.has_socket_timeouts != 0, Relaxed);
 

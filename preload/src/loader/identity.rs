@@ -5,7 +5,7 @@ use mvx_abi::address_plan::DataRange;
 use mvx_state::signals::signals_in;
 
 use super::initial_stack::{Auxiliary, Vectors};
-use super::libc_thread;
+use super::{injected, libc_thread};
 use crate::arch::signal::{Action, IGNORE};
 use crate::arch::uaccess::{copy_to_user, get_user, put_user};
 use crate::check::{CallError, Checker, Role};
@@ -15,6 +15,7 @@ use crate::patch::library;
 use crate::prelude::*;
 use crate::syscalls::memory::limits;
 use crate::syscalls::process::{clone, repeated};
+use crate::task::name;
 use crate::{mm, sys};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -26,7 +27,7 @@ pub struct Identity {
     /// Of the leader's `DataRange`.
     pub data_start: u64,
     random: [u8; 16],
-    ids: [u64; 4],
+    ids: [u64; 5],
     stack_limit: u64,
     thread_stack_size: u64,
     pub arch: u32,
@@ -40,7 +41,8 @@ pub struct Identity {
 /// What libc gives a thread if the stack has no limit.
 const UNLIMITED_THREAD_STACK: u64 = 2 << 20;
 
-const IDS: [Auxiliary; 4] = [Auxiliary::Uid, Auxiliary::EffectiveUid, Auxiliary::Gid, Auxiliary::EffectiveGid];
+const IDS: [Auxiliary; 5] =
+    [Auxiliary::Uid, Auxiliary::EffectiveUid, Auxiliary::Gid, Auxiliary::EffectiveGid, Auxiliary::Secure];
 
 /// `mask` and `ignored` are this variant's signals, and `stack_limit` what the last program had.
 pub fn share(
@@ -52,6 +54,7 @@ pub fn share(
     let (process, settings) = (checker.process, &checker.process.settings);
     let (stack_limit, thread_stack_size) = match stack_limit.filter(|_| settings.code.moves_libraries()) {
         Some(limit) => (limit, if limit == u64::MAX { UNLIMITED_THREAD_STACK } else { limit }),
+        None if settings.is_injected != 0 => (sys::limit(RLIMIT_STACK)[0], 0),
         None => (sys::limit(RLIMIT_STACK)[0], libc_thread::thread_stack_size(None) as u64),
     };
     let random = vectors.get(Auxiliary::Random).unwrap_or(0);
@@ -78,7 +81,7 @@ pub fn share(
         Role::Leader(leader) => leader.log.write_note(Note::ProgramName, name),
         Role::Follower(follower) => {
             let name = follower.log.read_note(Note::ProgramName).unwrap_or_default();
-            take_name(vectors, name).or_fail("take the leader's name");
+            take_name(vectors, name, settings.variant).or_fail("take the leader's name");
         }
     }
     checker.end_record();
@@ -86,13 +89,17 @@ pub fn share(
     if settings.code.moves_libraries() {
         // The limit was raised for the exec alone.
         sys::set_limit(RLIMIT_STACK, &[identity.stack_limit, u64::MAX]).or_fail("restore the stack's limit");
-        libc_thread::thread_stack_size(Some(identity.thread_stack_size as usize));
+        (settings.is_injected == 0).then(|| libc_thread::thread_stack_size(Some(identity.thread_stack_size as usize)));
     }
-    // libc has taken its canary from these bytes already, so that stays each variant's own.
-    let _ = put_user(random, &identity.random);
+    if settings.is_injected != 0 {
+        injected::share_random_later(identity.random).or_fail("keep the leader's random bytes");
+    } else {
+        // libc has taken its canary from these bytes already, so that stays each variant's own.
+        let _ = put_user(random, &identity.random);
+    }
     IDS.into_iter().zip(identity.ids).for_each(|(id, value)| vectors.set(id, value));
     // A daemon that runs as root may follow a leader that is not root, and cannot become root again.
-    let [user, effective_user, _, group] = identity.ids;
+    let [user, effective_user, _, group, _] = identity.ids;
     if !checker.leads() && settings.may_lead == 0 && user != 0 && effective_user != 0 && sys::geteuid() == Ok(0) {
         repeated::become_user(effective_user, group);
     }
@@ -103,10 +110,10 @@ pub fn share(
 }
 
 /// Run from a descriptor, a follower would have that number for its name, in `ps` and in `AT_EXECFN`.
-fn take_name(vectors: &Vectors, name: &[u8]) -> Result<(), Errno> {
+fn take_name(vectors: &Vectors, name: &[u8], variant: u32) -> Result<(), Errno> {
     let copy = mm::map_anonymous(0, name.len() as u64 + 1, MAP_PRIVATE)?;
     copy_to_user(copy, name)?;
     vectors.set(Auxiliary::ProgramName, copy);
-    let _ = sys::set_name(&[library::file_name(name), &[0]].concat());
+    name::show_as_follower(library::file_name(name), variant);
     Ok(())
 }

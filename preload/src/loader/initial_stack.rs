@@ -3,7 +3,10 @@
 use core::ffi::CStr;
 
 use linux_raw_sys::general::*;
-use mvx_abi::control::{HIDDEN_MARK, PID_MARK, PID_VARIABLES, SHIM_VARIABLE, WRAPPED_PREFIX, WRAPPED_SHIM_VARIABLE};
+use mvx_abi::control::{
+    HIDDEN_MARK, Injection, PID_MARK, PID_VARIABLES, SHIM_VARIABLE, ShimDescriptors, WRAPPED_PREFIX,
+    WRAPPED_SHIM_VARIABLE,
+};
 
 use crate::arch::uaccess::{ProgramMemory, copy_to_user, get_user, pointers, put_user};
 use crate::prelude::*;
@@ -15,12 +18,16 @@ const WORD: u64 = size_of::<usize>() as u64;
 #[derive(Clone, Copy)]
 pub enum Auxiliary {
     Ignore = 1,
+    Headers = 3,
+    HeaderCount = 5,
     PageSize = 6,
     Loader = 7,
+    Entry = 9,
     Uid = 11,
     EffectiveUid = 12,
     Gid = 13,
     EffectiveGid = 14,
+    Secure = 23,
     Random = 25,
     ProgramName = 31,
     Vdso = 33,
@@ -45,6 +52,19 @@ impl Vectors {
         Self { arguments, environment, auxiliary: environment + (pointers(environment).count() as u64 + 1) * WORD }
     }
 
+    /// As the kernel has laid them out at `stack`.
+    pub fn at(stack: u64) -> Self {
+        let count = get_user::<usize>(stack).unwrap_or(0) as u64;
+        Self::new(stack + WORD, stack + (count + 2) * WORD)
+    }
+
+    /// The auxiliary vector without its end.
+    pub fn auxiliary_words(&self) -> impl Iterator<Item = usize> + Clone {
+        let entries =
+            (self.auxiliary..).step_by(2 * WORD as usize).map_while(|entry| get_user::<[usize; 2]>(entry).ok());
+        entries.take_while(|[key, _]| *key != 0).flatten()
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = &[u8]> {
         pointers(self.environment).map(text)
     }
@@ -65,21 +85,25 @@ impl Vectors {
             put_user(self.arguments, &(moved as usize)).ok()?;
             name = moved;
         }
-        set_bounds(name, environment_end)
+        // This keeps the wiped entries out of `/proc/self/environ`.
+        change_bounds(|[.., arguments, _, _, end]| (*arguments, *end) = (name, environment_end))
     }
 
     /// A service manager names the process that its sockets and watchdog are for. That was `mvx`, and is now `pid`.
-    /// And the loader has done its work, so it `reveals` the variables that were hidden from that.
-    pub fn finish_environment(&self, pid: u32, reveals: bool) {
+    pub fn name_process(&self, pid: u32) {
         let digits = Text::new(format_args!("{pid:\0<width$}", width = PID_MARK.len()));
         for entry in pointers(self.environment) {
             let name = text(entry).strip_suffix(PID_MARK.as_bytes()).unwrap_or_default();
             if PID_VARIABLES.iter().any(|known| known.as_bytes() == name) {
                 let _ = copy_to_user(entry + name.len() as u64, digits.as_bytes());
-            } else if reveals && text(entry).starts_with(&[HIDDEN_MARK, b'D', b'_']) {
-                let _ = put_user(entry, &b'L');
             }
         }
+    }
+
+    /// For when the loader has done its work: see `HIDDEN_MARK`.
+    pub fn reveal_loader_variables(&self) {
+        let hidden = pointers(self.environment).filter(|entry| text(*entry).starts_with(&[HIDDEN_MARK, b'D', b'_']));
+        hidden.for_each(|entry| _ = put_user(entry, &b'L'));
     }
 
     fn place(&self, key: Auxiliary) -> Option<u64> {
@@ -112,6 +136,12 @@ pub struct Inherited {
 }
 
 impl Inherited {
+    pub fn injected(
+        &Injection { arena, descriptors: ShimDescriptors { monitor_socket, image, state }, .. }: &Injection,
+    ) -> Self {
+        Self { monitor_socket, shim: image, state, directory: -1, program: -1, arena, end: None }
+    }
+
     fn parse(entry: u64, name: &str) -> Option<Self> {
         let value = text(entry).strip_prefix(name.as_bytes())?.strip_prefix(b"=")?;
         let mut numbers = str::from_utf8(value).ok()?.split(',').map(|number| number.parse().ok());
@@ -167,16 +197,16 @@ impl Inherited {
     }
 }
 
-/// Keeps the wiped entries out of `/proc/self/environ`. Without privileges the kernel takes a new end only together
-/// with all the other bounds of the address space, which `/proc/self/stat` gives.
-fn set_bounds(first_argument: u64, end: u64) -> Option<()> {
+/// Changes the bounds of code, data, heap, stack, arguments and environment that `/proc/self/stat` gives. Without
+/// privileges the kernel takes only all of them at once.
+pub fn change_bounds(change: impl FnOnce(&mut [u64; 11])) -> Option<()> {
     let mut status = [0; 1024];
     let length = sys::pread(sys::open(AT_FDCWD, c"/proc/self/stat", O_RDONLY).ok()?.0, &mut status, 0).ok()?;
     let after_name = str::from_utf8(status[..length as usize].rsplit(|byte| *byte == b')').next()?).ok()?;
     let field = |number: usize| after_name.split_ascii_whitespace().nth(number - 3)?.parse().ok();
     let heap_end = sys::program_break().ok()?;
     let [code, data] = [26, 45].map(|first| [field(first), field(first + 1)]);
-    let bounds = [
+    let mut bounds = [
         code[0]?,
         code[1]?,
         data[0]?,
@@ -184,11 +214,12 @@ fn set_bounds(first_argument: u64, end: u64) -> Option<()> {
         field(47)?,
         heap_end,
         field(28)?,
-        first_argument,
+        field(48)?,
         field(49)?,
         field(50)?,
-        end,
+        field(51)?,
     ];
+    change(&mut bounds);
     // Then no new auxiliary vector, and no new executable.
     let mut map = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, u64::MAX << 32];
     map[..bounds.len()].copy_from_slice(&bounds);

@@ -3,10 +3,10 @@
 
 use core::ffi::{CStr, c_int};
 
-use crate::arch::uaccess::{address_of, get_user};
+use crate::arch::uaccess::get_user;
 use crate::patch::library;
 use crate::prelude::*;
-use crate::task::{ExitWords, Thread};
+use crate::task::ExitWords;
 use crate::{arch, sys};
 
 /// Larger than any `pthread_attr_t`.
@@ -24,7 +24,7 @@ unsafe extern "C" {
 pub static FIRST: AtomicUsize = AtomicUsize::new(0);
 
 /// Returns where libc keeps the thread's id.
-pub fn take_over(thread: &Thread, words: &mut ExitWords) -> Result<u64, Errno> {
+pub fn take_over(words: &mut ExitWords) -> Result<u64, Errno> {
     FIRST.store(pthread_self(), Relaxed);
     let tid =
         field(c"_thread_db_pthread_tid").filter(|tid| get_user(*tid) == Ok(sys::real_tid())).ok_or(Errno(ENOSYS))?;
@@ -32,8 +32,7 @@ pub fn take_over(thread: &Thread, words: &mut ExitWords) -> Result<u64, Errno> {
     if sys::get_tid_address(&mut words.clear_tid).is_err() {
         words.clear_tid = join_state().unwrap_or(tid);
     }
-    // SAFETY: the kernel clears the word when the thread ends, and until then the thread's memory is kept.
-    unsafe { sys::raw::syscall(numbers::set_tid_address, [address_of(&thread.area.alive)]) }?;
+
     // An emulator has no such list.
     let _ = sys::get_robust_list(&mut words.robust_list, &mut 0);
     Ok(tid)

@@ -55,11 +55,15 @@ pub fn at_start(process: &Process, vectors: &Vectors, loaded: &mut [Library]) ->
 }
 
 /// The loader has mapped all of `file`, and none of it has run.
-fn take_over(file: &Fd, Loading { has_quirk, extent, .. }: Loading) -> Result<(), Errno> {
+fn take_over(process: &Process, file: &Fd, Loading { has_quirk, extent, .. }: Loading) -> Result<(), Errno> {
     if has_quirk {
         compat::on_library(file, extent.start)?;
     }
-    Library::loaded_at(extent.start, file).map_or(Ok(()), |library| patch::patch_library(&library))
+    let Some(library) = Library::loaded_at(extent.start, file) else { return Ok(()) };
+    if process.settings.is_injected != 0 {
+        compat::on_image(&library);
+    }
+    patch::patch_library(&library)
 }
 
 /// For a call from the dynamic loader's code. `None` if it is checked as any other.
@@ -114,7 +118,7 @@ fn on_other_call(
         numbers::close if is_loading(first) => {
             let (loaded, file) = (core::mem::take(loading), Fd(first as i32));
             if !loaded.extent.is_empty() {
-                take_over(&file, loaded).or_fail("take over a library");
+                take_over(process, &file, loaded).or_fail("take over a library");
             }
             Ok(0)
         }

@@ -26,6 +26,9 @@ pub static ADDRESS_SPACE: Lock<AddressSpace> = Lock::new(AddressSpace {
 /// to none of the program's buffers directly.
 pub static HAS_WRITE_PROTECTION: AtomicBool = AtomicBool::new(false);
 
+/// Not the kernel's: with this flag a mapping goes among the libraries, where each variant's code has its own addresses.
+pub const MAP_LIBRARY: u64 = 1 << 32;
+
 pub struct AddressSpace {
     /// `None` if the kernel chooses all addresses.
     data: Option<DataRange>,
@@ -55,6 +58,11 @@ impl AddressSpace {
     pub fn has_used(&self, range: &Range<u64>) -> bool {
         let used = self.data.map(|data| [data.heap().start..self.used[0] + 1, self.used[1]..data.mappings().end]);
         used.iter().flatten().chain([&self.kernels]).any(|used| overlap(used, range))
+    }
+
+    /// Whether `range` reaches up to the lowest mapping so far.
+    pub fn touches_mappings(&self, range: &Range<u64>) -> bool {
+        range.end >= self.used[1]
     }
 
     pub fn is_data(&self, address: u64) -> bool {
@@ -88,11 +96,13 @@ impl AddressSpace {
 
     /// `mmap`.
     pub fn map(&mut self, [hint, length, protection, flags, fd, offset]: Arguments) -> Result<u64, Errno> {
+        let (is_library, flags) = (flags & MAP_LIBRARY != 0, flags & !MAP_LIBRARY);
         let is_fixed = flags as u32 & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0;
         let hint = if is_fixed || uaccess::check_range(hint, length).is_ok() { hint } else { 0 };
         let map = |address, extra: u32| mmap([address, length, protection, flags | u64::from(extra), fd, offset]);
         // The kernel places code, so that its address differs in each variant, and what must be low.
         let kernel_chooses = is_fixed
+            || is_library
             || flags as u32 & arch::MAP_LOW != 0
             || protection as u32 & PROT_EXEC != 0
             || (1..1 << 32).contains(&hint)

@@ -11,7 +11,7 @@ mod pages;
 pub mod pkeys;
 mod scratch;
 
-pub use address_space::{ADDRESS_SPACE, HAS_WRITE_PROTECTION};
+pub use address_space::{ADDRESS_SPACE, HAS_WRITE_PROTECTION, MAP_LIBRARY};
 pub use mapping::Mapping;
 pub use pages::*;
 pub use scratch::Scratch;

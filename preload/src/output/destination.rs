@@ -10,6 +10,9 @@ use crate::prelude::*;
 use crate::task::Process;
 use crate::{monitor, sys};
 
+/// The program is a loader that only prints where it would put each library, as for `ldd`.
+pub static LISTS_LIBRARIES: AtomicBool = AtomicBool::new(false);
+
 pub fn status(process: &Process, fd: i32) -> Option<Status> {
     process.descriptors.with(|table| sockets::status(table, fd).copied())
 }
@@ -30,6 +33,7 @@ pub fn ask(process: &Process, fd: i32, address: &[u8]) -> Target {
     let identity = |fd| sys::status(fd).ok().map(|it| (it.stx_ino, it.stx_dev_major, it.stx_dev_minor));
     let own = identity(fd);
     let streams = [1, 2].into_iter().filter(|stream| identity(*stream) == own).sum::<i32>() as u8;
+    let streams = streams | u8::from(LISTS_LIBRARIES.load(Relaxed)) << 2;
     let name = address.strip_prefix(&(AF_UNIX as u16).to_ne_bytes()).unwrap_or_default();
     let reply = monitor::request_with(Request::TargetOf { streams }, name, Some(fd));
     let Ok(target) = reply.and_then(|reply| reply.text_as()) else {

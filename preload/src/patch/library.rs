@@ -22,7 +22,7 @@ use crate::task::Thread;
 
 /// For code that is being patched.
 // SAFETY: the loader is waiting for the shim to return, and no view outlasts its `Library`.
-pub(super) const CODE: ProgramMemory<'static> = unsafe { ProgramMemory::new() };
+pub const CODE: ProgramMemory<'static> = unsafe { ProgramMemory::new() };
 
 /// The dynamic loader's code, and all of libc.
 pub static LOADER_CODE: AtomicRange = AtomicRange::empty();
@@ -65,7 +65,7 @@ pub struct Library {
 }
 
 impl Library {
-    fn new(path: &'static CStr, base: u64, (headers, count): (u64, u16)) -> Self {
+    pub fn new(path: &'static CStr, base: u64, (headers, count): (u64, u16)) -> Self {
         let headers = CODE.bytes(headers, usize::from(count) * SEGMENT_SIZE);
         let segments =
             |kind| SegmentTable::new(NativeEndian, CLASS, headers).into_iter().filter(move |it| it.p_type == kind);
@@ -83,10 +83,26 @@ impl Library {
 
     /// `None` for any other file that the loader maps, such as its cache.
     pub fn loaded_at(start: u64, file: &Fd) -> Option<Self> {
+        Some(Self { file: Some(file.0), ..Self::mapped_at(start, c"")? })
+    }
+
+    /// For one whose ELF header is at `start`.
+    pub fn mapped_at(start: u64, path: &'static CStr) -> Option<Self> {
         let header = file_header(start)?;
         let headers = (start.checked_add(header.e_phoff)?, header.e_phnum);
         let base = start.wrapping_sub(mm::page_of(Self::new(c"", 0, headers).extent.start));
-        Some(Self { file: Some(file.0), ..Self::new(c"", base, headers) })
+        Some(Self::new(path, base, headers))
+    }
+
+    /// For code of which nothing else is known.
+    pub fn of_code(code: Range<u64>) -> Self {
+        Self { extent: code.clone(), code, ..Self::new(c"", 0, (0, 0)) }
+    }
+
+    /// Where its first segment of this kind is.
+    pub fn segment(&self, kind: u32) -> Option<u64> {
+        let mut segments = SegmentTable::new(NativeEndian, CLASS, self.headers).into_iter();
+        segments.find(|it| it.p_type == kind).map(|it| self.base.wrapping_add(it.p_vaddr))
     }
 
     #[cfg_attr(target_arch = "arm", expect(dead_code))]

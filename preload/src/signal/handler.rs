@@ -107,6 +107,12 @@ fn raised_by_instruction(thread: &Thread, info: &SignalInfo, interrupted: &mut I
     } else if uaccess::probes().contains(&interrupted.instruction()) {
         return interrupted.set_instruction(uaccess::probes().end);
     }
+    #[cfg(target_arch = "x86_64")]
+    if let Some(moved) =
+        arch::wrappers::displaced(interrupted.instruction()).filter(|_| [SIGILL, SIGSEGV].contains(&info.signal))
+    {
+        return interrupted.set_instruction(moved);
+    }
     let call = interrupted.trapped_call(info);
     if call.is_none() && info.code == TRAPPED_CODE {
         // Another signal has taken the thread away from its call, which it will make again.

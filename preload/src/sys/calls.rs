@@ -79,8 +79,10 @@ syscalls! {
     get_limit(resource: u32, to: &mut [u64; 2]) => prlimit64(0, resource, 0, to);
     set_limit(resource: u32, limit: &[u64; 2]) => prlimit64(0, resource, limit, 0);
     set_name(name: &[u8]) => prctl(PR_SET_NAME, name);
+    get_name(to: &mut [u8; 16]) => prctl(PR_GET_NAME, to);
     set_mm_map(map: &[u64; 13]) => prctl(PR_SET_MM, PR_SET_MM_MAP, map, size_of_val(map));
     set_no_new_privs() => prctl(PR_SET_NO_NEW_PRIVS, 1);
+    has_no_new_privs() => prctl(PR_GET_NO_NEW_PRIVS);
     /// `program` is a `sock_fprog`.
     set_seccomp_filter(flags: u32, program: &[usize; 2]) => seccomp(1, flags, program);
     landlock_create(handled: &u64) => landlock_create_ruleset(handled, 8);

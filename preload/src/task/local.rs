@@ -66,6 +66,8 @@ pub struct Cloned {
     pub parent: u64,
     /// The core watches this socket to learn of a child that dies before its first request.
     pub reply_socket: i32,
+    /// For that request.
+    pub secret: u64,
     /// Under an emulator, see `emulated_vfork`.
     pub vfork_window: [u64; 2],
 }

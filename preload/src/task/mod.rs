@@ -5,6 +5,7 @@ mod descriptors;
 pub mod flush_timer;
 pub mod handover;
 mod local;
+pub mod name;
 mod own_addresses;
 pub mod own_files;
 mod process;

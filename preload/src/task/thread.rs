@@ -94,6 +94,12 @@ impl Thread {
         sys::set_mask(mask & !RESERVED);
     }
 
+    /// For a process's first thread. `clone` does this for the others.
+    pub fn clear_alive_at_exit(&self) -> Result<u64, Errno> {
+        // SAFETY: the kernel clears the word when the thread ends, and until then the thread's memory is kept.
+        unsafe { sys::raw::syscall(numbers::set_tid_address, [address_of(&self.area.alive)]) }
+    }
+
     /// After a hand-over.
     ///
     /// # Safety
@@ -151,7 +157,7 @@ impl ThreadAllocation {
                 interrupt: false.into(),
                 alive: 1.into(),
                 scratch: scratch.spare(),
-                log_id: log.id,
+                log_id: log.id.into(),
                 monitor_socket: &group.process.monitor_socket,
             },
             tid: 0.into(),

@@ -25,7 +25,7 @@ fn units_verify(sandbox: &Sandbox) -> Result<()> {
     let read = |name: &str| fs::read_to_string(repository("packaging").join(name));
     fs::create_dir(sandbox.work().join("plain.service.d"))?;
     sandbox.write("plain.service", "[Service]\nExecStart=/usr/bin/true\n")?;
-    sandbox.write("plain.service.d/mvx.conf", read("examples/preload.conf")?)?;
+    sandbox.write("plain.service.d/mvx.conf", read("examples/service.conf")?.replace("/usr/bin/mvx", MVX))?;
     let mut units = vec!["./plain.service".to_owned()];
     for name in discover("packaging/systemd", ".service")? {
         let unit = format!("./{}.service", name.replace('@', "@site"));

@@ -30,6 +30,7 @@ int main(int count, char **words) {
     else if (!strcmp(words[1], "docker_personality")) refuse(SYS_personality, EPERM, 0, PER_LINUX, query);
     // As RestrictSUIDSGID= does. No descriptor is -1.
     else if (!strcmp(words[1], "openat2")) refuse(SYS_openat2, ENOSYS, 0, -1, -1);
+    else if (!strcmp(words[1], "ptrace")) refuse(SYS_ptrace, EPERM, 0, -1, -1);
     // As a kernel without CONFIG_CHECKPOINT_RESTORE does.
     else if (!strcmp(words[1], "tid_address")) refuse(SYS_prctl, EINVAL, 1, PR_GET_TID_ADDRESS, PR_GET_TID_ADDRESS);
     else CHECK(!strcmp(words[1], "nothing"));

@@ -38,6 +38,7 @@ const ALWAYS: &[Number] = &[
 const FOR_EXEC: &[Number] = &[
     execve, execveat, faccessat, faccessat2, fchdir, getuid, geteuid, getgid, getegid,
     mmap, mprotect, pkey_alloc, pkey_mprotect, prctl, rseq, set_tid_address, get_robust_list, read, dup, pwrite64,
+    madvise, mremap,
 ];
 /// Its copies of files, and what it repeats in a form of its own. Its sandbox keeps these from the world.
 #[rustfmt::skip]

@@ -25,6 +25,7 @@ const JOURNAL: &str = "/run/systemd/journal";
 /// The bits of `Request::TargetOf`.
 pub const STDOUT: u8 = 1;
 pub const STDERR: u8 = 2;
+const LISTS_LIBRARIES: u8 = 4;
 
 /// A pipe by its inode. The two sockets of a pair have in common only the process that made them, so one that leaves
 /// the run takes all of that process's pairs with it.
@@ -110,11 +111,13 @@ impl Destinations {
         let status = rustix::fs::fstat(file)?;
         let (kind, own) = (FileType::from_raw_mode(status.st_mode), Some((status.st_dev, status.st_ino)));
         let (is_socket, is_file) = (kind == FileType::Socket, kind == FileType::RegularFile);
-        let channel = channel(file, &status).filter(|channel| name.is_empty() && !self.is_outside(*channel));
+        let channel = channel(file, &status)
+            .filter(|channel| name.is_empty() && streams & LISTS_LIBRARIES == 0 && !self.is_outside(*channel));
         let is_stream = |bit: u8| streams & bit != 0 || self.streams[usize::from(bit) - 1] == own;
         let peer = || Some(name.to_vec()).filter(|name| !name.is_empty()).or_else(|| name_of(peer_of(file)?));
         let destination = match () {
             () if is_socket && sockopt::socket_domain(file)? != AddressFamily::UNIX => Destination::Network,
+            () if streams & LISTS_LIBRARIES != 0 => Destination::Log,
             () if channel.is_some() => Destination::Run,
             () if is_stream(STDERR) || file.is_terminal() => Destination::Log,
             () if is_file && rustix::fs::fcntl_getfl(file)?.contains(OFlags::APPEND) => Destination::Log,

@@ -101,6 +101,11 @@ impl MappedFiles {
         }
     }
 
+    /// Whether the process has the file mapped, or its leader has.
+    pub fn is_for(&self, holder: Holder, id: FileId) -> bool {
+        self.holders.get(&holder).is_some_and(|holds| holds.mapped.contains(&id) || holds.expected.contains_key(&id))
+    }
+
     pub fn unmap(&mut self, holder: Holder, id: FileId) {
         if self.holders.get_mut(&holder).is_some_and(|holds| holds.mapped.remove(&id)) {
             self.release(id, 1);

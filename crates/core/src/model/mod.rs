@@ -21,6 +21,6 @@ pub use job::{Event, Finish, FromCore, Job, Proxy, RelayedSignal, ToCore};
 pub use logging::{LogFormat, LogLevel, Logging};
 pub use options::{OnDivergence, Options, Transport};
 pub(crate) use profile::fits_any;
-pub use profile::{Profile, ProgramOptions, ProgramRules};
+pub use profile::{Profile, ProgramOptions, ProgramRules, Start};
 pub use rules::{Layout, Policy, Rules, Threads};
 pub use usage::Usage;

@@ -111,6 +111,16 @@ impl Profile {
     }
 }
 
+/// How the shim gets into a program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Start {
+    #[default]
+    Preloaded,
+    Injected,
+    /// Injected, into a program whose file gives it privileges.
+    Privileged,
+}
+
 /// The options that hold for one program.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ProgramRules {
@@ -119,6 +129,8 @@ pub struct ProgramRules {
     pub masks_stdout: bool,
     pub masked_files: Vec<String>,
     pub unchecked_files: Vec<String>,
+    pub start: Start,
+    pub is_go: bool,
 }
 
 impl ProgramRules {
@@ -130,6 +142,7 @@ impl ProgramRules {
             masks_stdout: options.masks().any(|mask| is_word(mask, STDOUT)),
             masked_files: options.masks().filter(|mask| is_pattern(mask)).cloned().collect(),
             unchecked_files: options.unchecked_writes.clone().unwrap_or_default(),
+            ..Self::default()
         }
     }
 
@@ -142,7 +155,13 @@ impl ProgramRules {
 
     pub(crate) fn settings(&self, rest: Settings) -> Settings {
         let has_own_bytes = rest.policy != Policy::Strict as u32;
+        let is_injected = self.start != Start::Preloaded;
         Settings {
+            is_injected: is_injected.into(),
+            is_privileged: (self.start == Start::Privileged).into(),
+            is_go: self.is_go.into(),
+            // Parallel threads need the shim in front of pthread's locks.
+            parallel_threads: if is_injected || self.is_go { 0 } else { rest.parallel_threads },
             layout: self.layout as u32,
             has_disputes: (self.masks_logs || has_own_bytes).into(),
             has_unchecked_writes: (!self.unchecked_files.is_empty()).into(),

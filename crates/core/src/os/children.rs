@@ -2,11 +2,22 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::task::Waker;
 
 use rustix::process::WaitOptions;
 
 thread_local! {
     static STATUSES: RefCell<HashMap<u32, Option<i32>>> = RefCell::default();
+/// For each thread that the core traces, who waits for it to stop.
+static TRACEES: RefCell<HashMap<u32, Option<Waker>>> = RefCell::default(); }
+
+/// From now on a stop of this thread wakes `waker`, and is no change of its process's status.
+pub(super) fn watch_tracee(tid: u32, waker: Option<&Waker>) {
+    TRACEES.with_borrow_mut(|tracees| tracees.insert(tid, waker.cloned()));
+}
+
+pub(super) fn forget_tracee(tid: u32) {
+    TRACEES.with_borrow_mut(|tracees| tracees.remove(&tid));
 }
 
 /// Keeps one process's latest status until it is dropped.
@@ -42,7 +53,13 @@ pub fn reap() {
         rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED)
     {
         let pid = pid.as_raw_nonzero().get() as u32;
-        STATUSES.with_borrow_mut(|statuses| statuses.get_mut(&pid).map(|slot| *slot = Some(status.as_raw())));
+        match TRACEES.with_borrow(|tracees| tracees.get(&pid).cloned()).filter(|_| status.stopped()) {
+            Some(waker) => waker.into_iter().for_each(Waker::wake),
+            None => {
+                _ = STATUSES
+                    .with_borrow_mut(|statuses| statuses.get_mut(&pid).map(|slot| *slot = Some(status.as_raw())))
+            }
+        }
     }
 }
 

@@ -12,6 +12,7 @@ pub mod shared;
 pub mod signal;
 pub mod spawn;
 pub mod stored_fd;
+pub mod tracee;
 
 use std::io::IoSliceMut;
 use std::mem::MaybeUninit;

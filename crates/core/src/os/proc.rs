@@ -95,3 +95,22 @@ pub fn from_root_of(pid: u32, path: &std::path::Path) -> Option<PathBuf> {
     let root = fs::read_link(format!("/proc/{pid}/root")).unwrap_or("/".into());
     Some(std::path::Path::new("/").join(path.strip_prefix(root).ok()?))
 }
+
+/// The process's auxiliary vector, if it has `AT_SECURE`: its last exec has given it privileges, or left it two ids.
+pub fn secure_vector(pid: u32) -> io::Result<Option<Vec<u8>>> {
+    let vector = fs::read(format!("/proc/{pid}/auxv"))?;
+    let mut entries = vector.chunks_exact(2 * size_of::<usize>()).map(bytemuck::pod_read_unaligned::<[usize; 2]>);
+    let is_secure = entries.any(|[key, value]| key == libc::AT_SECURE as usize && value != 0);
+    Ok(is_secure.then_some(vector))
+}
+
+/// The core's id for the thread that the process `pid` knows as `tid`.
+pub fn thread_of(pid: u32, tid: u32) -> Option<u32> {
+    let tasks = fs::read_dir(format!("/proc/{pid}/task"))
+        .ok()?
+        .filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok());
+    let tasks = Vec::from_iter(tasks);
+    // The two differ in a PID namespace of the program's.
+    let is_it = |task: &u32| tasks.len() == 1 || status(*task).and_then(|it| it.nspid?.pop()) == Some(tid as i32);
+    tasks.iter().copied().find(is_it)
+}

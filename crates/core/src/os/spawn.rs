@@ -3,10 +3,10 @@
 
 use std::ffi::{CString, OsString};
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -18,6 +18,7 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
 
 use super::seccomp::{self, Confinement, Listener};
+use super::tracee::Tracee;
 use crate::model::Proxy;
 
 /// What the core holds only to pass it on to the leader.
@@ -120,13 +121,16 @@ impl Strings {
     }
 }
 
-/// The process keeps the descriptors `for_shim` open. `errors` becomes a follower's standard error.
+pub type OnExec<'a> = &'a mut dyn FnMut(&Tracee) -> io::Result<()>;
+
+/// The process keeps the descriptors `for_shim` open. `errors` becomes a follower's standard error. With `on_exec`, the
+/// process is traced, and that gets it before its first instruction.
 pub fn spawn(
     line: CommandLine,
-    setup: Setup<'_>,
-    confinement: Confinement,
+    (setup, confinement): (Setup<'_>, Confinement),
     for_shim: [BorrowedFd<'_>; 2],
     errors: &File,
+    on_exec: Option<OnExec<'_>>,
 ) -> io::Result<(u32, Option<Listener>)> {
     let mut command = Command::new(&line.path);
     let (arguments, environment) = (Strings::new(line.arguments)?, Strings::new(line.environment)?);
@@ -149,6 +153,7 @@ pub fn spawn(
         }
     };
     let (report, reporting) = UnixDatagram::pair()?;
+    let (tracer, traced) = on_exec.is_some().then(UnixStream::pair).transpose()?.unzip();
     // Where the host refuses the change, the variant's sandbox lists randomization as missing.
     let must_switch = confinement.stops_randomization != randomization::is_switched_off();
     let persona = must_switch.then(randomization::switched_persona).flatten();
@@ -162,11 +167,37 @@ pub fn spawn(
             if let Some(soft) = confinement.stack_limit {
                 setrlimit(Resource::RLIMIT_STACK, soft, libc::RLIM_INFINITY)?;
             }
+            if let Some(mut traced) = traced.as_ref() {
+                traced.write_all(&std::process::id().to_ne_bytes())?;
+                traced.read_exact(&mut [0])?;
+            }
             Err(confinement.exec(&path, [arguments.as_ptr(), environment.as_ptr()], reporting.as_raw_fd()).into())
         });
     }
-    let pid = command.spawn()?.id();
+    let pid = match tracer.zip(on_exec) {
+        None => command.spawn()?.id(),
+        // `spawn` waits for the exec, which meanwhile needs its tracer.
+        Some((tracer, on_exec)) => std::thread::scope(|scope| {
+            let spawning = std::thread::Builder::new().spawn_scoped(scope, move || command.spawn())?;
+            let traced = trace_exec(tracer, on_exec);
+            let child = spawning.join().map_err(|_| io::ErrorKind::Other)??;
+            traced.map(|()| child.id())
+        })?,
+    };
     Ok((pid, seccomp::receive_status(&report.into())?))
+}
+
+/// The child sends its id on `link`, and then waits for a byte. It is killed if the shim cannot be injected.
+fn trace_exec(mut link: UnixStream, on_exec: OnExec<'_>) -> io::Result<()> {
+    let mut pid = [0; 4];
+    link.read_exact(&mut pid)?;
+    let pid = u32::from_ne_bytes(pid);
+    let kill = |_: &io::Error| super::signal::kill(pid, libc::SIGKILL);
+    let refused = |error: nix::Error| {
+        io::Error::other(format!("it ignores LD_PRELOAD, and ptrace, which mvx then needs, fails: {}", error.desc()))
+    };
+    let tracee = Tracee::seize(pid, pid).map_err(refused).inspect_err(kill)?;
+    link.write_all(&[0]).and_then(|()| if tracee.wait_for_exec() { on_exec(&tracee) } else { Ok(()) }).inspect_err(kill)
 }
 
 fn prepare_leader((soft, hard): (u64, u64), ignores_children: bool, proxy: Option<Proxy>) -> nix::Result<()> {

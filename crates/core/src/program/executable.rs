@@ -12,7 +12,7 @@ use std::rc::Rc;
 use mvx_abi::Arch;
 use mvx_abi::control::*;
 use mvx_host::exec::{INTERPRETER_DEPTH, Privilege, Script};
-use mvx_host::image::{Image, is_glibc_loader};
+use mvx_host::image::Image;
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, eaccess};
 
@@ -21,10 +21,7 @@ use crate::model::{Error, ErrorKind};
 use crate::os::proc::{descriptor_path, path_of};
 use crate::os::spawn::CommandLine;
 
-pub const PRIVILEGED: &str =
-    "with an effective id that is not the real one, as for setuid, the loader would not load the shim";
-
-/// An executable that the shim can be loaded into.
+/// An executable that can be monitored.
 pub struct Program {
     pub file: File,
     /// With every link resolved.
@@ -32,7 +29,11 @@ pub struct Program {
     identity: (u64, u64),
     pub needs_same_stack: bool,
     pub arch: Arch,
-    pub loader: PathBuf,
+    pub loader: Option<PathBuf>,
+    /// Why `LD_PRELOAD` cannot start the shim in it, whoever runs it.
+    pub preload_obstacle: Option<&'static str>,
+    pub privilege: Option<Privilege>,
+    pub is_go: bool,
     is_position_independent: bool,
     /// Set if it runs under an emulator.
     pub sysroot: Option<Rc<Sysroot>>,
@@ -51,7 +52,10 @@ pub enum Refusal {
 
 impl From<std::io::Error> for Refusal {
     fn from(error: std::io::Error) -> Self {
-        Self::Kernel(Errno::try_from(error).unwrap_or(Errno::EIO))
+        match error.raw_os_error() {
+            Some(number) => Self::Kernel(Errno::from_raw(number)),
+            None => Self::Unmonitorable(error.to_string().into()),
+        }
     }
 }
 
@@ -83,13 +87,18 @@ pub fn inspect(path: &Path, sysroots: &[Rc<Sysroot>]) -> Result<Inspected, Refus
     if let Some(Script { interpreter, argument }) = Script::read(&file)? {
         return Ok(Inspected::Script { interpreter, argument });
     }
-    let Image { arch, loader, is_position_independent } = Image::read(&file).ok_or(Refusal::Kernel(Errno::ENOEXEC))?;
+    let image = Image::read(&file).ok_or(Refusal::Kernel(Errno::ENOEXEC))?;
+    let (preload_obstacle, Image { arch, loader, is_position_independent, is_go, .. }) =
+        (image.preload_obstacle(), image);
     let arch =
         arch.ok_or(Refusal::Unmonitorable("it is built for a foreign architecture that mvx does not support".into()))?;
     let sysroot = sysroots.iter().find(|sysroot| sysroot.arch == arch && arch != Arch::NATIVE).cloned();
-    let loader = check_loader(arch, loader, sysroot.as_deref())?;
-    check_privilege(&file)?;
-    let needs_same_stack = has_gnulib_temporary_names(&file, metadata.len());
+    if arch != Arch::NATIVE {
+        check_foreign(arch, (loader.as_deref(), preload_obstacle), sysroot.as_deref())?;
+    }
+    // An emulator gives no privileges.
+    let privilege = Privilege::of(&file)?.filter(|_| sysroot.is_none());
+    let needs_same_stack = preload_obstacle.is_none() && has_gnulib_temporary_names(&file, metadata.len());
     Ok(Inspected::Program(Program {
         path: path_of(&file),
         file,
@@ -97,34 +106,29 @@ pub fn inspect(path: &Path, sysroots: &[Rc<Sysroot>]) -> Result<Inspected, Refus
         needs_same_stack,
         arch,
         loader,
+        preload_obstacle,
+        privilege,
+        is_go,
         is_position_independent,
         sysroot,
     }))
 }
 
-fn check_privilege(file: &File) -> Result<(), Refusal> {
-    let problem = match Privilege::of(file)? {
-        Some(Privilege::User | Privilege::Group) => "it is setuid or setgid, so the loader would not load the shim",
-        Some(Privilege::Capabilities) if !nix::unistd::getuid().is_root() => {
-            "it has file capabilities, so as for setuid the loader would not load the shim"
+fn check_foreign(
+    arch: Arch,
+    (loader, obstacle): (Option<&Path>, Option<&str>),
+    sysroot: Option<&Sysroot>,
+) -> Result<(), Refusal> {
+    let problem = match (sysroot, obstacle, loader) {
+        (None, ..) => format!("it is built for a foreign architecture, {}, and no --sysroot is for that", arch.name()),
+        (_, Some(obstacle), _) => {
+            format!("{obstacle}, and mvx can monitor such a program only on x86-64; use a dynamic build")
         }
-        _ => return Ok(()),
-    };
-    Err(Refusal::Unmonitorable(problem.into()))
-}
-
-fn check_loader(arch: Arch, loader: Option<PathBuf>, sysroot: Option<&Sysroot>) -> Result<PathBuf, Refusal> {
-    let problem = match (loader, sysroot) {
-        (_, None) if arch != Arch::NATIVE => {
-            format!("it is built for a foreign architecture, {}, and no --sysroot is for that", arch.name())
-        }
-        (None, _) => "it is statically linked, so the shim cannot be loaded; use a dynamic build".into(),
-        (Some(loader), _) if !is_glibc_loader(&loader) => "it does not use glibc's loader".into(),
-        (Some(loader), Some(sysroot)) if sysroot.find(&loader).is_err() => {
+        (Some(sysroot), _, Some(loader)) if sysroot.find(loader).is_err() => {
             let (loader, root) = (loader.display(), sysroot.root.display());
             format!("its loader, the library {loader}, is missing in the sysroot {root}")
         }
-        (Some(loader), _) => return Ok(loader),
+        _ => return Ok(()),
     };
     Err(Refusal::Unmonitorable(problem.into()))
 }
@@ -144,6 +148,10 @@ impl Program {
         self.identity == other.identity
     }
 
+    pub fn is_at(&self, path: &Path) -> bool {
+        std::fs::metadata(path).is_ok_and(|found| (found.dev(), found.ino()) == self.identity)
+    }
+
     /// Whether its own code would have one address in two variants, if the other runs `twin`.
     pub fn is_fixed_with(&self, twin: &Self) -> bool {
         !self.is_position_independent && self.is(twin)
@@ -158,14 +166,15 @@ impl Program {
     /// The words that start it if the kernel is not to do that by itself, as `Inspection::Program` describes them.
     pub fn launcher(&self, through_loader: bool) -> Vec<OsString> {
         // The loader finds `$ORIGIN` by the path. Only a file that has lost its path goes by the descriptor.
-        let has_path = std::fs::metadata(&self.path).is_ok_and(|found| (found.dev(), found.ino()) == self.identity);
-        let path = if has_path { self.path.clone() } else { OWN_DESCRIPTOR.into() };
+        let path = if self.is_at(&self.path) { self.path.clone() } else { OWN_DESCRIPTOR.into() };
         match &self.sysroot {
             Some(sysroot) => {
                 let Sysroot { emulator, root, .. } = &**sysroot;
                 vec![emulator.into(), "-L".into(), root.into(), "-0".into(), path.into()]
             }
-            None if through_loader => vec![self.loader.clone().into(), "--argv0".into(), path.into()],
+            None if let Some(loader) = self.loader.as_ref().filter(|_| through_loader) => {
+                vec![loader.into(), "--argv0".into(), path.into()]
+            }
             None => Vec::new(),
         }
     }

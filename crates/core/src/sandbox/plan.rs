@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use mvx_abi::Arch;
-use mvx_abi::address_plan::{CALL_PAGE_SIZE, CodePlan, arena_start};
+use mvx_abi::address_plan::{CALL_PAGE_SIZE, CodePlan, arena_start, injected_shim_start};
 use mvx_abi::control::Settings;
 use mvx_host::{kernel, randomization};
 use nix::sys::resource::{Resource, getrlimit};
@@ -48,6 +48,8 @@ pub struct Sandbox {
     pub may_lead: bool,
     /// The shim's page of calls, or 0 if it has none.
     pub arena: u64,
+    /// Where the shim goes in a program that does not preload it.
+    pub injected_shim: u64,
     pub code: CodePlan,
     followers: usize,
     pub missing: Vec<Missing>,
@@ -76,7 +78,8 @@ impl Sandbox {
         let role = if may_lead { Role::Leader { has_listener } } else { Role::Follower };
         let has_page = can_filter && is_native && (has_listener || !filter::notifies(role));
         let (top, pass) = (randomization::top_of_addresses(), random()?);
-        let arena = if has_page { arena_start(top, spec.variant.0, random()?) } else { 0 };
+        let start = arena_start(top, spec.variant.0, random()?);
+        let (arena, injected_shim) = (if has_page { start } else { 0 }, injected_shim_start(start));
         let rule = match role {
             _ if has_page => Some(filter::for_native(role, arena, pass)),
             Role::Follower if can_filter && !is_native => Some(filter::for_emulated_follower()),
@@ -115,7 +118,7 @@ impl Sandbox {
             stops_randomization: wants_off,
         };
         let missing = lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(missing, _)| missing).collect();
-        Ok((Self { may_lead, arena, code, followers: spec.followers, missing }, confinement))
+        Ok((Self { may_lead, arena, injected_shim, code, followers: spec.followers, missing }, confinement))
     }
 
     pub fn is_in_call_page(&self, address: u64) -> bool {

@@ -12,7 +12,7 @@ use mvx_ring::pages::Phase;
 use super::text::Record;
 use super::{Log, Member};
 use crate::model::report::Counts;
-use crate::model::{LogId, ProgramRules, Roster, VariantId};
+use crate::model::{LogId, ProgramRules, Roster, Start, VariantId};
 use crate::os::signal;
 
 /// Reads as the map of its logs.
@@ -45,6 +45,9 @@ impl Logs {
         let pid = process.and_then(|process| self.get(&process)).map_or(0, |process| process.pid);
         let mut log = Log::new(&self.roster, parent, process, pid)?;
         log.rules = self.rules(parent);
+        for member in log.members.iter_mut().filter(|_| is_thread) {
+            self.member(parent, member.variant).inspect(|process| member.rules = process.rules.clone());
+        }
         Ok(self.by_id.entry(id).or_insert(log))
     }
 
@@ -78,6 +81,14 @@ impl Logs {
 
     pub fn member_mut(&mut self, id: LogId, variant: VariantId) -> Option<&mut Member> {
         Some(&mut self.get_mut(self.process_of(id))?[variant])
+    }
+
+    /// Whether `id` is the log to which the privileged program moves that was last inspected for its process.
+    pub fn is_for_privileged_program(&self, id: LogId, variant: VariantId) -> bool {
+        let both = self.get(&id).filter(|log| log.process.is_some()).zip(self.member(id, variant));
+        both.is_some_and(|(log, process)| {
+            process.rules.start == Start::Privileged && Rc::ptr_eq(&log[variant].rules, &process.rules)
+        })
     }
 
     pub fn rules(&self, id: LogId) -> Rc<ProgramRules> {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use mvx_ring::pages::CursorPage;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ProgramRules, Usage, VariantId};
+use crate::model::{ProgramRules, Start, Usage, VariantId};
 
 use crate::os::children::Child;
 use crate::os::shared::{Shared, Waker};
@@ -51,6 +51,12 @@ pub struct Member {
     pub program: Option<Rc<Program>>,
     /// The rules for that program.
     pub rules: Rc<ProgramRules>,
+    /// The `rules` of the last exec at which the core injected the shim.
+    pub started_with: Option<Rc<ProgramRules>>,
+    /// The auxiliary vector after the last such exec that the kernel took for a change of privileges.
+    pub secure_vector: Option<Vec<u8>>,
+    /// Its parent has this, and it proves with it that it is the child.
+    pub secret: u64,
     /// For a follower on another host, as of when it last stood still.
     pub usage: Option<Usage>,
 }
@@ -66,6 +72,13 @@ impl Member {
 
     pub fn pid(&self) -> Option<u32> {
         self.process().map(|process| process.child.0)
+    }
+
+    /// Whether a privileged program has been inspected for it, and it has yet to exec that. It then gets no log for a
+    /// thread: the program moves to such a log, to which nobody else may have access.
+    pub fn awaits_privileged_exec(&self) -> bool {
+        self.rules.start == Start::Privileged
+            && !self.started_with.as_ref().is_some_and(|rules| Rc::ptr_eq(rules, &self.rules))
     }
 
     /// How many calls this follower has agreed to.

@@ -13,7 +13,11 @@ use tokio::io::unix::AsyncFd;
 
 use crate::os::{Packet, receive_packet};
 
-pub struct ControlSocket(Option<AsyncFd<OwnedFd>>);
+pub struct ControlSocket {
+    own: Option<AsyncFd<OwnedFd>>,
+    /// Its device and inode.
+    pub shims_end: Option<(u64, u64)>,
+}
 
 /// A request as it arrives, with its text and descriptors.
 pub struct Message {
@@ -35,24 +39,33 @@ impl ControlSocket {
     pub fn new() -> io::Result<(Self, OwnedFd)> {
         let (own, shims) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         sockopt::set_socket_passcred(&own, true)?;
-        Ok((Self(Some(crate::os::readable(own)?)), shims))
+        Ok((
+            Self { own: Some(crate::os::readable(own)?), shims_end: crate::broker::destinations::identity(&shims) },
+            shims,
+        ))
     }
 
     pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Message> {
-        while let Some(socket) = &self.0 {
+        while let Some(socket) = &self.own {
             let Ok(mut ready) = ready!(socket.poll_read_ready(context)) else { break };
             match receive(socket.get_ref()) {
                 Ok(Some(message)) => return Poll::Ready(message),
                 Err(rustix::io::Errno::AGAIN) => ready.clear_ready(),
                 // Every process of the variant is gone, or one has sent a malformed packet and the rest fail closed.
-                _ => self.0 = None,
+                _ => self.own = None,
             }
         }
         Poll::Pending
     }
 
     pub fn try_next(&self) -> Option<Message> {
-        receive(self.0.as_ref()?.get_ref()).ok()?
+        receive(self.own.as_ref()?.get_ref()).ok()?
+    }
+
+    /// No fewer than the requests that wait now.
+    pub fn backlog(&self) -> u64 {
+        let bytes = self.own.as_ref().and_then(|own| rustix::io::ioctl_fionread(own).ok());
+        bytes.unwrap_or(0) / size_of::<Header>() as u64
     }
 }
 
@@ -71,6 +84,10 @@ impl Message {
     /// The first descriptor of a request that wants an answer.
     pub fn replier(&mut self) -> Option<Replier> {
         self.descriptors.next().map(Replier)
+    }
+
+    pub fn has_descriptors(&self) -> bool {
+        self.descriptors.len() > 0
     }
 
     pub fn attachment(&mut self) -> Option<OwnedFd> {

@@ -59,7 +59,8 @@ impl Lifecycle {
     pub fn expect_child(&mut self, id: LogId, log: &mut Log, variant: VariantId, replier: Replier) {
         if matches!(log[variant].state, ProcessState::Expected) {
             let sent = log.files(variant).and_then(|files| {
-                replier.answer_with(id, &[], Ok(files));
+                log[variant].secret = crate::os::random()?;
+                replier.answer_with(id, &log[variant].secret.to_ne_bytes(), Ok(files));
                 let watch = || self.watch(replier.0, Exit { log: id, variant, is_fork_socket: true });
                 log.process.is_none().then(watch).transpose()
             });
@@ -106,7 +107,10 @@ impl Lifecycle {
     /// After an exec by the thread of log `id`, which is the process's only one now.
     pub(super) fn end_other_threads(&mut self, logs: &mut Logs, id: LogId, variant: VariantId) {
         let process = logs.process_of(id);
-        let others = logs.threads_of(process).map(|(other, _)| *other).filter(|other| ![id, process].contains(other));
+        let others = logs
+            .threads_of(process)
+            .map(|(other, _)| *other)
+            .filter(|other| ![id, process].contains(other) && !logs.is_for_privileged_program(*other, variant));
         for other in Vec::from_iter(others) {
             self.set_gone(logs, other, variant, None);
         }

@@ -105,6 +105,10 @@ impl Mappings {
         let (holder, leads) = ((logs.process_of(message.log), variant), variant == logs.roster().leader());
         let mut replier = message.replier();
         let outcome = match message.request {
+            // Another process of the run may belong to another user.
+            Request::OpenMapped { file, .. } if !file.is_segment() && !self.files.is_for(holder, file) => {
+                Err(Errno::ENOENT.into())
+            }
             Request::MapFile { file, is_written } if leads => {
                 self.map(logs, holder, (file, message.attachment()), is_written).map(|flags| Some((flags, None)))
             }

@@ -2,11 +2,13 @@
 
 mod control;
 mod event;
+mod injection;
 mod lifecycle;
 mod local;
 mod mappings;
 mod proc_files;
 mod set;
+mod shim_image;
 
 pub use control::{Message, Replier};
 pub use event::{SandboxEvent, VariantEvent};

@@ -16,6 +16,7 @@ use rustix::mount::{OpenTreeFlags, open_tree};
 use super::control::{Message, errno};
 use crate::os::proc::{self, descriptor_path, mount_root, path_of};
 use crate::os::shared::memory_file;
+use crate::stream::Member;
 
 /// Serves `Request::ExamineFile`.
 pub(super) fn examine(message: &mut Message, pid: u32, known: Option<ProcFile>) -> Option<()> {
@@ -37,11 +38,25 @@ pub(super) fn examine(message: &mut Message, pid: u32, known: Option<ProcFile>) 
     file.and_then(answer).map_err(|error| replier.refuse(errno(error))).ok()
 }
 
+/// Gives a process a `file` of its own directory in `/proc`. The process may have exec'd a setuid program since it
+/// asked, and left the reply's socket to another.
+fn send_own(message: &mut Message, member: &Member, file: io::Result<OwnedFd>) -> Option<()> {
+    let (replier, vector) = (message.replier()?, proc::secure_vector(message.sender).ok().flatten());
+    let file = if vector.is_none() || vector == member.secure_vector { file } else { Err(Errno::EACCES.into()) };
+    replier.answer_with(0, &[], file.map(|file| vec![file]));
+    Some(())
+}
+
 /// Serves `Request::OpenProcFile`.
-pub(super) fn open_own(message: &mut Message, kind: AddressFile) -> Option<()> {
-    let (replier, own) =
-        (message.replier()?, ProcFile { kind: kind as u32, pid: message.sender, ..Default::default() });
-    reopen(own).map(|file| replier.answer(0, &[], &[file.as_fd()])).map_err(|error| replier.refuse(errno(error))).ok()
+pub(super) fn open_own(message: &mut Message, member: &Member, kind: AddressFile) -> Option<()> {
+    let own = ProcFile { kind: kind as u32, pid: message.sender, ..Default::default() };
+    send_own(message, member, reopen(own).map(OwnedFd::from))
+}
+
+/// Serves `Request::OpenMem`.
+pub(super) fn open_memory(message: &mut Message, member: &Member) -> Option<()> {
+    let memory = File::options().write(true).open(format!("/proc/{}/mem", message.sender));
+    send_own(message, member, memory.map(OwnedFd::from))
 }
 
 fn reopen(ProcFile { kind, pid, tid, .. }: ProcFile) -> io::Result<File> {
@@ -147,13 +162,11 @@ pub(super) fn send_path(message: &mut Message) -> Option<()> {
 }
 
 /// Serves `Request::OpenFdDirectory`. As a mount of its own it has no parent, so it is no way out of a `chroot`.
-pub(super) fn open_descriptors(message: &mut Message) -> Option<()> {
-    let (replier, path) = (message.replier()?, format!("/proc/{}/fd", message.sender));
+pub(super) fn open_descriptors(message: &mut Message, member: &Member) -> Option<()> {
+    let path = format!("/proc/{}/fd", message.sender);
     let mount = open_tree(rustix::fs::CWD, &path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC);
     // That takes CAP_SYS_ADMIN.
-    match mount.or_else(|_| rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, rustix::fs::Mode::empty())) {
-        Ok(directory) => replier.answer(0, &[], &[directory.as_fd()]),
-        Err(_) => replier.refuse(Errno::EACCES),
-    }
-    Some(())
+    let directory =
+        mount.or_else(|_| rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, rustix::fs::Mode::empty()));
+    send_own(message, member, directory.map_err(|_| Errno::EACCES.into()))
 }

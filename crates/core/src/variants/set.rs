@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::future::poll_fn;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -16,20 +16,20 @@ use mvx_abi::request::Request;
 use mvx_ring::own_bytes::MARK_SIZE;
 use mvx_ring::pages::Phase;
 use nix::errno::Errno;
-use rustix::fs::SealFlags;
 
+use super::injection::{self, Injections, Pending};
 use super::lifecycle::Lifecycle;
 use super::local::LocalVariant;
 use super::mappings::Mappings;
-use super::{Message, SandboxEvent, VariantEvent, proc_files};
+use super::{Message, SandboxEvent, VariantEvent, proc_files, shim_image};
 use crate::broker::destinations::{self, Destinations};
 use crate::broker::{Gate, PendingSends};
-use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, ProgramRules, Roster, VariantId, variant_name};
-use crate::os::children;
-use crate::os::shared::memory_file;
+use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, ProgramRules, Roster, Start, VariantId, variant_name};
 use crate::os::spawn::{CommandLine, Setup};
+use crate::os::tracee::Tracee;
+use crate::os::{children, proc, signal};
 use crate::sandbox::{Missing, SandboxSpec};
-use crate::stream::{Logs, ProcessState};
+use crate::stream::{Logs, Member, ProcessState};
 
 /// The shim of this architecture, as a shared object.
 pub static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
@@ -44,18 +44,28 @@ pub struct VariantSet {
     pub destinations: Destinations,
     pub mappings: Mappings,
     pub settings: Settings,
+    injections: Injections,
     shim: Rc<File>,
 }
 
 impl VariantSet {
     pub fn new(settings: Settings, roster: Roster) -> io::Result<Self> {
-        let (mut shim, mut logs) = (memory_file("libmvx_preload.so")?, Logs::new(roster));
-        shim.write_all(SHIM)?;
-        rustix::fs::fcntl_add_seals(&shim, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let (shim, mut logs) = (shim_image::sealed(SHIM)?, Logs::new(roster));
         logs.open(FIRST_LOG, 0, false)?;
         let (lifecycle, (locals, gate, pending_sends, destinations, mappings)) =
             (Lifecycle::new()?, Default::default());
-        Ok(Self { logs, locals, lifecycle, gate, pending_sends, destinations, mappings, settings, shim: Rc::new(shim) })
+        Ok(Self {
+            logs,
+            locals,
+            lifecycle,
+            gate,
+            pending_sends,
+            destinations,
+            mappings,
+            settings,
+            injections: Injections::default(),
+            shim: Rc::new(shim),
+        })
     }
 
     /// Prepares a local variant for `launch`, and returns the protections that it will lack.
@@ -83,7 +93,7 @@ impl VariantSet {
             self.locals.get_mut(&variant).zip(self.logs.get_mut(FIRST_LOG)).ok_or(io::ErrorKind::InvalidInput)?;
         (log[variant].program, log[variant].rules) = (Some(local.first_program.clone()), rules);
         log.status(variant).set(Phase::Loading);
-        let (pid, listener) = local.spawn(line, setup)?;
+        let (pid, listener) = local.spawn(line, setup, &mut log[variant])?;
         self.gate.add_variant(variant, local.sandbox.clone(), listener);
         self.lifecycle.adopt(FIRST_LOG, log, variant, pid).map(|()| pid)
     }
@@ -128,12 +138,16 @@ impl VariantSet {
             if !messages.is_empty() {
                 return Poll::Ready(VariantEvent::AboutFiles(messages));
             }
+            while let Some(pending) = self.injections.poll(context) {
+                self.inject(&pending);
+            }
             self.pending_sends.poll(context, self.logs.is_empty());
             let stopped = self.gate.poll(&self.logs, context);
             self.lifecycle.events.extend(stopped.into_iter().map(VariantEvent::Unauthorized));
             if let Some(event) = self.lifecycle.events.pop_front() {
                 if let VariantEvent::Gone(log, variant, _) = event {
                     self.mappings.files.forget((log, variant));
+                    self.injections.forget(log, variant);
                 }
                 return Poll::Ready(event);
             }
@@ -152,9 +166,28 @@ impl VariantSet {
         }
     }
 
+    /// For a process that is stopped after its exec.
+    fn inject(&mut self, &Pending { ref tracee, process, variant, descriptors, .. }: &Pending) {
+        // What the last program has sent must not pass for a request of the new one.
+        self.serve_requests(variant, self.locals[&variant].socket.backlog());
+        let member = self.logs.member_mut(process, variant).ok_or(io::ErrorKind::NotFound.into());
+        if let Err(error) =
+            member.and_then(|member| injection::inject(tracee, descriptors, &self.locals[&variant], member))
+        {
+            signal::kill(tracee.pid, libc::SIGKILL);
+            self.lifecycle.events.push_back(VariantEvent::Warning(format!(
+                "a process was killed at its exec, since the shim could not be put into it: {error}"
+            )));
+        }
+    }
+
     /// Serves all that a variant has sent so far. Bounded, so that a flood cannot hold other events up.
     fn serve_queued_requests(&mut self, variant: VariantId) {
-        for _ in 0..1024 {
+        self.serve_requests(variant, 1024);
+    }
+
+    fn serve_requests(&mut self, variant: VariantId, most: u64) {
+        for _ in 0..most {
             let Some(message) = self.locals.get(&variant).and_then(|local| local.socket.try_next()) else { break };
             self.serve(variant, message);
         }
@@ -176,6 +209,12 @@ impl VariantSet {
         let approval = |call, withdraws| sandbox(SandboxEvent::Approval { log, call: bytemuck::cast(call), withdraws });
         let event = match message.request {
             _ if message.lacks_descriptors => failure(variant, "mvx has run out of descriptors; raise `ulimit -n`"),
+            _ if message.has_descriptors() && !self.may_ask(variant, &message) => return,
+            Request::OpenLog { is_thread: true }
+                if self.logs.member(log, variant).is_some_and(Member::awaits_privileged_exec) =>
+            {
+                return message.replier().map_or((), |replier| replier.refuse(Errno::EAGAIN));
+            }
             Request::Approve { call } if !leads => approval(call, false),
             Request::WithdrawApproval { call } if !leads => approval(call, true),
             Request::Faulted { signal } if !leads => sandbox(SandboxEvent::Faulted { log, signal: signal.into() }),
@@ -202,14 +241,26 @@ impl VariantSet {
         self.lifecycle.events.push_back(event);
     }
 
+    /// The processes of a variant share its socket, though they may belong to different users. So one may ask only about
+    /// its own log.
+    fn may_ask(&self, variant: VariantId, message: &Message) -> bool {
+        matches!(message.request, Request::ProcessStarted { .. })
+            || self.logs.pid(message.log.max(FIRST_LOG), variant) == Some(message.sender)
+    }
+
     /// Serves the requests that need no supervisor.
     fn answer(&mut self, variant: VariantId, leads: bool, message: &mut Message) -> Option<()> {
         let Self { logs, lifecycle, .. } = self;
         let (id, local) = (message.log, self.locals.get_mut(&variant)?);
         match message.request {
             Request::Hello { .. } => self.greet(variant, leads, message)?,
-            Request::ProcessStarted => {
-                let log = logs.get_mut(id).filter(|log| matches!(log[variant].state, ProcessState::Forking(_)))?;
+            Request::ProcessStarted { secret } => {
+                let is_awaited =
+                    |member: &Member| matches!(member.state, ProcessState::Forking(_)) && member.secret == secret;
+                let inherited =
+                    logs.member(logs.get(&id)?.parent, variant).and_then(|parent| parent.secure_vector.clone());
+                let log = logs.get_mut(id).filter(|log| is_awaited(&log[variant]))?;
+                log[variant].secure_vector = inherited;
                 let replier = message.replier()?;
                 match lifecycle.adopt(id, log, variant, message.sender).doing("watch a new process") {
                     Ok(()) => replier.answer(0, &[], &[]),
@@ -217,15 +268,36 @@ impl VariantSet {
                 }
             }
             Request::ThreadExited if logs.process_of(id) != id => lifecycle.set_gone(logs, id, variant, None),
-            Request::OpenProcFile { kind } => proc_files::open_own(message, kind)?,
-            Request::OpenFdDirectory => proc_files::open_descriptors(message)?,
-            Request::OpenMem => {
-                // Only to the process itself, and only while it is starting.
-                let log = logs.get(&logs.process_of(id)).filter(|log| log.status(variant).phase() == Phase::Loading)?;
-                let pid = log[variant].pid().filter(|pid| *pid == message.sender)?;
-                let memory = File::options().write(true).open(format!("/proc/{pid}/mem")).ok()?;
-                message.replier()?.answer(0, &[], &[memory.as_fd()]);
+            Request::OpenProcFile { kind } => proc_files::open_own(message, logs.member(id, variant)?, kind)?,
+            Request::OpenFdDirectory => proc_files::open_descriptors(message, logs.member(id, variant)?)?,
+            // Only while the process is starting.
+            Request::OpenMem if logs.get(&id)?.status(variant).phase() == Phase::Loading => {
+                proc_files::open_memory(message, logs.member(id, variant)?)?
             }
+            Request::Inject { tid, descriptors } if logs.member(id, variant)?.rules.start != Start::Preloaded => {
+                let replier = message.replier()?;
+                match Tracee::seize(message.sender, proc::thread_of(message.sender, tid)?) {
+                    Ok(tracee) => {
+                        self.injections.add(Pending {
+                            tracee,
+                            process: logs.process_of(id),
+                            variant,
+                            descriptors,
+                            cancellation: None,
+                        });
+                        replier.finish(Ok(0));
+                    }
+                    Err(error) => {
+                        let text = format!(
+                            "cannot monitor a program that ignores LD_PRELOAD, since ptrace of the process that execs it fails: {}",
+                            error.desc()
+                        );
+                        lifecycle.events.push_back(VariantEvent::Warning(text));
+                        replier.refuse(Errno::EACCES);
+                    }
+                }
+            }
+            Request::CancelInjection => self.injections.cancel(message.sender, message.replier()?),
             Request::FinishSend { length } if leads => {
                 let (replier, socket) = (message.replier()?, message.attachment().ok_or(Errno::EMFILE));
                 let bytes = logs.get(&id).and_then(|log| log.page.pending_send.get(..length as usize));
@@ -258,7 +330,12 @@ impl VariantSet {
             Request::PathOf if leads => proc_files::send_path(message)?,
             Request::JoinLog { id: child } if !leads => {
                 let parent = logs.process_of(id);
-                let log = logs.get_mut(child).filter(|log| log.parent == id)?;
+                let member = logs.member(id, variant)?;
+                let is_privileged = member.started_with.as_ref().is_some_and(|rules| rules.start == Start::Privileged);
+                let may_be_thread = !member.awaits_privileged_exec()
+                    && (!is_privileged || logs.is_for_privileged_program(child, variant));
+                let log =
+                    logs.get_mut(child).filter(|log| log.parent == id && (log.process.is_none() || may_be_thread))?;
                 log.process.is_none().then(|| self.mappings.files.inherit((parent, variant), (child, variant)));
                 lifecycle.expect_child(child, log, variant, message.replier()?);
             }
@@ -286,6 +363,8 @@ impl VariantSet {
             bare_parent: if process == FIRST_LOG { self.settings.bare_parent } else { 1 },
             ..member.rules.settings(local.sandbox.settings(self.settings))
         };
+        // So that it says nothing of an earlier program.
+        member.started_with.take_if(|_| member.rules.start == Start::Preloaded);
         let rules = member.rules.clone();
         self.logs.get_mut(process).filter(|_| leads).into_iter().for_each(|log| log.rules = rules.clone());
         let log = self.logs.get(&id)?;

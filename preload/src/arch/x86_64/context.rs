@@ -69,6 +69,12 @@ impl Context {
         self.registers.rip
     }
 
+    /// Whether a call has come by the backstop, and not by a patch.
+    #[inline]
+    pub fn is_trapped_call(&self) -> bool {
+        self.exact != 0 && self.entry == Entry::Call as u32
+    }
+
     /// As `caller`, in code that is not patched.
     pub fn original_caller(&self) -> u64 {
         wrappers::original_address(self.registers.rip)

@@ -8,6 +8,7 @@ use core::arch::asm;
 use core::mem::offset_of;
 
 use linux_raw_sys::general::*;
+use mvx_abi::control::Injection;
 
 use super::context::{Context, ThreadArea};
 use crate::arch::call_page;
@@ -51,7 +52,7 @@ assembly!(
     9:
     .endm
 
-    .hidden mvx_dispatch, mvx_start_child
+    .hidden mvx_dispatch, mvx_start_child, mvx_start_injected
     .text
     # What syscall_intercept puts in the place of each call. It fills in the first instruction's operand twice,
     # last with the address of intercept_wrapper. The call here is reached only to restart one, and traps.
@@ -138,7 +139,27 @@ assembly!(
         call *%rsi
         ud2
     symbol mvx_entry_end
-    "#,
+
+# The shim's own entry point, with an Injection on the stack. The program gets zeros in its registers and below its
+# stack, as from the kernel.
+symbol mvx_injected
+    mov %rsp, %rdi
+    call mvx_start_injected
+    mov {entry}(%rsp), %r11; mov {first_stack}(%rsp), %rdx
+    lea {injection_size} - {used_stack}(%rsp), %rdi
+    mov ${used_stack}, %ecx
+    xor %eax, %eax
+    rep stosb
+    mov %rdx, %rsp
+    .irp register, ebx, edx, esi, edi, ebp, r8d, r9d, r10d, r12d, r13d, r14d, r15d
+    xor %\register, %\register
+    .endr
+    jmp *%r11
+"#,
+    entry = const offset_of!(Injection, entry),
+    first_stack = const offset_of!(Injection, stack),
+    injection_size = const size_of::<Injection>(),
+    used_stack = const 48 << 10,
     exact = const offset_of!(Context, exact),
     xmm = const offset_of!(Context, xmm),
     stack = const offset_of!(ThreadArea, this),
@@ -151,7 +172,7 @@ assembly!(
 );
 
 unsafe extern "C" {
-    pub(super) fn intercept_wrapper();
+    pub fn intercept_wrapper();
     pub(super) fn mvx_enter_diverted();
     fn mvx_enter_child() -> !;
     pub(super) fn mvx_entry_end();

@@ -1,9 +1,11 @@
 //! x86-64: syscall_intercept patches libc, and the backstop takes the calls of all other code.
 
 mod decoder;
+pub mod hot_sites;
 mod libc;
 pub mod random;
 mod redirect;
+pub mod scan;
 
 pub use redirect::{overwrite_at, redirect, redirect_vdso, tail_callee};
 

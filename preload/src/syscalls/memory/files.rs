@@ -29,7 +29,9 @@ pub(super) struct Mapped {
     /// `IS_COPIED` and `IS_WRITTEN`.
     flags: u32,
     /// `/dev/zero`, which is anonymous memory.
-    pub is_anonymous: u16,
+    pub is_anonymous: u8,
+    /// The start of an ELF file, which a loader whose calls are checked maps over the room for all of it.
+    is_library: u8,
     may_write: u8,
     is_lazy: u8,
 }
@@ -50,6 +52,11 @@ impl Mapped {
             ..FileMapping::default()
         }
     }
+}
+
+fn placed(mut arguments: Arguments, is_library: u8) -> Arguments {
+    arguments[3] |= mm::MAP_LIBRARY * u64::from(is_library != 0);
+    arguments
 }
 
 pub(super) fn refuse_if_strict(process: &Process) -> Result<(), Errno> {
@@ -82,7 +89,10 @@ pub(super) fn lead(checker: &Checker<'_>, call: &Call) -> Result<(u64, Mapped), 
         refuse_if_strict(process)?;
     }
     let is_written = writes || may_write && length <= ALWAYS_COPIED && process.policy != Policy::Strict;
-    let address = ADDRESS_SPACE.lock().map(call.arguments)?;
+    let mut magic = [0; 4];
+    let may_load = process.settings.is_injected != 0 && !is_shared && call.arguments[5] == 0;
+    let is_library = u8::from(may_load && sys::pread(fd, &mut magic, 0).is_ok() && magic == elf::abi::ELFMAGIC);
+    let address = ADDRESS_SPACE.lock().map(placed(call.arguments, is_library))?;
     let Ok(reply) = monitor::request(Request::MapFile { file: id, is_written }, Some(fd)) else {
         return ADDRESS_SPACE.lock().unmap(address, length).and(Err(Errno(ENOMEM)));
     };
@@ -94,14 +104,14 @@ pub(super) fn lead(checker: &Checker<'_>, call: &Call) -> Result<(u64, Mapped), 
     let is_empty = writes && status.stx_blocks * 512 <= SMALL;
     let is_lazy = reply.value & IS_COPIED != 0 && length > SMALL && !is_empty;
     let (size, may_write, is_lazy) = (status.stx_size, may_write.into(), is_lazy.into());
-    let mapped = Mapped { id, size, flags: reply.value, is_anonymous: 0, may_write, is_lazy };
+    let mapped = Mapped { id, size, flags: reply.value, is_anonymous: 0, is_library, may_write, is_lazy };
     add(checker, mapped.at(address, call.arguments));
     Ok((address, mapped))
 }
 
 /// In a follower. Returns the address.
 pub(super) fn follow(checker: &Checker<'_>, call: &Call, mapped: Mapped) -> Result<u64, Errno> {
-    let file = map_own(checker, mapped.at(0, call.arguments), call.arguments, mapped.size)?;
+    let file = map_own(checker, mapped.at(0, call.arguments), placed(call.arguments, mapped.is_library), mapped.size)?;
     add(checker, file.clone());
     Ok(file.range.start)
 }

@@ -7,7 +7,10 @@ use crate::check::{CallError, Checker, Leader, Outcome};
 use crate::log::Note;
 use crate::mm::{self, ADDRESS_SPACE};
 use crate::monitor::OrFail;
-use crate::patch::library::LOADER_CODE;
+use crate::patch::{
+    self,
+    library::{LOADER_CODE, Library},
+};
 use crate::prelude::*;
 use crate::sys;
 use crate::task::Process;
@@ -19,6 +22,15 @@ pub fn map(checker: &mut Checker<'_>, call: &mut Call) -> Outcome {
     if is_code && !is_fixed && !code::is_all_own(&checker.process.settings, &mm::pages(hint, length)) {
         call.arguments[0] = 0;
     }
+    // Go asks for its heap at addresses that are equal in all variants, and may lie in the range of one.
+    if checker.process.settings.is_go != 0
+        && !is_fixed
+        && hint >> 32 != 0
+        && !ADDRESS_SPACE.lock().touches_mappings(&mm::pages(hint, length))
+    {
+        call.arguments[0] = 0;
+    }
+    call.arguments[3] &= !mm::MAP_LIBRARY;
     let chosen = (is_code && is_fixed).then(|| mm::pages(hint, length));
     let outcome = match flags as u32 & MAP_ANONYMOUS {
         0 => map_file(checker, call, chosen),
@@ -60,7 +72,12 @@ fn map_file(checker: &mut Checker<'_>, call: &Call, chosen: Option<Range<u64>>) 
         address = allowed.and_then(|()| files::follow(checker, call, mapped)).or_fail("map a file in a follower");
     }
     if protection as u32 & PROT_EXEC != 0 && flags as u32 & MAP_SHARED == 0 {
-        code::take_over(mm::pages(address, length.min(mapped.size.saturating_sub(offset))), protection as u32);
+        let code = mm::pages(address, length.min(mapped.size.saturating_sub(offset)));
+        code::take_over(code.clone(), protection as u32);
+        // No hook sees the libraries that musl or a static program loads.
+        if checker.process.settings.is_injected != 0 && protection as u32 == PROT_READ | PROT_EXEC {
+            patch::patch_library(&Library::of_code(code)).or_fail("patch a library");
+        }
     }
     Ok(address as i64)
 }

@@ -90,8 +90,7 @@ fn attach_for_real(thread: &Thread, call: &Call) -> Result<(u64, u64), Errno> {
 /// Unmapping a segment detaches it too.
 pub fn detach(address: u64) -> Outcome {
     let mut space = ADDRESS_SPACE.lock();
-    let first =
-        space.files.at(address).filter(|it| it.id.0[0] == u64::MAX && it.range.start == address && it.offset == 0);
+    let first = space.files.at(address).filter(|it| it.id.is_segment() && it.range.start == address && it.offset == 0);
     let id = first.ok_or(Errno(EINVAL))?.id;
     // `mprotect` may have divided it.
     let rest = address..u64::MAX;

@@ -82,7 +82,8 @@ pub(in crate::syscalls) fn clone(
         // The lowest free number is for the program's pidfd.
         let above = || sys::without_soft_limit(|| Fd::new(sys::dup_cloexec(reply.socket.0, reply.socket.0 as u64 + 1)));
         let moved = (flags & (CLONE_PIDFD | CLONE_FILES) != 0 && !is_thread).then(above).and_then(Result::ok);
-        Ok::<_, Errno>((log, moved.unwrap_or(reply.socket)))
+        let secret: u64 = reply.text_as()?;
+        Ok::<_, Errno>((log, (moved.unwrap_or(reply.socket), secret)))
     };
     // The result so far is the id of the child's log.
     let plan = if !leads {
@@ -110,8 +111,9 @@ pub(in crate::syscalls) fn clone(
         log = Some(open_log(Request::JoinLog { id: plan as u32 }).or_fail("open a child's log"));
     }
     let (log, socket) = log.unzip();
+    let (socket, secret) = socket.unzip();
     let (parent, reply_socket) = (address_of(checker.thread.group()), socket.as_ref().map_or(-1, |socket| socket.0));
-    let cloned = Cloned { flags, child_tid, parent, reply_socket, vfork_window: [0; 2] };
+    let cloned = Cloned { flags, child_tid, parent, reply_socket, secret: secret.unwrap_or(0), vfork_window: [0; 2] };
     let signals = ThreadSignals { stack: if is_thread { AltStack::default() } else { signals.stack }, ..*signals };
     let mut child = Child { cloned, parent_tid, tls, context: context.for_child(stack), signals };
     Ok(match log {
@@ -167,6 +169,7 @@ fn start_process(checker: &mut Checker<'_>, child: &mut Child, log: Arc<Log>, st
     let shares_memory = asked & (CLONE_VM | CLONE_VFORK) == CLONE_VM;
     let flags = flags | if shares_memory { CLONE_CHILD_CLEARTID } else { 0 };
     checker.process.shares_descriptors.fetch_or(asked & CLONE_FILES != 0, Relaxed);
+    is_emulated.then(|| await_ended_threads(parent));
     let vfork = (is_emulated && borrows_memory).then(|| EmulatedVfork::new(stack).or_fail("vfork"));
     child.cloned.vfork_window = vfork.as_ref().map_or([0; 2], |vfork| vfork.window);
     let group = ThreadGroup { threads: Lock::default(), process: checker.process.fork(log.clone(), asked) };
@@ -203,6 +206,16 @@ fn start_process(checker: &mut Checker<'_>, child: &mut Child, log: Arc<Log>, st
     pid
 }
 
+/// qemu-user aborts at the first thread of a child, if one of the parent's was still on its way out at the fork.
+fn await_ended_threads(parent: &Thread) {
+    const MOST_YIELDS: usize = 100_000;
+    let (pid, threads) = (sys::real_pid(), parent.group().threads.lock());
+    let ended = threads.iter().filter(|thread| thread.tid() == 0).map(|thread| thread.real_tid.load(Relaxed));
+    for tid in ended.filter(|tid| ![0, pid].contains(tid)) {
+        (0..MOST_YIELDS).take_while(|_| sys::tgkill(pid, tid, 0).is_ok()).for_each(|_| _ = sys::sched_yield());
+    }
+}
+
 /// Begins the child's first record.
 ///
 /// # Safety
@@ -235,7 +248,7 @@ pub unsafe fn begin_child(checker: &mut Checker<'_>, cloned: Cloned) -> Result<(
     if process.settings.is_emulated != 0 {
         emulated_vfork::begin_child(cloned.vfork_window);
     }
-    monitor::request(Request::ProcessStarted, None).or_fail("announce a child");
+    monitor::request(Request::ProcessStarted { secret: cloned.secret }, None).or_fail("announce a child");
     drop(Fd(cloned.reply_socket));
     if cloned.flags & CLONE_VM == 0 {
         paging::follower::register_again(checker.thread);

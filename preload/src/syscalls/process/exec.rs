@@ -3,7 +3,7 @@
 //! The `Leave` record of an exec that succeeds is written by the leader's new program.
 
 use linux_raw_sys::general::*;
-use mvx_abi::control::{HIDDEN_MARK, SHIM_DIRECTORY};
+use mvx_abi::control::{HIDDEN_MARK, SHIM_DIRECTORY, ShimDescriptors};
 use mvx_abi::record::MAX_PAYLOAD;
 use mvx_abi::request::Request;
 use mvx_ring::pages::Phase;
@@ -103,7 +103,9 @@ fn start_program(
     mut target: Target,
     prepared: &Prepared<'_>,
 ) -> Result<u64, Errno> {
-    if sys::access(Text::new(format_args!("{SHIM_DIRECTORY}{}\0", prepared.shim.0)).as_bytes()).is_ok() {
+    if prepared.is_injected
+        || sys::access(Text::new(format_args!("{SHIM_DIRECTORY}{}\0", prepared.shim.0)).as_bytes()).is_ok()
+    {
         return replace_program(checker, state, target, prepared, None);
     }
     // This root has no /proc, so the loader finds the shim from a working directory outside it, and the shim goes back.
@@ -138,7 +140,13 @@ fn replace_program(
         format_args!("{shim_directory}{}", shim.0),
         format_args!("{socket},{},{},{here},{kept},{}", shim.0, state.0, settings.arena),
     ];
-    let environment = exec_arguments::environment(scratch, settings.is_emulated != 0, target.environment, variables)?;
+    let environment = if prepared.is_injected {
+        let descriptors = ShimDescriptors { monitor_socket: socket, image: shim.0, state: state.0 };
+        monitor::request(Request::Inject { tid: sys::real_tid(), descriptors }, None)?;
+        target.environment
+    } else {
+        exec_arguments::environment(scratch, settings.is_emulated != 0, target.environment, variables)?
+    };
 
     checker.release_process_turn();
     checker.thread.log().status().set(Phase::Loading);
@@ -152,6 +160,9 @@ fn replace_program(
     };
     arch::trap_counter(!process.is_mixed());
     limits.map(|limits| sys::set_limit(RLIMIT_STACK, &limits));
+    prepared
+        .is_injected
+        .then(|| monitor::request(Request::CancelInjection, None).or_fail("go on after an exec has failed"));
     failure
 }
 

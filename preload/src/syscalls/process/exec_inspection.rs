@@ -1,10 +1,12 @@
 //! Has the core look at a program before it is exec'd, and takes what the core gives for it.
 
 use linux_raw_sys::general::*;
+use mvx_abi::control::LISTING_VARIABLE;
 use mvx_abi::memory::Memory;
 use mvx_abi::request::{Inspection, Request};
 use mvx_abi::table::kinds::PATH_MAX;
 
+use crate::arch::uaccess::pointers;
 use crate::mm::Scratch;
 use crate::monitor::{self, Reply};
 use crate::prelude::*;
@@ -42,12 +44,15 @@ pub struct Prepared<'a> {
     pub shim: Fd,
     /// See `Inspection::Program`.
     pub launcher: &'a [u8],
+    /// The core will inject the shim.
+    pub is_injected: bool,
 }
 
 impl<'a> Prepared<'a> {
     pub fn new(scratch: &'a Scratch, mut reply: Reply) -> Result<Self, Errno> {
         let launcher = scratch.memory().bytes(scratch.bytes(reply.text())?, reply.text().len());
-        Ok(Self { program: reply.next_descriptor()?, shim: reply.next_descriptor()?, launcher })
+        let is_injected = reply.value == Inspection::Injected as u32;
+        Ok(Self { program: reply.next_descriptor()?, shim: reply.next_descriptor()?, launcher, is_injected })
     }
 }
 
@@ -62,11 +67,17 @@ pub fn inspect(scratch: &Scratch, target: Target) -> Result<(Prepared<'_>, [u64;
         flags => open(target.directory, target.path, if flags & AT_SYMLINK_NOFOLLOW == 0 { 0 } else { O_NOFOLLOW })?,
     };
     let (mut words, mut first) = ([0; _], 2 * INTERPRETER_DEPTH);
+    let only_lists = pointers(target.environment)
+        .any(|entry| scratch.memory().bytes(entry, LISTING_VARIABLE.len()) == LISTING_VARIABLE);
+    let (user, group) = (sys::getuid(), sys::getgid());
+    let request = Request::InspectExec {
+        ignores_preload: only_lists || user != sys::geteuid() || group != sys::getegid(),
+        is_root: user == Ok(0),
+    };
     for _ in 0..INTERPRETER_DEPTH {
         sys::check_executable(file.0)?;
-        let is_privileged = sys::getuid() != sys::geteuid() || sys::getgid() != sys::getegid();
-        let reply = monitor::request(Request::InspectExec { is_privileged }, Some(file.0))?;
-        if reply.value == Inspection::Program as u32 {
+        let reply = monitor::request(request, Some(file.0))?;
+        if reply.value != Inspection::Script as u32 {
             return Ok((Prepared::new(scratch, reply)?, words));
         }
         for word in reply.text().rsplitn(2, |byte| *byte == 0) {

@@ -16,9 +16,11 @@ pub fn futex(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     let operation =
         if call.spec.number == numbers::futex { call.arguments[1] as u32 & FUTEX_CMD_MASK as u32 } else { FUTEX_WAIT };
     match operation {
+        _ if let Some(result) = robust::infer_death(checker, call) => Ok(result),
         FUTEX_LOCK_PI | FUTEX_LOCK_PI2 | FUTEX_TRYLOCK_PI | FUTEX_UNLOCK_PI => inheriting(checker, call, operation),
         _ if !checker.process.is_serial() => parallel(checker, call),
         FUTEX_WAIT | FUTEX_WAIT_BITSET if robust::follow_death(checker, call, call.arguments[0]) => Ok(error(EAGAIN)),
+
         // The operation changes a word too.
         FUTEX_WAKE_OP if !checker.leads() => checker.replicate(call).inspect(|_| _ = sys::program::forward(call)),
         _ => checker.replicate(call),

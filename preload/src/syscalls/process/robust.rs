@@ -30,6 +30,30 @@ pub fn follow_death(checker: &mut Checker<'_>, call: &Call, futex: u64) -> bool 
         && mark(futex, |owner| owner != 0) == Ok(true)
 }
 
+/// The mutex that `infer_death` has marked last.
+static INFERRED: AtomicU64 = AtomicU64::new(0);
+
+/// An injected shim does not see the leader's `EOWNERDEAD`. So a follower that would wait for a shared mutex, where its
+/// leader has not, takes the owner for dead. It then also wakes waiters alone. Returns the result of such a call.
+pub fn infer_death(checker: &mut Checker<'_>, call: &Call) -> Option<i64> {
+    let ([futex, operation, value, ..], process) = (call.arguments, checker.process);
+    let takes = operation as u32 == FUTEX_LOCK_PI;
+    let waits = [FUTEX_WAIT, FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME].contains(&(operation as u32))
+        && value as u32 & FUTEX_WAITERS != 0;
+    let wakes = operation as u32 == FUTEX_WAKE && INFERRED.load(Relaxed) == futex;
+    let may_be_alone =
+        process.settings.is_injected != 0 && process.takes_turns.load(Relaxed) && (takes || waits || wakes);
+    let next = checker.follower().filter(|_| may_be_alone)?.arrive(call)?;
+    if next == call.line || [Call::INTERRUPT, Call::PAUSE].contains(&next) {
+        return None;
+    }
+    if takes {
+        return with_futex(futex, |word| word.store(checker.thread.tid() | FUTEX_OWNER_DIED, SeqCst)).ok().map(|()| 0);
+    }
+    INFERRED.store(if waits { futex } else { 0 }, Relaxed);
+    if waits { mark(futex, |owner| owner != 0).ok()?.then_some(error(EAGAIN)) } else { Some(0) }
+}
+
 /// For parallel threads. One of the process's own marks the mutex itself, when it exits.
 pub fn mark_unless_own(group: &ThreadGroup, futex: u64) {
     let own = Vec::from_iter(group.threads.lock().iter().map(|thread| thread.tid()));

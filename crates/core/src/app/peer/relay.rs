@@ -16,6 +16,7 @@ use crate::model::{Doing, FIRST_LOG, LogId, VariantId};
 use crate::os::clock::{Clock, Tick};
 use crate::os::proc;
 use crate::os::shared::{LogWriter, Shared, Waker};
+use crate::program::start;
 use crate::remote::wire::{FromPeer, Launch, Outbox, ToPeer};
 use crate::stream::ProcessState;
 use crate::variants::{VariantEvent, VariantSet};
@@ -137,6 +138,9 @@ impl<'a> Relay<'a> {
             ToPeer::Prepare { log, path, rules } => {
                 let own_build = self.variants.locals.get(&self.follower).map(|local| local.first_program.clone());
                 let program = path.map_or(Ok(own_build), |path| self.offer.find(&path).map(Some));
+                let program = program.and_then(|own| {
+                    own.iter().try_for_each(|own| start::check_follower(own, rules.start)).map(|()| own)
+                });
                 self.outbox.send(FromPeer::Prepared { log, refusal: program.as_ref().err().cloned() });
                 if let Some(member) = self.variants.logs.member_mut(log, self.follower) {
                     (member.program, member.rules) = (program.ok().flatten(), Rc::new(rules));

@@ -37,6 +37,7 @@ async fn follow(launch: &Launch, outbox: &Outbox<FromPeer>, link: &mut Receiver,
         return Err("it named no follower".into());
     }
     let (offer, program) = offer.first_program(launch)?;
+    crate::program::start::check_follower(&program, launch.program_rules.start)?;
     let (hides_loader_variables, digest_key) = (offer.is_public().into(), launch.digest_key);
     let settings = Settings { hides_loader_variables, digest_key, ..launch.rules.settings() };
     let mut variants = VariantSet::new(settings, Roster::new([(launch.variant, true)])).map_err(|it| it.to_string())?;

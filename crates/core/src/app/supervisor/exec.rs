@@ -10,9 +10,10 @@ use mvx_abi::request::Inspection;
 use nix::errno::Errno;
 
 use super::reporter::Reporter;
-use crate::model::{Options, Policy, ProgramRules, VariantId};
+use crate::model::{Options, Policy, ProgramRules, Start, VariantId};
 use crate::os::proc::{descriptor_path, path_of};
-use crate::program::{self, Inspected, PRIVILEGED, Program, Refusal};
+use crate::program::start::{self, Starter};
+use crate::program::{self, Inspected, Program, Refusal};
 use crate::sandbox::Missing;
 use crate::variants::{Replier, VariantSet};
 
@@ -26,7 +27,7 @@ pub struct Counterparts {
 
 /// Replies itself, unless `file` is a program that every local variant can run.
 pub async fn inspect(
-    (file, is_privileged): (OwnedFd, bool),
+    (file, starter): (OwnedFd, Starter),
     replier: &Replier,
     variants: &VariantSet,
     options: &Options,
@@ -46,8 +47,8 @@ pub async fn inspect(
             replier.answer(Inspection::Script as u32, words.join("\0".as_ref()).as_bytes(), &[]);
             return None;
         }
-        Ok(Inspected::Program(_)) if is_privileged => unmonitorable(PRIVILEGED.into()),
-        Ok(Inspected::Program(program)) => match Counterparts::of(program, variants, options, reporter) {
+
+        Ok(Inspected::Program(program)) => match Counterparts::of((program, starter), variants, options, reporter) {
             Ok(programs) if !programs.share_addresses(variants, options) => return Some(programs),
             Ok(programs) if options.rules.policy != Policy::Strict => {
                 reporter.add_missing(leader, Missing::MovableProgram);
@@ -68,17 +69,22 @@ pub async fn inspect(
 }
 
 /// Also lists the profiles that apply in the report.
-pub fn rules_for(program: &Program, options: &Options, reporter: &mut Reporter) -> Rc<ProgramRules> {
+pub fn rules_for((program, start): (&Program, Start), options: &Options, reporter: &mut Reporter) -> Rc<ProgramRules> {
     let (rules, applied) = program::profiles::choose(options, &program.name(), &program.file);
     applied.iter().for_each(|profile| reporter.add_relaxation(profile));
-    Rc::new(rules)
+    Rc::new(ProgramRules { start, is_go: program.is_go, ..rules })
 }
 
 impl Counterparts {
     /// Where the leader execs its first program again, each variant runs its own build.
-    fn of(program: Program, variants: &VariantSet, options: &Options, reporter: &mut Reporter) -> Result<Self, String> {
+    fn of(
+        (program, starter): (Program, Starter),
+        variants: &VariantSet,
+        options: &Options,
+        reporter: &mut Reporter,
+    ) -> Result<Self, String> {
         let is_first = variants.locals[&variants.logs.roster().leader()].first_program.is(&program);
-        let rules = rules_for(&program, options, reporter);
+        let rules = rules_for((&program, start::choose(&program, starter)?), options, reporter);
         let (name, program) = (program.name(), Rc::new(program));
         let counterpart = |first: &Rc<Program>| match &first.sysroot {
             _ if is_first => Ok(first.clone()),
@@ -87,7 +93,9 @@ impl Counterparts {
             None => Program::resolve(&name, Vec::new(), &[]).map(|(own, _)| own).map_err(|it| it.to_string()),
         };
         let local = variants.locals.iter().map(|(variant, local)| Ok((*variant, counterpart(&local.first_program)?)));
-        Ok(Self { local: local.collect::<Result<_, String>>()?, name: (!is_first).then_some(name), rules })
+        let local: BTreeMap<_, _> = local.collect::<Result<_, String>>()?;
+        local.values().try_for_each(|own| start::check_follower(own, rules.start))?;
+        Ok(Self { local, name: (!is_first).then_some(name), rules })
     }
 
     /// Whether a follower would run the leader's own file, and that file is not PIE.

@@ -17,7 +17,8 @@ use crate::model::report::{Role, Variant};
 use crate::model::{Doing, Error, FIRST_LOG, Job, ProgramOptions, Roster, VariantId};
 use crate::os::spawn::{CommandLine, Inheritance, Setup};
 use crate::os::{self, proc};
-use crate::program::{self, PRIVILEGED, Package, Program, Refusal, Sysroot};
+use crate::program::start::{self, Starter};
+use crate::program::{self, Package, Program, Refusal, Sysroot};
 use crate::remote::Remotes;
 use crate::remote::wire::Launch;
 use crate::sandbox::{Missing, SandboxSpec};
@@ -90,7 +91,7 @@ fn prepare_sandboxes(
 ) -> Result<Vec<Vec<String>>, Error> {
     let needed = |plan: &Plan<'_>| {
         let emulator = plan.program.sysroot.iter().map(|sysroot| sysroot.emulator.clone());
-        emulator.chain([plan.program.path.clone(), plan.program.loader.clone()]).collect::<Vec<_>>()
+        emulator.chain([plan.program.path.clone()]).chain(plan.program.loader.clone()).collect::<Vec<_>>()
     };
     let executable = job.options.exec_allow.as_ref().map(|allowed| {
         allowed.iter().cloned().chain([path.into()]).chain(plans.iter().flat_map(needed)).collect::<Vec<_>>()
@@ -110,12 +111,21 @@ fn prepare_sandboxes(
     lacks.collect()
 }
 
+fn refuse(cause: String, path: &Path) -> Error {
+    Refusal::Unmonitorable(cause.into()).into_error(path)
+}
+
 pub async fn launch(job: &Job, inheritance: &Inheritance, reporter: &mut Reporter) -> Result<Cluster, Error> {
     let options = &job.options;
     let path = program::find(&job.program, &job.environment)?;
     let plans = plan(job, &path)?;
     if nix::unistd::getuid() != nix::unistd::geteuid() || nix::unistd::getgid() != nix::unistd::getegid() {
-        return Err(Refusal::Unmonitorable(PRIVILEGED.into()).into_error(&path));
+        return Err(refuse("mvx itself must not run setuid or setgid".into(), &path));
+    }
+    let starter = Starter { ignores_preload: false, is_root: nix::unistd::getuid().is_root() };
+    let start = start::choose(&plans[0].program, starter).map_err(|cause| refuse(cause, &path))?;
+    for Plan { program, .. } in &plans {
+        start::check_follower(program, start).map_err(|cause| refuse(cause, &program.path))?;
     }
     let transport = options.transport().over_network();
     // With no daemon to reach, a network transport gets peers of its own.
@@ -124,7 +134,7 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, reporter: &mut Reporte
     let bare_parent = job.proxy.map_or(std::os::unix::process::parent_id(), |proxy| proxy.parent);
     let roster = Roster::new((0..plans.len()).map(|index| (VariantId(index), !is_remote(index))));
     let (rules, address_key) =
-        (exec::rules_for(&plans[0].program, options, reporter), os::random_bytes().doing("make a key")?);
+        (exec::rules_for((&plans[0].program, start), options, reporter), os::random_bytes().doing("make a key")?);
     let mut variants =
         VariantSet::new(Settings { bare_parent, address_key, ..options.settings() }, roster).doing("make the log")?;
     (variants.gate.timeout, variants.logs.earlier_counts) = (options.timeout, reporter.report.counts());

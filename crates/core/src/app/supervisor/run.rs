@@ -20,6 +20,7 @@ use crate::os::proc;
 use crate::os::spawn::Inheritance;
 use crate::policy::PolicyEvent::{self, Diverged};
 use crate::policy::{Backoff, Cause, StateMachine};
+use crate::program::start::Starter;
 use crate::sandbox::Missing;
 use crate::stream::{AbnormalExit, ProcessState};
 use crate::variants::{Message, SandboxEvent, VariantEvent, VariantSet};
@@ -188,8 +189,9 @@ impl Run<'_> {
             Request::OpenLog { is_thread } => {
                 cluster.open_log(message.log, is_thread, message.replier()?, &mut reporter.tracer)
             }
-            Request::InspectExec { is_privileged } => {
-                let (replier, file) = (message.replier()?, (message.attachment()?, is_privileged));
+            Request::InspectExec { ignores_preload, is_root } => {
+                let (replier, file) =
+                    (message.replier()?, (message.attachment()?, Starter { ignores_preload, is_root }));
                 let programs = exec::inspect(file, &replier, &cluster.variants, &cluster.options, reporter).await?;
                 cluster.prepare_exec(message.log, programs, replier);
             }

@@ -1,0 +1,139 @@
+//! Go hashes a pointer that is a key of a map. The hash decides when the map grows and in which order it is walked, and
+//! so which calls the program makes. A follower therefore hashes the leader's address in the place of its own.
+
+#![allow(unsafe_code)]
+
+use linux_raw_sys::general::*;
+use mvx_abi::address_plan::DataRange;
+
+use crate::arch::uaccess::{copy_to_user, put_user};
+use crate::check::{CallError, Checker};
+use crate::mm;
+use crate::patch::library::{CODE, Library};
+use crate::patch::{self, scan};
+use crate::prelude::*;
+
+/// How much of the heap and of the mappings counts. An integer in that range is taken for a pointer.
+const WINDOW: u64 = 64 << 30;
+/// `cmpb $0, useAeshash(%rip); je`, with which both hash functions start.
+const TEST_SIZE: u64 = 9;
+/// What `memhash64` goes on with: `movq %rbx, %xmm0; pinsrq $1, (%rax), %xmm0`.
+const LOAD: [u8; 12] = [0x66, 0x48, 0x0f, 0x6e, 0xc3, 0x66, 0x48, 0x0f, 0x3a, 0x22, 0x00, 0x01];
+/// The runtime comes first in the program.
+const SEARCHED: u64 = 4 << 20;
+
+// Both take the key's address in rax and the seed in rbx, and `memhash` the size in rcx. They may change any register
+// but r14 and xmm15, and use a few hundred bytes of stack.
+core::arch::global_asm!(r#"
+.pushsection .rodata
+.globl mvx_go_hash; .hidden mvx_go_hash
+.p2align 3
+mvx_go_hash:
+1:  .zero {parameters}
+    mov 1b + 8(%rip), %r13
+    mov $8, %ecx
+    jmp 2f
+    .org mvx_go_hash + {parameters} + 16
+    mov 1b + 16(%rip), %r13
+2:  mov 1b(%rip), %rdx
+    cmpb $0, (%rdx)
+    je 6f
+    lea -8(%rcx), %rdx
+    cmp $248, %rdx
+    ja 5f
+    sub $256, %rsp
+    mov (%rax,%rdx), %rsi
+    mov %rsi, (%rsp,%rdx)
+    and $~7, %rdx
+3:  mov (%rax,%rdx), %rsi
+    mov %rsi, %r8
+    .irp range, 24, 48, 72
+    mov %r8, %rdi
+    sub 1b + \range(%rip), %rdi
+    cmp 1b + \range + 8(%rip), %rdi
+    jae 4f
+    mov 1b + \range + 16(%rip), %rsi
+    add %rdi, %rsi
+4:
+    .endr
+    mov %rsi, (%rsp,%rdx)
+    sub $8, %rdx
+    jnc 3b
+    mov %rsp, %rax
+    add $2, %r13
+    call *%r13
+    add $256, %rsp
+    ret
+5:  test %rsp, %rsp
+6:  jmp *%r13
+    .org mvx_go_hash + {size}
+.popsection
+"#, parameters = const size_of::<Parameters>(), size = const SIZE, options(att_syntax));
+
+const SIZE: usize = 384;
+
+unsafe extern "C" {
+    safe static mvx_go_hash: [u8; SIZE];
+}
+
+/// At the start of that code.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Parameters {
+    uses_aes: u64,
+    /// The `je` of `memhash64`, and that of `memhash`.
+    branches: [u64; 2],
+    /// Of each, its start, its length, and its start in the leader.
+    ranges: [[u64; 3]; 3],
+}
+
+pub fn hash_leaders_addresses(
+    checker: &mut Checker<'_>,
+    program: &Library,
+    data: Option<DataRange>,
+) -> Result<(), CallError> {
+    let [heap, mappings] = data.map_or([0; 2], |data| [data.heap().start, data.mappings().end - WINDOW]);
+    let (own, window) = ([heap, mappings, program.extent.start], if data.is_some() { WINDOW } else { 0 });
+    let leaders = checker.share_before(&Call::event(Call::START, 0), own)?;
+    let lengths = [window, window, program.extent.end - program.extent.start];
+    if own != leaders {
+        redirect(program, core::array::from_fn(|at| [own[at], lengths[at], leaders[at]]));
+    }
+    Ok(())
+}
+
+/// The flag that the function at `address` tests first.
+fn tested_flag(address: u64) -> Option<u64> {
+    let &[0x80, 0x3d, a, b, c, d, 0, 0x74, _] = CODE.bytes(address, TEST_SIZE as usize) else { return None };
+    Some((address + 7).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
+}
+
+/// Does nothing to a runtime whose functions have another form.
+fn redirect(program: &Library, ranges: [[u64; 3]; 3]) -> Option<()> {
+    let code = program.code.start..program.code.end.min(program.code.start + SEARCHED);
+    let mut loads = scan::find_pairs(&code, [LOAD[0], LOAD[9]], 9).into_iter();
+    let word = loads.find(|load| CODE.bytes(*load, LOAD.len()) == LOAD)? - TEST_SIZE;
+    let uses_aes = tested_flag(word)?;
+    // `memhash` lies shortly before, and goes on with a jump.
+    let is_general = |start: &u64| tested_flag(*start) == Some(uses_aes) && CODE.bytes(start + TEST_SIZE, 1) == [0xe9];
+    let general = (1..256).map(|back| word - 16 * back).find(is_general)?;
+    let map = |back: u64| {
+        mm::map_anonymous(
+            mm::page_of(program.extent.start).checked_sub(back << 20)?,
+            1,
+            MAP_PRIVATE | MAP_FIXED_NOREPLACE,
+        )
+        .ok()
+    };
+    let page = (1..1024).find_map(map)?;
+    copy_to_user(page, &mvx_go_hash)
+        .and(put_user(page, &Parameters { uses_aes, branches: [word + 7, general + 7], ranges }))
+        .ok()?;
+    mm::protect(page, 1, PROT_READ | PROT_EXEC).ok()?;
+    for (function, offset) in [(word, 0), (general, 16)] {
+        let [a, b, c, d] =
+            ((page + size_of::<Parameters>() as u64 + offset).wrapping_sub(function + 5) as u32).to_le_bytes();
+        patch::overwrite_at(function, [0xe9, a, b, c, d]).ok()?;
+    }
+    Some(())
+}
