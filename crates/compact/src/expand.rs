@@ -9,21 +9,23 @@ use std::path::{Path, PathBuf};
 use mvx_abi::record::{DIGEST_START, HEAD_SIZE, Head, MAX_PAYLOAD, Tag};
 use mvx_ring::pages::LOG_CAPACITY;
 
+use crate::recent::Recent;
 use crate::{BLOCK, DigestKey, FileNumber, Gap, MAX_FILES, Piece, hash, packing};
 
 /// What no honest leader or core writes.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Malformed;
 
-/// This host's copies of the static files.
+/// This host's copies of the static files, and of recent payloads.
 pub struct Copies {
     key: DigestKey,
     paths: HashMap<FileNumber, PathBuf>,
+    recent: Recent,
 }
 
 impl Copies {
     pub fn new(key: DigestKey) -> Self {
-        Self { key, paths: HashMap::new() }
+        Self { key, paths: HashMap::new(), recent: Recent::default() }
     }
 
     pub fn name(&mut self, file: FileNumber, path: PathBuf) -> Result<(), Malformed> {
@@ -72,7 +74,7 @@ pub struct Backlog {
 
 impl Backlog {
     /// Adds a batch, and returns the payloads to ask for.
-    pub fn expand(&mut self, pieces: &[Piece], calls: u64, copies: &Copies) -> Result<Vec<Gap>, Malformed> {
+    pub fn expand(&mut self, pieces: &[Piece], calls: u64, copies: &mut Copies) -> Result<Vec<Gap>, Malformed> {
         let waiting = self.batches.front().map_or(0, |first| (self.end - first.position) as usize);
         let (mut bytes, mut gaps) = (Vec::new(), Vec::new());
         let fits = |bytes: &[u8]| (waiting + bytes.len() <= LOG_CAPACITY).then_some(()).ok_or(Malformed);
@@ -84,6 +86,13 @@ impl Backlog {
                         packing::unpack(&mut packed, &mut bytes).ok_or(Malformed)?;
                         fits(&bytes)?;
                     }
+                }
+                Piece::Kept { head, payload } => {
+                    add_whole_frame(&mut bytes, Head(*head), [&[], payload])?;
+                    copies.recent.add(payload);
+                }
+                Piece::Repeat { head, start, number } => {
+                    add_whole_frame(&mut bytes, Head(*head), [start, copies.recent.get(*number).ok_or(Malformed)?])?
                 }
                 Piece::Digest { start, .. } if start.len() != DIGEST_START => return Err(Malformed),
                 Piece::Digest { head, start, hash } => {
@@ -126,6 +135,16 @@ impl Backlog {
     pub fn is_empty(&self) -> bool {
         self.batches.is_empty()
     }
+}
+
+fn add_whole_frame(bytes: &mut Vec<u8>, head: Head, parts: [&[u8]; 2]) -> Result<(), Malformed> {
+    if !(BLOCK..=MAX_PAYLOAD).contains(&head.length()) || parts[0].len() + parts[1].len() != head.length() {
+        return Err(Malformed);
+    }
+    let end = bytes.len() + head.size();
+    [&head.0.to_le_bytes(), parts[0], parts[1]].into_iter().for_each(|part| bytes.extend_from_slice(part));
+    bytes.resize(end, 0);
+    Ok(())
 }
 
 /// Adds a long frame, and returns its payload, which is zero.

@@ -5,6 +5,7 @@
 mod descriptors;
 mod expand;
 mod packing;
+mod recent;
 mod shrink;
 
 use bytes::Bytes;
@@ -29,6 +30,10 @@ pub enum Piece {
     Frames(Bytes),
     /// A `Bytes` frame of an `Enter` record, which a follower only compares.
     Digest { head: u64, start: Bytes, hash: [u8; 32] },
+    /// A long frame, whose payload both hosts keep for a while.
+    Kept { head: u64, payload: Bytes },
+    /// A frame whose payload is `start`, and then the kept payload of this number.
+    Repeat { head: u64, start: Bytes, number: u64 },
     /// A frame whose payload the leader read from a static file.
     Range { head: u64, file: FileNumber, offset: u64, hash: [u8; 32] },
 }

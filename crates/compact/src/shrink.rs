@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use mvx_abi::record::{self, DIGEST_START, MAX_PAYLOAD, Tag};
 
+use crate::recent::RecentIndex;
 use crate::{BLOCK, Descriptors, DigestKey, FileNumber, MAX_FILES, Malformed, Piece, hash, packing};
 
 /// How long a file is shipped after the other host's copy was found to differ.
@@ -21,12 +22,20 @@ pub struct Shrinker {
     /// By number: when the file last differed.
     differed: Vec<Option<Instant>>,
     unannounced: Vec<(FileNumber, PathBuf)>,
+    recent: RecentIndex,
 }
 
 impl Shrinker {
     /// `roots` are the static paths, and are absolute.
     pub fn new(key: DigestKey, roots: Vec<PathBuf>) -> Self {
-        Self { key, roots, numbers: HashMap::new(), differed: Vec::new(), unannounced: Vec::new() }
+        Self {
+            key,
+            roots,
+            numbers: HashMap::new(),
+            differed: Vec::new(),
+            unannounced: Vec::new(),
+            recent: RecentIndex::default(),
+        }
     }
 
     /// Converts the next frames of the log of process `pid`.
@@ -44,13 +53,18 @@ impl Shrinker {
             }
             at += head.size();
             let (source, is_long) = (descriptors.see(frame, &self.roots, pid), head.length() >= BLOCK);
-            let piece = if is_long && head.tag() == Tag::Bytes && descriptors.is_entering() {
+            let piece = if let Some((number, start)) = is_long.then(|| self.recent.find(frame.payload)).flatten() {
+                Piece::Repeat { head: head.0, start: Bytes::copy_from_slice(&frame.payload[..start]), number }
+            } else if is_long && head.tag() == Tag::Bytes && descriptors.is_entering() {
                 let start = Bytes::copy_from_slice(&frame.payload[..DIGEST_START]);
                 Piece::Digest { head: head.0, start, hash: self.hash(frame.payload) }
             } else if let Some((path, offset)) = source.filter(|(_, at)| is_long && at.is_multiple_of(BLOCK as u64))
                 && let Some(file) = self.number(path)
             {
                 Piece::Range { head: head.0, file, offset, hash: self.hash(frame.payload) }
+            } else if is_long {
+                self.recent.add(frame.payload);
+                Piece::Kept { head: head.0, payload: Bytes::copy_from_slice(frame.payload) }
             } else {
                 packing::pack(frame, &mut packed);
                 continue;

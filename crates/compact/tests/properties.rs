@@ -74,7 +74,7 @@ fn a_log_arrives_whatever_the_copy_holds() {
             let pieces = shrinker.shrink(&rest.split_to(size), &mut descriptors, 0).unwrap();
             references += pieces.iter().filter(|piece| matches!(piece, Piece::Range { .. })).count();
             shrinker.new_files().into_iter().for_each(|(file, path)| copies.name(file, path).unwrap());
-            gaps.extend(backlog.expand(&pieces, 0, &copies).unwrap());
+            gaps.extend(backlog.expand(&pieces, 0, &mut copies).unwrap());
         }
         misses += gaps.len();
         gaps.iter().for_each(|gap| backlog.fill(&log.0[gap.position as usize..][..gap.length]).unwrap());
@@ -97,7 +97,7 @@ fn a_log_arrives_whatever_the_copy_holds() {
 fn no_pieces_make_more_than_a_log_wait() {
     for seed in 0..100 {
         let rng = &mut Rng::with_seed(seed);
-        let (copies, mut backlog) = (Copies::new(KEY), Backlog::default());
+        let (mut copies, mut backlog) = (Copies::new(KEY), Backlog::default());
         let mut wanted = Vec::new();
         for _ in 0..200 {
             let head = Head(rng.u64(..)).with_length(rng.usize(..MAX_PAYLOAD + 4000)).0;
@@ -107,7 +107,7 @@ fn no_pieces_make_more_than_a_log_wait() {
                 1 => Piece::Digest { head, start: random_bytes(rng, length).into(), hash: KEY },
                 _ => Piece::Range { head, file: rng.u16(..), offset: rng.u64(..), hash: KEY },
             };
-            wanted.extend(backlog.expand(&[piece], 0, &copies).unwrap_or_default());
+            wanted.extend(backlog.expand(&[piece], 0, &mut copies).unwrap_or_default());
             while wanted.is_empty() && backlog.take().is_some() {}
         }
         for gap in wanted {
@@ -130,7 +130,7 @@ fn a_copy_confirms_only_whole_blocks() {
         let (head, hash) =
             (Head::new(Tag::Bytes, 1, 0, 0).with_length(end - start).0, shrinker.hash(&file[start..end]));
         let piece = Piece::Range { head, file: 0, offset: start as u64, hash };
-        Backlog::default().expand(&[piece], 0, &copies).is_ok_and(|gaps| gaps.is_empty())
+        Backlog::default().expand(&[piece], 0, &mut copies).is_ok_and(|gaps| gaps.is_empty())
     };
     assert!(confirms(0, 1024) && confirms(3072, 5000));
     assert!(!confirms(0, 1025) && !confirms(1, 2048) && !confirms(4096, 5000));

@@ -60,7 +60,15 @@ fn parse<Header: FileHeader<Endian = Endianness>>(data: &ReadCache<&File>) -> Op
     let segments = header.program_headers(endian, data).ok()?;
     let loader = segments.iter().find_map(|segment| segment.interpreter(endian, data).transpose()).transpose().ok()?;
     let sections = header.sections(endian, data).unwrap_or_default();
-    let section = |name: &[u8]| sections.section_by_name(endian, name).map(|(_, section)| section);
+    // In one read, and not one for each name.
+    let titles = header
+        .shstrndx(endian, data)
+        .ok()
+        .and_then(|index| sections.iter().nth(index as usize)?.data(endian, data).ok());
+    let title = |section: &Header::SectionHeader| {
+        titles?.get(section.sh_name(endian) as usize..)?.split(|byte| *byte == 0).next()
+    };
+    let section = |name: &[u8]| sections.iter().find(|section| title(section) == Some(name));
     let names = section(b".dynstr").and_then(|names| names.data(endian, data).ok()).unwrap_or_default();
     Some(Image {
         arch,

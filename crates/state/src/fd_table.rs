@@ -45,6 +45,21 @@ pub enum FileKind {
     Device,
 }
 
+/// Why writes to a file other than a TCP socket can be held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Holding {
+    #[default]
+    No,
+    /// The file system has reserved room up to this offset.
+    Append {
+        reserved: u64,
+    },
+    Pipe,
+    UnixStream,
+    /// `/dev/null`. A write has no effect, and so need not even be held.
+    Null,
+}
+
 /// What the leader has asked its kernel, so that it need not ask at every call.
 #[derive(Clone, Copy, Default)]
 pub struct Status {
@@ -54,8 +69,11 @@ pub struct Status {
     pub is_nonblocking: Option<bool>,
     /// The error of a held send, which the program has not been given yet.
     pub send_error: Option<u32>,
-    /// How much of the socket's send buffer was free, and the queue's epoch at that time.
+    /// How much room it had, and the queue's epoch at that time; or its batch, unless this is a TCP socket.
     pub room: (u32, u32),
+    /// How many writes it has had in lock-step since mvx last looked whether they can be held.
+    pub writes: u32,
+    pub holding: Holding,
     /// Its destination, and how many channels had left the run when the core gave that.
     pub target: Option<(Target, u32)>,
     /// The core has been told that this channel leaves the run.

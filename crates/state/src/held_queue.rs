@@ -1,6 +1,8 @@
-//! The sends and socket options that wait for the followers' agreement, in the order in which the program made them.
+//! The writes and socket options that wait for the followers' agreement, in the order in which the program made them.
 
 use alloc::vec::Vec;
+
+use crate::fd_table::FileKind;
 
 /// A larger send waits in lock-step: a round trip costs it no more than a copy would.
 pub const LARGEST_SEND: usize = 128 << 10;
@@ -11,21 +13,29 @@ const ENOUGH_ENTRIES: usize = 10;
 const MAX_POLLS: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Socket {
+pub struct File {
     pub fd: i32,
-    /// Names the socket, whichever descriptor leads to it.
+    pub kind: FileKind,
+    /// Names the file, whichever descriptor leads to it.
     pub inode: u64,
 }
 
 /// What is to be done with an entry's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    Send { flags: u32 },
-    SetOption { level: u32, name: u32 },
+    Send {
+        flags: u32,
+    },
+    /// To a regular file or a pipe.
+    Write,
+    SetOption {
+        level: u32,
+        name: u32,
+    },
 }
 
 pub struct Entry {
-    pub socket: Socket,
+    pub file: File,
     pub action: Action,
     /// How many calls the followers must have agreed to.
     pub calls: u64,
@@ -42,6 +52,10 @@ pub struct HeldQueue {
     polls: u32,
     /// Changes whenever something may have filled or ended any socket.
     pub epoch: u32,
+    /// Changes whenever the queue has left.
+    pub batch: u32,
+    /// A bit for each `FileKind` among the entries.
+    kinds: u8,
 }
 
 impl HeldQueue {
@@ -56,7 +70,15 @@ impl HeldQueue {
 
     /// Whether a wait for events may go ahead of the queue.
     pub fn allows_poll(&self) -> bool {
-        (1..ENOUGH_ENTRIES).contains(&self.entries.len()) && self.polls < MAX_POLLS
+        (1..ENOUGH_ENTRIES)
+            .contains(&self.entries.iter().take(2 * ENOUGH_ENTRIES).filter(|it| it.action != Action::Write).count())
+            && self.polls < MAX_POLLS
+            && !self.has(FileKind::Channel)
+    }
+
+    #[inline]
+    pub fn has(&self, kind: FileKind) -> bool {
+        self.kinds & 1 << kind as u8 != 0
     }
 
     /// Counts such a wait. Returns how many calls the followers must have agreed to for all of the queue to leave.
@@ -77,21 +99,30 @@ impl HeldQueue {
         Some(&mut self.bytes[self.length..end])
     }
 
-    /// Sends in a row to one socket become one, which costs the kernel far less.
+    /// Writes in a row to one file become one, which costs the kernel far less.
     #[inline]
-    pub fn push(&mut self, socket: Socket, length: usize, action: Action, calls: u64) {
-        self.length += length;
-        match (self.entries.last_mut(), action) {
-            (Some(last @ Entry { action: Action::Send { .. }, .. }), Action::Send { .. }) if last.socket == socket => {
-                *last = Entry { socket, action, calls, length: last.length + length };
+    pub fn push(&mut self, file: File, length: usize, action: Action, calls: u64) {
+        /// The kernel keeps a write to a pipe in one piece if it is no longer than this.
+        const PIPE_BUF: usize = 4096;
+        (self.length, self.kinds) = (self.length + length, self.kinds | 1 << file.kind as u8);
+        let joins = |last: &Entry| match (last.action, action) {
+            (Action::Send { .. }, Action::Send { .. }) => true,
+            (Action::Write, Action::Write) => {
+                file.kind == FileKind::Regular || last.length + length <= PIPE_BUF || last.length.min(length) > PIPE_BUF
+// It divides a longer one only between pages.
+|| (last.length | length).is_multiple_of(PIPE_BUF)
             }
-            _ => self.entries.push(Entry { socket, action, calls, length }),
+            _ => false,
+        };
+        match self.entries.last_mut().filter(|last| last.file == file && joins(last)) {
+            Some(last) => *last = Entry { file, action, calls, length: last.length + length },
+            None => self.entries.push(Entry { file, action, calls, length }),
         }
     }
 
     #[inline]
     pub fn lengths_for(&self, inode: u64) -> impl Iterator<Item = usize> {
-        self.entries.iter().filter(move |entry| entry.socket.inode == inode).map(|entry| entry.length)
+        self.entries.iter().filter(move |entry| entry.file.inode == inode).map(|entry| entry.length)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Entry, &[u8])> {
@@ -100,6 +131,6 @@ impl HeldQueue {
 
     pub fn clear(&mut self) {
         self.entries.clear();
-        (self.length, self.polls) = (0, 0);
+        (self.length, self.polls, self.kinds, self.batch) = (0, 0, 0, self.batch.wrapping_add(1));
     }
 }

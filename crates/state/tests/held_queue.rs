@@ -1,7 +1,8 @@
 //! What leaves the held queue is what entered it, in the same order, and none of it before its call is agreed.
 
 use fastrand::Rng;
-use mvx_state::held_queue::{Action, HeldQueue, LARGEST_SEND, Socket};
+use mvx_state::fd_table::FileKind;
+use mvx_state::held_queue::{Action, File, HeldQueue, LARGEST_SEND};
 
 #[test]
 fn bytes_and_options_keep_the_programs_order() {
@@ -14,7 +15,7 @@ fn bytes_and_options_keep_the_programs_order() {
                 if queue.is_full() {
                     break;
                 }
-                let socket = Socket { fd: rng.i32(3..5), inode: rng.u64(0..2) };
+                let socket = File { fd: rng.i32(3..5), kind: FileKind::Tcp, inode: rng.u64(0..2) };
                 let action = if rng.u8(0..5) == 0 { Action::SetOption { level: 6, name: 1 } } else { SEND };
                 let bytes: Vec<_> = (0..rng.usize(1..40)).map(|_| rng.u8(..)).collect();
                 // A send that is given up half-way leaves nothing behind.
@@ -25,7 +26,7 @@ fn bytes_and_options_keep_the_programs_order() {
             }
             let left: Vec<_> = queue
                 .iter()
-                .flat_map(|(entry, bytes)| bytes.iter().map(|byte| ((entry.socket, entry.action, *byte), entry.calls)))
+                .flat_map(|(entry, bytes)| bytes.iter().map(|byte| ((entry.file, entry.action, *byte), entry.calls)))
                 .collect();
             assert_eq!((left.len(), queue.length()), (entered.len(), entered.len()), "seed {seed}");
             assert!(left.iter().zip(&entered).all(|(left, entered)| left.0 == entered.0 && left.1 >= entered.1));
@@ -37,7 +38,7 @@ fn bytes_and_options_keep_the_programs_order() {
 }
 
 const SEND: Action = Action::Send { flags: 0 };
-const SOCKET: Socket = Socket { fd: 3, inode: 1 };
+const SOCKET: File = File { fd: 3, kind: FileKind::Tcp, inode: 1 };
 
 #[test]
 fn options_are_never_merged() {

@@ -22,6 +22,9 @@ pub struct Area<Context> {
     pub this: u64,
     /// A signal has arrived that should keep the next call from starting.
     pub interrupt: AtomicBool,
+    /// `rdtsc` faults in this thread.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub counter_traps: AtomicBool,
     /// Cleared by the kernel once the thread is gone.
     pub alive: AtomicU32,
     /// The start of the thread's scratch memory.

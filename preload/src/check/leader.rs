@@ -93,6 +93,8 @@ impl Leader<'_> {
         {
             return Ok(self.leave_with_outputs(call, staged.as_ref().unwrap_or(call), result));
         }
+        let checking =
+            if checking == Checking::Held && output::discards(&self.kernel, call) { Checking::Async } else { checking };
         let order = match order::order_of(thread, &self.log.held, call, class) {
             Order::PollAhead if must_yield => Order::After,
             order => order,

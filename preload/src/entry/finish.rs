@@ -10,9 +10,9 @@ use crate::arch::signal::SignalInfo;
 use crate::check::{CallError, Checker, Leader, Role};
 use crate::log::corrupt;
 use crate::prelude::*;
-use crate::sched;
 use crate::signal::{self, delivery};
 use crate::task::ThreadSignals;
+use crate::{patch, sched};
 
 /// For a call that may have stayed local.
 #[inline(always)]
@@ -52,6 +52,7 @@ pub fn finish(
     signals.is_probing = false;
     sched::lock_order::update_mode(process);
     sched::start_sampling(thread, process);
+    patch::counter::before_resuming(thread);
     checker.end_record();
     if thread.flush_timer.is_overdue.load(Relaxed) && signal::fatal::is_waiting(&process.signals) {
         checker.leader().map(Leader::flush);

@@ -1,6 +1,5 @@
 //! Ends the waits of the leader's threads for a pause, so that each goes on afterwards with the time that it had left.
 
-use linux_raw_sys::general::*;
 use linux_raw_sys::net::MSG_WAITALL;
 use mvx_abi::table::kinds::Kind;
 use mvx_state::signals::RESERVED;
@@ -9,7 +8,7 @@ use crate::arch::uaccess::{get_user, put_user};
 use crate::mm::Scratch;
 use crate::prelude::*;
 use crate::task::{Process, Thread, ThreadGroup};
-use crate::{arch, signal, sys};
+use crate::{signal, sys};
 
 pub const SECOND: u64 = 1_000_000_000;
 
@@ -20,16 +19,6 @@ enum Wait {
     /// A call that an interruption may leave half done, as a signal would.
     Transfer,
     Idle,
-}
-
-/// In nanoseconds, on a clock that all local variants share.
-pub fn now() -> u64 {
-    let time = arch::vdso_clock(CLOCK_MONOTONIC).unwrap_or_else(|| {
-        let mut time = [0; 2];
-        let _ = sys::clock_gettime(CLOCK_MONOTONIC, &mut time);
-        time
-    });
-    time[0] as u64 * SECOND + time[1] as u64
 }
 
 /// A `timespec` or `timeval`, less `elapsed` nanoseconds. One that the kernel would refuse stays as it is.
@@ -59,7 +48,7 @@ pub(super) fn wait(
     asked: Arguments,
     run: &dyn Fn(Arguments) -> i64,
 ) -> i64 {
-    let (pause, now) = (&thread.pause, now());
+    let (pause, now) = (&thread.pause, sys::now());
     let since = Some(pause.waiting_since.swap(0, Relaxed)).filter(|since| *since != 0);
     if since.is_some() && !thread.inbox.is_full() {
         thread.set_kernel_mask(thread.kernel_mask.load(Relaxed));

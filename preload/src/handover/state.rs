@@ -8,7 +8,6 @@ use mvx_state::fd_table::Special;
 use super::descriptors::{self, Open};
 use super::socket::Socket;
 use super::{signals, timers};
-use crate::execute::waits;
 use crate::mm::ADDRESS_SPACE;
 use crate::prelude::*;
 use crate::sys::{self, Fd};
@@ -78,7 +77,7 @@ pub fn send(
 ) -> Result<(), Errno> {
     let (role, directory) = (&thread.process().role, sys::open(AT_FDCWD, c".", O_PATH)?);
     attributes.umask = sys::umask(0o077)? as u32;
-    (attributes.time, attributes.alarms) = (waits::now(), timers::stop_alarms()?);
+    (attributes.time, attributes.alarms) = (sys::now(), timers::stop_alarms()?);
     timers::read(role, |_| true)?;
     signals::collect(thread);
     let signals = core::mem::take(&mut *role.signals.lock());
@@ -119,5 +118,5 @@ pub fn receive(group: &ThreadGroup, mut socket: Socket) -> Result<(), Errno> {
         let wait = waits.iter().find(|[tid, _]| *tid == u64::from(thread.tid()));
         thread.pause.waiting_since.store(wait.map_or(0, |[_, since]| *since), Relaxed);
     }
-    timers::restore(group, attributes.alarms, timers, waits::now().saturating_sub(attributes.time))
+    timers::restore(group, attributes.alarms, timers, sys::now().saturating_sub(attributes.time))
 }

@@ -56,6 +56,7 @@ pub fn at_start(process: &Process, vectors: &Vectors, loaded: &mut [Library]) ->
 
 /// The loader has mapped all of `file`, and none of it has run.
 fn take_over(process: &Process, file: &Fd, Loading { has_quirk, extent, .. }: Loading) -> Result<(), Errno> {
+    patch::counter::note_new_code(false);
     if has_quirk {
         compat::on_library(file, extent.start)?;
     }

@@ -53,7 +53,7 @@ impl Log {
         // no longer than it lives. A `CallHistory` is plain data within its cursor, which only this log writes.
         let (side, page, status) = unsafe {
             let storage = Mirror::new((frames.range().start as *mut u8).add(HEADER_SIZE));
-            let (page, host) = (&*core::ptr::from_ref(frames.page::<LogPage>()), WaitStrategy { leads, eager: 0 });
+            let (page, host) = (&*core::ptr::from_ref(frames.page::<LogPage>()), WaitStrategy::new(leads));
             let mut pages = cursors.iter().flatten().map(|cursor| &*core::ptr::from_ref(cursor.page::<CursorPage>()));
             if leads {
                 let writer = Writer::new(storage, host, &page.side, pages.map(|cursor| &cursor.side));

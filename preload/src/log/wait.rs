@@ -12,15 +12,25 @@ use crate::sys::{self, Futex};
 /// With few cores, a waiter that spins takes the time from the one that it waits for. So it spins only while the
 /// two are in lock-step, and then gives its core away between looks.
 pub struct WaitStrategy {
-    pub leads: bool,
+    leads: bool,
     /// For how many more waits a follower expects that the leader will need it at once.
     pub eager: u32,
+    /// The leader's last sleep has been so short that it would have done better to stay awake.
+    is_patient: bool,
 }
 
-const SPINS: u32 = 40;
-const YIELDS: u32 = 30;
+const SPINS: u32 = 8;
+const YIELDS: u32 = 40;
+const PATIENT_YIELDS: u32 = 400;
+const SHORT_SLEEP: u64 = 150_000;
 const NAPS: u32 = 8;
 const NAP: Duration = Duration::from_micros(500);
+
+impl WaitStrategy {
+    pub fn new(leads: bool) -> Self {
+        Self { leads, eager: 0, is_patient: false }
+    }
+}
 
 impl Host for WaitStrategy {
     #[inline]
@@ -28,7 +38,11 @@ impl Host for WaitStrategy {
         if round == 0 {
             self.eager = self.eager.saturating_sub(1);
         }
-        let awake = if self.leads || self.eager > 0 { SPINS + YIELDS } else { 0 };
+        let awake = match () {
+            () if self.is_patient => SPINS + PATIENT_YIELDS,
+            () if self.leads || self.eager > 0 => SPINS + YIELDS,
+            () => 0,
+        };
         if round >= awake {
             return if self.leads || round - awake >= NAPS { Rest::Sleep } else { Rest::Nap };
         }
@@ -41,7 +55,9 @@ impl Host for WaitStrategy {
     }
 
     fn sleep(&mut self, bell: &AtomicU32, seen: u32, rest: Rest) {
+        let start = self.leads.then(sys::now);
         Futex::wait(bell, seen, (rest == Rest::Nap).then_some(NAP));
+        self.is_patient = start.is_some_and(|start| rest == Rest::Nap && sys::now() - start < SHORT_SLEEP);
     }
 
     fn wake(&mut self, bell: &AtomicU32) {

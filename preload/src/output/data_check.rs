@@ -2,7 +2,7 @@
 
 use mvx_abi::relaxation::DataCheck;
 use mvx_state::addresses::{LOOK_AHEAD, Tail, may_hold_address};
-use mvx_state::fd_table::FileKind;
+use mvx_state::fd_table::{FileKind, Status};
 
 use super::{buffers, destination, sockets};
 use crate::execute::Kernel;
@@ -35,6 +35,14 @@ pub fn choose(kernel: &Kernel<'_>, call: &Call, waits: bool) -> DataCheck {
     let is_free = waits && length <= WINDOW;
     let is_needed = || (waits || may_differ(kernel, call, kind, &tail)) && target().takes_addresses();
     if is_free || is_needed() { DataCheck::Disputable } else { DataCheck::Exact }
+}
+
+/// Whether a write needs neither a dispute nor to go unchecked, and so can be held.
+pub fn is_exact(kernel: &Kernel<'_>, call: &Call) -> bool {
+    // In a channel that has carried a pointer, the next may be cut by the end of a write, where no guess finds it.
+    let has_carried = |status: &mut Status| status.kind == FileKind::Channel && status.is_reported;
+    sockets::with_status(kernel.process, call.arguments[0] as i32, has_carried) == Some(false)
+        && choose(kernel, call, false) == DataCheck::Exact
 }
 
 /// Whether the call seems to write an address, or a part of one.

@@ -5,9 +5,10 @@ use linux_raw_sys::net::*;
 use mvx_abi::record::{Frame, Tag};
 use mvx_abi::relaxation::DataCheck;
 use mvx_ring::pages::Checking;
-use mvx_state::held_queue::{Action, HeldQueue, LARGEST_SEND, Socket};
+use mvx_state::fd_table::{FileKind, Holding};
+use mvx_state::held_queue::{Action, HeldQueue, LARGEST_SEND};
 
-use super::{send, sockets};
+use super::{buffers, data_check, room, send, sockets};
 use crate::arch::uaccess::{self, ProgramMemory, get_user, put_user};
 use crate::execute::Kernel;
 use crate::log::LeaderLog;
@@ -65,24 +66,49 @@ fn copy_file(queue: &mut HeldQueue, call: &Call) -> Option<(usize, u64)> {
     sys::pread(fd as i32, spare, start).ok().map(|length| (length as usize, start + length))
 }
 
+/// How `call` is to be made later, if it is a plain write to a file that can have those held, and is no TCP socket.
+fn held_write(kernel: &Kernel<'_>, call: &Call, action: Action) -> Option<Action> {
+    let is_write = matches!(call.spec.number, numbers::write | numbers::writev);
+    let action = match sockets::with_status(kernel.process, call.arguments[0] as i32, |status| status.holding)? {
+        Holding::Append { .. } | Holding::Pipe if is_write => Action::Write,
+        Holding::UnixStream if is_write || call.spec.number == numbers::sendto && call.arguments[4] == 0 => action,
+        _ => return None,
+    };
+    let is_small = || buffers::length(kernel.scratch.memory(), call) <= LARGEST_SEND as u64;
+    (!kernel.thread.filters.is_on() && is_small() && data_check::is_exact(kernel, call)).then_some(action)
+}
+
 /// Logs and queues `call`, if it can be held, and returns its result.
-pub fn hold(&Kernel { thread, process, scratch, .. }: &Kernel<'_>, log: &mut LeaderLog, call: &Call) -> Option<i64> {
+pub fn hold(
+    kernel @ &Kernel { thread, process, scratch, .. }: &Kernel<'_>,
+    log: &mut LeaderLog,
+    call: &Call,
+) -> Option<i64> {
     let flags = sockets::send_flags(call).filter(|flags| flags & !(MSG_DONTWAIT | MSG_MORE | MSG_NOSIGNAL) == 0);
     let action = flags.map(|flags| Action::Send { flags: flags & MSG_MORE }).or_else(|| held_option(call))?;
     let (fd, timer) = (call.arguments[0] as i32, &thread.flush_timer);
-    if timer.is_overdue.load(Relaxed) || log.held.is_full() {
+    let file = sockets::file(process, fd).filter(|file| !process.variant.pending_sends.may_have(file.inode))?;
+    let action = if file.kind == FileKind::Tcp { action } else { held_write(kernel, call, action)? };
+    // What a `sendfile` reads may be in the queue.
+    let reads_queue = || {
+        sockets::file(process, call.arguments[1] as i32)
+            .is_none_or(|it| log.held.lengths_for(it.inode).next().is_some())
+    };
+    let must_flush = call.spec.number == numbers::sendfile && log.held.has(FileKind::Regular) && reads_queue();
+    if must_flush || timer.is_overdue.load(Relaxed) || log.held.is_full() {
         send::flush(thread, log);
     }
     if !timer.is_running() {
         // The thread has waited, or made a call in lock-step.
         log.held.epoch = log.held.epoch.wrapping_add(1);
     }
-    let inode = sockets::tcp_inode(process, fd).filter(|inode| !process.variant.pending_sends.may_have(*inode))?;
+
     let (length, file_offset) = match call.spec.number {
         numbers::sendfile => copy_file(&mut log.held, call).map(|(length, offset)| (length, Some(offset)))?,
         _ => (copy_data(scratch.memory(), &mut log.held, call)?, None),
     };
-    let has_room = || sockets::with_status(process, fd, |socket| sockets::reserve(socket, fd, length, &log.held));
+    let take_room = if file.kind == FileKind::Tcp { sockets::reserve } else { room::take };
+    let has_room = || sockets::with_status(process, fd, |status| take_room(status, fd, length, &log.held));
     if length == 0 || flags.is_some() && has_room() != Some(true) {
         return None;
     }
@@ -92,7 +118,10 @@ pub fn hold(&Kernel { thread, process, scratch, .. }: &Kernel<'_>, log: &mut Lea
     }
 
     log.write_enter(scratch.memory(), call, thread.tid(), (Checking::Held, DataCheck::Exact));
-    log.held.push(Socket { fd, inode }, length, action, log.writer.calls());
+    log.held.push(file, length, action, log.writer.calls());
+    if file.kind != FileKind::Tcp {
+        data_check::remember(kernel, call, length as i64);
+    }
     let page = thread.log().page();
     page.held_bytes.store(page.held_bytes.load(Relaxed).wrapping_add(length as u64), Relaxed);
     page.queued_bytes.store(log.held.length() as u64, Relaxed);

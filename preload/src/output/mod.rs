@@ -1,4 +1,4 @@
-//! Output. Under `safe` the leader queues a send on a TCP socket, tells the program that it succeeded, and lets it out
+//! Output. Under `safe` the leader queues a write that cannot fail, tells the program that it succeeded, and lets it out
 //! once every follower has agreed to it. One round trip then serves a whole pass of an event loop.
 //!
 //! While anything is queued, the thread that queued it keeps its turn and its flush timer runs. All output, held or
@@ -10,11 +10,13 @@ pub mod destination;
 mod hold;
 pub mod order;
 mod pending;
+mod room;
 mod send;
 mod sockets;
 mod stage;
 
 pub use hold::hold;
+pub use room::discards;
 pub use send::{flush, perform};
 pub use sockets::observe;
 pub use stage::stage_if_changeable;

@@ -35,11 +35,14 @@ pub fn order_of(thread: &Thread, queue: &HeldQueue, call: &Call, class: Class) -
     }
 }
 
-fn order_of_read(status: &mut Status, fd: i32, flags: u32) -> Order {
-    let kind = status.kind;
+fn order_of_read(status: &mut Status, fd: i32, flags: u32, queue: &HeldQueue) -> Order {
+    let (kind, inode) = (status.kind, status.inode);
     let mut is_nonblocking = || *status.is_nonblocking.get_or_insert_with(|| sys::has_flag(fd, O_NONBLOCK));
     match kind {
+        FileKind::Regular if queue.has(kind) && queue.lengths_for(inode).next().is_some() => Order::After,
         FileKind::Regular => Order::Bypass,
+        // It may be the other end, or watch the file.
+        FileKind::Channel if queue.has(FileKind::Regular) || queue.has(kind) => Order::AfterWithoutTimer,
         FileKind::Tcp | FileKind::Channel if flags & MSG_WAITALL == 0 && is_nonblocking() => Order::Bypass,
         FileKind::Tcp if flags & MSG_WAITALL == 0 => Order::After,
         _ => Order::AfterWithoutTimer,
@@ -53,11 +56,14 @@ fn order_of_input(process: &Process, queue: &HeldQueue, call: &Call) -> Order {
     if let Some(flags) = sockets::input_flags(call) {
         return process
             .descriptors
-            .with(|table| sockets::status(table, fd).map_or(Order::After, |it| order_of_read(it, fd, flags)));
+            .with(|table| sockets::status(table, fd).map_or(Order::After, |it| order_of_read(it, fd, flags, queue)));
     }
+    let is_queued = |inode: u64| queue.lengths_for(inode).next().is_some();
     let is_queued_for = |position: usize| {
-        sockets::tcp_inode(process, arguments[position] as i32).is_some_and(|it| queue.lengths_for(it).next().is_some())
+        sockets::file(process, arguments[position] as i32)
+            .is_some_and(|it| is_queued(it.inode) || it.kind == FileKind::Channel && queue.has(it.kind))
     };
+    let names_queued_file = || sys::status_at(fd, arguments[1], 0).is_ok_and(|file| is_queued(file.stx_ino));
     match spec.number {
         numbers::epoll_ctl => Order::Bypass,
         // It may wake a process outside the run.
@@ -67,6 +73,7 @@ fn order_of_input(process: &Process, queue: &HeldQueue, call: &Call) -> Order {
         numbers::epoll_pwait | numbers::epoll_pwait2 | numbers::ppoll | numbers::pselect6 => Order::After,
         numbers::openat if arguments[2] as u32 & O_NONBLOCK != 0 => Order::Bypass,
         numbers::getrandom if arguments[1] > WHOLE_RANDOM => Order::AfterWithoutTimer,
+        numbers::statx if queue.has(FileKind::Regular) && names_queued_file() => Order::After,
         _ if spec.blocks => Order::AfterWithoutTimer,
         _ if positions(spec.descriptors).any(is_queued_for) => Order::After,
         _ => Order::Bypass,

@@ -40,7 +40,9 @@ pub fn pass_to_core(log: &Log, fd: i32, bytes: &[u8]) -> usize {
 fn before_close(process: &Process, first: u32, last: u32) {
     process.descriptors.with(|table| {
         let is_pending = |file: &OpenFile| {
-            file.status.is_some_and(|it| it.kind == FileKind::Tcp && process.variant.pending_sends.may_have(it.inode))
+            file.status.is_some_and(|it| {
+                matches!(it.kind, FileKind::Tcp | FileKind::Channel) && process.variant.pending_sends.may_have(it.inode)
+            })
         };
         for (fd, _) in table.iter().filter(|(fd, file)| (first..=last).contains(&(*fd as u32)) && is_pending(file)) {
             if retry(fd, AfterSend::Close) {

@@ -2,8 +2,8 @@
 
 use linux_raw_sys::general::{S_IFIFO, S_IFREG, S_IFSOCK};
 use linux_raw_sys::net::*;
-use mvx_state::fd_table::{FdTable, FileKind, Status};
-use mvx_state::held_queue::HeldQueue;
+use mvx_state::fd_table::{FdTable, FileKind, Holding, Status};
+use mvx_state::held_queue::{File, HeldQueue};
 
 use crate::arch::uaccess::{get_user, put_user};
 use crate::prelude::*;
@@ -52,10 +52,9 @@ pub fn status(table: &mut FdTable, fd: i32) -> Option<&mut Status> {
     table.get(fd)?.status.as_mut()
 }
 
-/// The inode of `fd`, if it is a TCP socket.
 #[inline]
-pub fn tcp_inode(process: &Process, fd: i32) -> Option<u64> {
-    process.descriptors.with(|table| status(table, fd).filter(|it| it.kind == FileKind::Tcp).map(|socket| socket.inode))
+pub fn file(process: &Process, fd: i32) -> Option<File> {
+    process.descriptors.with(|table| status(table, fd).map(|it| File { fd, kind: it.kind, inode: it.inode }))
 }
 
 /// Does nothing if nothing is known of `fd`.
@@ -63,12 +62,15 @@ pub fn with_status<T>(process: &Process, fd: i32, work: impl FnOnce(&mut Status)
     process.descriptors.with_file(fd, |file| file.status.as_mut().map(work)).flatten()
 }
 
+/// The most that a send takes of a socket's buffer, with the kernel's own records.
+pub fn send_cost(length: usize) -> u32 {
+    2 * length as u32 + 4096
+}
+
 /// Whether the socket is likely to take a send of `length` whole, after those that are queued. If not, the kernel must
 /// give the answer: only its own `EAGAIN` is followed by an edge-triggered event.
 pub fn reserve(socket: &mut Status, fd: i32, length: usize, queue: &HeldQueue) -> bool {
-    // The most that a send takes of a socket's buffer, with the kernel's own records.
-    let cost = |length: usize| 2 * length as u32 + 4096;
-    let (mut room, epoch) = socket.room;
+    let (cost, (mut room, epoch)) = (send_cost, socket.room);
     if socket.send_error.is_some() {
         return false;
     } else if epoch != queue.epoch || room < cost(length) {
@@ -98,7 +100,10 @@ fn update(status: &mut Status, call: &Call, result: i64) -> i64 {
     match call.spec.number {
         // With `RESTART`, the flush timer has found a read waiting that was thought not to.
         number if matches!(number, numbers::fcntl | numbers::ioctl) || result == RESTART => {
-            status.is_nonblocking = None
+            status.is_nonblocking = None;
+            if (number, level as u32) == (numbers::fcntl, linux_raw_sys::general::F_SETFL) {
+                (status.holding, status.writes) = (Holding::No, 0);
+            }
         }
         numbers::getsockopt if result != 0 || !asks_for_error() => {}
         number => {

@@ -110,14 +110,28 @@ impl Library {
         CODE.bytes(self.index.start, (self.index.end - self.index.start) as usize)
     }
 
-    /// The start of the last function that begins at or before `address`.
+    /// The start and the unwinding entry of the last function that begins at or before `address`.
     #[cfg(target_arch = "x86_64")]
-    pub fn function_at(&self, address: u64) -> Option<u64> {
+    fn entry_before(&self, address: u64) -> Option<[u64; 2]> {
         // The one encoding that linkers write.
         let table = self.function_index().strip_prefix(&[1, 0x1b, 0x03, 0x3b])?.get(8..)?;
         let table: &[[i32; 2]] = bytemuck::try_cast_slice(table).ok()?;
-        let start_of = |entry: &[i32; 2]| self.index.start.wrapping_add_signed(entry[0].into());
-        table[..table.partition_point(|entry| start_of(entry) <= address)].last().map(start_of)
+        let resolve = |entry: &[i32; 2]| entry.map(|offset| self.index.start.wrapping_add_signed(offset.into()));
+        table[..table.partition_point(|entry| resolve(entry)[0] <= address)].last().map(resolve)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn function_at(&self, address: u64) -> Option<u64> {
+        self.entry_before(address).map(|[start, _]| start)
+    }
+
+    /// As `function_at`, if that function reaches `address`.
+    #[cfg(target_arch = "x86_64")]
+    pub fn function_holding(&self, address: u64) -> Option<u64> {
+        let [start, entry] = self.entry_before(address)?;
+        // After the entry's length, its link and the function's start.
+        let size: u32 = crate::arch::uaccess::get_user(entry + 12).ok()?;
+        (address < start + u64::from(size)).then_some(start)
     }
 
     /// Makes its writable segments look empty to `dl_iterate_phdr`. A conservative collector reads all of those, and

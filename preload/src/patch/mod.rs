@@ -15,3 +15,13 @@ pub use aarch64::*;
 pub use ilp32::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
+
+/// Only on x86-64 does a clock need an instruction that traps.
+#[cfg(not(target_arch = "x86_64"))]
+pub mod counter {
+    use crate::task::Thread;
+
+    pub fn before_clock_read(_: &Thread) {}
+    pub fn note_new_code(_is_generated: bool) {}
+    pub fn before_resuming(_: &Thread) {}
+}

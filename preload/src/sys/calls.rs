@@ -26,6 +26,8 @@ macro_rules! syscalls {
 /// A timer's interval, and the time until it next fires.
 pub type TimerSetting = [[u64; 2]; 2];
 const NO_WAIT: &[u64; 2] = &[0; 2];
+/// The same on every architecture that mvx has.
+const FIONREAD: u32 = 0x541b;
 const STAT: u64 = IPC_STAT.on(Arch::NATIVE) as u64;
 /// While this is on, `timer_create` takes the id that it is given. Since Linux 6.15.
 const PR_TIMER_CREATE_RESTORE_IDS: u32 = 77;
@@ -54,6 +56,9 @@ syscalls! {
     lseek(fd: i32, offset: u64, whence: u32) => lseek(fd, offset, whence);
     ftruncate(fd: i32, size: u64) => ftruncate(fd, size);
     punch_hole(fd: i32, start: u64, length: u64) => fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, length);
+    reserve(fd: i32, start: u64, length: u64) => fallocate(fd, FALLOC_FL_KEEP_SIZE, start, length);
+    pipe_size(fd: i32) => fcntl(fd, F_GETPIPE_SZ);
+    unread_bytes(fd: i32, to: &mut u32) => ioctl(fd, FIONREAD, to);
     getdents(fd: i32, to: &mut [u8]) => getdents64(fd, &mut *to, to.len());
     getcwd(to: &mut [u8]) => getcwd(&mut *to, to.len());
     fchdir(fd: i32) => fchdir(fd);
@@ -103,6 +108,8 @@ syscalls! {
     futex_wake(word: impl Word, flags: u32, count: u32) => futex(word, FUTEX_WAKE | flags, count);
 
     sigprocmask(mask: &u64, before: &mut u64) => rt_sigprocmask(SIG_SETMASK, mask, before, 8);
+    block_signals(blocks: bool, set: &u64, before: &mut u64) => rt_sigprocmask(if blocks { SIG_BLOCK } else { SIG_UNBLOCK }, set, before, 8);
+    pending_signals(to: &mut u64) => rt_sigpending(to, 8);
     take_pending_signal(set: &u64, info: &mut NativeInfo) => rt_sigtimedwait(set, info, NO_WAIT, 8);
     set_default_action(signal: u32) => rt_sigaction(signal, &[0u64; 4], 0, 8);
     tgkill(pid: u32, tid: u32, signal: u32) => tgkill(pid, tid, signal);

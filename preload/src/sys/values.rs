@@ -77,12 +77,22 @@ pub fn has_flag(fd: i32, flag: u32) -> bool {
     calls::file_flags(fd).is_ok_and(|flags| flags as u32 & flag != 0)
 }
 
+/// The words of a `statfs`.
+pub fn file_system(fd: i32) -> Result<[usize; 32], Errno> {
+    let (mut system, number) = ([0usize; 32], numbers::fstatfs_narrow.on(Arch::NATIVE));
+    // SAFETY: the array is larger than any `statfs`.
+    unsafe { syscall(number.unwrap_or(numbers::fstatfs.native()), [fd.word(), (&mut system).word()]) }.map(|_| system)
+}
+
 /// True also if the kernel does not say.
 pub fn is_in_proc(fd: i32) -> bool {
-    let (mut system, number) = ([0usize; 32], numbers::fstatfs_narrow.on(Arch::NATIVE));
-    // SAFETY: the array is larger than any `statfs`, whose first word is the type.
-    let outcome = unsafe { syscall(number.unwrap_or(numbers::fstatfs.native()), [fd.word(), (&mut system).word()]) };
-    outcome.is_err() || system[0] == PROC_SUPER_MAGIC as usize
+    file_system(fd).ok().is_none_or(|[kind, ..]| kind == PROC_SUPER_MAGIC as usize)
+}
+
+/// Those of `wanted` that `fd` has, and any error or hang-up.
+pub fn events_now(fd: i32, wanted: u32) -> Result<u32, Errno> {
+    let mut polled = [[fd, wanted as i32]];
+    calls::poll(&mut polled, false).map(|_| polled[0][1] as u32 >> 16)
 }
 
 /// As much of an option as the kernel has, and zeros after that.
@@ -107,10 +117,27 @@ pub fn set_mask(mask: u64) -> u64 {
     before
 }
 
+/// As `set_mask`, for only these signals.
+pub fn change_mask(set: u64, blocks: bool) -> u64 {
+    let mut before = 0;
+    let _ = calls::block_signals(blocks, &set, &mut before);
+    before
+}
+
 pub fn random() -> u64 {
     let mut value = 0;
     while calls::getrandom(&mut value) == Err(Errno(EINTR)) {}
     value
+}
+
+/// In nanoseconds, on a clock that all local variants share.
+pub fn now() -> u64 {
+    let time = crate::arch::vdso_clock(CLOCK_MONOTONIC).unwrap_or_else(|| {
+        let mut time = [0; 2];
+        let _ = calls::clock_gettime(CLOCK_MONOTONIC, &mut time);
+        time
+    });
+    time[0] as u64 * 1_000_000_000 + time[1] as u64
 }
 
 pub fn real_pid() -> u32 {

@@ -155,6 +155,7 @@ impl ThreadAllocation {
                 context: context.into(),
                 this,
                 interrupt: false.into(),
+                counter_traps: false.into(),
                 alive: 1.into(),
                 scratch: scratch.spare(),
                 log_id: log.id.into(),

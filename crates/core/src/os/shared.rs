@@ -209,6 +209,11 @@ impl LogWriter {
         self.0.append(bytes, calls).then(|| self.0.publish(Urgency::Waiting)).is_some()
     }
 
+    /// For as long as the core looks at the follower by itself.
+    pub fn ask_for_nothing(&mut self) {
+        self.0.ask_for((u64::MAX, 0));
+    }
+
     /// Asks a follower that has come this far to ring when the leader may next be waiting for it: for its agreement,
     /// for room, or for all records to be acted on.
     pub fn ask_for_progress(&mut self, position: u64, calls: u64) {

@@ -15,7 +15,7 @@ pub use entry::*;
 pub use frame::{pop_signal_frame, push_signal_frame};
 pub use interrupted::Interrupted;
 pub use kernel::{arm_backstop, interruptible};
-pub use tsc::{counter_traps, read_counter, trap_counter};
+pub use tsc::{PATCHED_RDTSC, PATCHED_RDTSCP, counter_traps, read_counter, trap_counter};
 
 /// The flag that asks for a mapping at a low address.
 pub const MAP_LOW: u32 = linux_raw_sys::general::MAP_32BIT;

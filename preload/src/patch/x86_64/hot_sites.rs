@@ -9,8 +9,9 @@ use linux_raw_sys::general::*;
 use mvx_abi::procfs::AddressFile;
 
 use super::decoder::is_movable;
+use super::redirect::write_code;
 use super::scan::instructions;
-use crate::arch::uaccess::copy_to_user;
+
 use crate::arch::wrappers::{self, JUMP, JUMP_SIZE};
 use crate::patch::library::CODE;
 use crate::prelude::*;
@@ -58,14 +59,6 @@ fn patch(thread: &Thread, call: u64) -> Option<()> {
     let (code, offsets) = trampoline(call, place)?;
     write_code(place, &code).ok()?;
     wrappers::add_hot_site(call, place, offsets).then(|| write_code(call, &[&[JUMP], &distance[..]].concat()).ok())?
-}
-
-fn write_code(address: u64, code: &[u8]) -> Result<(), Errno> {
-    let page = mm::page_of(address);
-    let protect = |more: u32| mm::protect(page, address - page + code.len() as u64, PROT_READ | PROT_EXEC | more);
-    protect(PROT_WRITE)?;
-    copy_to_user(address, code)?;
-    protect(0).map(drop)
 }
 
 /// Room for a trampoline, and the operand of the jump to it.

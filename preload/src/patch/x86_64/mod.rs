@@ -1,5 +1,6 @@
 //! x86-64: syscall_intercept patches libc, and the backstop takes the calls of all other code.
 
+pub mod counter;
 mod decoder;
 pub mod hot_sites;
 mod libc;

@@ -46,6 +46,15 @@ fn overwrite<const N: usize>(pages: (u64, usize), writes: impl Iterator<Item = (
     writes.into_iter().try_for_each(|(address, code)| sys::write_all_at(memory.0, &code, address))
 }
 
+/// For a patch that mvx can do without, and so at any time.
+pub(super) fn write_code(address: u64, code: &[u8]) -> Result<(), Errno> {
+    let page = mm::page_of(address);
+    let protect = |more: u32| mm::protect(page, address - page + code.len() as u64, PROT_READ | PROT_EXEC | more);
+    protect(PROT_WRITE)?;
+    copy_to_user(address, code)?;
+    protect(0).map(drop)
+}
+
 pub fn overwrite_at<const N: usize>(address: u64, code: [u8; N]) -> Result<(), Errno> {
     let page = address & !(MIN_PAGE_SIZE as u64 - 1);
     overwrite((page, (address - page) as usize + N), [(address, code)].into_iter())

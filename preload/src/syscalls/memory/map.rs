@@ -31,6 +31,7 @@ pub fn map(checker: &mut Checker<'_>, call: &mut Call) -> Outcome {
         call.arguments[0] = 0;
     }
     call.arguments[3] &= !mm::MAP_LIBRARY;
+    is_code.then(|| patch::counter::note_new_code(flags as u32 & MAP_ANONYMOUS != 0));
     let chosen = (is_code && is_fixed).then(|| mm::pages(hint, length));
     let outcome = match flags as u32 & MAP_ANONYMOUS {
         0 => map_file(checker, call, chosen),
@@ -104,6 +105,7 @@ pub fn protect(checker: &mut Checker<'_>, caller: u64, call: &Call) -> Outcome {
     sys::program::forward(call)?;
     files::note_protection(&range, protection)?;
     if protection & PROT_EXEC != 0 {
+        patch::counter::note_new_code(true);
         code::take_over(range, protection);
     }
     Ok(0)

@@ -143,7 +143,7 @@ fn exchange(checker: &mut Checker<'_>) {
 
 fn can_afford(process: &Process, nanoseconds: u64) -> bool {
     let now = arch::vdso_clock(CLOCK_MONOTONIC_COARSE).map(|[seconds, part]| (seconds * 1_000_000_000 + part) as u64);
-    process.variant.mapped_files.afford(now.unwrap_or_else(crate::execute::waits::now), nanoseconds)
+    process.variant.mapped_files.afford(now.unwrap_or_else(sys::now), nanoseconds)
 }
 
 fn lead(Leader { kernel, log, .. }: &mut Leader<'_>, memory: ProgramMemory<'_>) {

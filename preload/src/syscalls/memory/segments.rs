@@ -22,6 +22,7 @@ const SHM_EXEC: u64 = 0o100000;
 pub fn attach(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     let ([id, wanted, flags, ..], memory) = (call.arguments, checker.memory());
     checker.check(call, Class::Critical)?;
+    (flags & SHM_EXEC != 0).then(|| crate::patch::counter::note_new_code(true));
     let own = if checker.leads() { attach_for_real(checker.thread, call) } else { Ok((0, 0)) };
     let (mut address, size) = checker.leave_with(call, own)?;
     let (size, may_write) = (checker.share(Note::Word, size), flags & SHM_RDONLY == 0);

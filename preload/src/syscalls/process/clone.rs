@@ -54,8 +54,10 @@ impl Child {
         local.signals.mask.is_stale = true;
         local.exit.clear_tid = if self.cloned.flags & CLONE_CHILD_CLEARTID == 0 { 0 } else { self.cloned.child_tid };
         // SAFETY: the caller's promise.
-        unsafe { ThreadAllocation::new(group, log, self.context, local) }
-            .inspect(|it| it.filters.set(parent.filters.chain()))
+        unsafe { ThreadAllocation::new(group, log, self.context, local) }.inspect(|it| {
+            it.filters.set(parent.filters.chain());
+            it.area.counter_traps.store(parent.area.counter_traps.load(Relaxed), Relaxed);
+        })
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{arch, monitor, sys};
 /// Answers from the real vDSO where it can.
 #[inline]
 pub fn read_clock(kernel: &Kernel<'_>, call: &Call) -> i64 {
+    crate::patch::counter::before_clock_read(kernel.thread);
     match arch::vdso_clock(call.arguments[0] as u32) {
         Some(time) => put_user(call.arguments[1], &time).map_or(error(EFAULT), |()| 0),
         None => kernel.execute(call),

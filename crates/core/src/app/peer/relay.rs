@@ -1,5 +1,6 @@
 //! A peer's loop: relays the supervisor's records into the follower's logs, and the follower's progress back.
 
+use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::mem::offset_of;
 use std::rc::Rc;
@@ -11,6 +12,7 @@ use mvx_compact::{Backlog, Copies, Malformed};
 use mvx_link::Receiver;
 use mvx_ring::pages::CursorPage;
 
+use super::busy_poll::BusyPoll;
 use super::offer::Offer;
 use crate::model::{Doing, FIRST_LOG, LogId, VariantId};
 use crate::os::clock::{Clock, Tick};
@@ -71,6 +73,9 @@ pub struct Relay<'a> {
     copies: Copies,
     /// A backtrace is costly, so a run gets only one.
     has_unwound: bool,
+    polling: BusyPoll,
+    /// The logs whose progress it looks at while that is on.
+    polled: HashSet<LogId>,
 }
 
 fn malformed(_: Malformed) -> String {
@@ -81,7 +86,17 @@ impl<'a> Relay<'a> {
     /// The follower has been started.
     pub fn new(variants: &'a mut VariantSet, outbox: &'a Outbox<FromPeer>, offer: Offer, launch: &Launch) -> Self {
         let (follower, copies) = (launch.variant, Copies::new(launch.digest_key));
-        let mut relay = Self { variants, follower, outbox, logs: HashMap::new(), offer, copies, has_unwound: false };
+        let mut relay = Self {
+            variants,
+            follower,
+            outbox,
+            logs: HashMap::new(),
+            offer,
+            copies,
+            has_unwound: false,
+            polling: BusyPoll::default(),
+            polled: HashSet::new(),
+        };
         relay.add_replica(FIRST_LOG);
         relay
     }
@@ -107,6 +122,7 @@ impl<'a> Relay<'a> {
                     None => return Ok(()),
                 },
                 event = self.variants.next() => self.pass_on(event)?,
+                () = tokio::task::yield_now(), if !self.polled.is_empty() => self.poll(),
                 tick = clock.next(tidies, false) => match tick {
                     Tick::Watch if clock.span(silent_ticks) >= launch.silence_limit => return Err(SILENT.into()),
                     Tick::Watch => (silent_ticks, ()) = (silent_ticks + 1, self.send_status()),
@@ -119,9 +135,16 @@ impl<'a> Relay<'a> {
     fn obey(&mut self, message: ToPeer) -> Result<(), String> {
         match message {
             ToPeer::Records { log, pieces, calls } => {
-                let Some(replica) = self.logs.get_mut(&log) else { return Ok(()) };
-                for gap in replica.backlog.expand(&pieces, calls, &self.copies).map_err(malformed)? {
+                let Some(replica) = self.logs.get_mut(&log) else {
+                    // Another log may refer to its payloads.
+                    return Backlog::default().expand(&pieces, calls, &mut self.copies).map(drop).map_err(malformed);
+                };
+                for gap in replica.backlog.expand(&pieces, calls, &mut self.copies).map_err(malformed)? {
                     self.outbox.send(FromPeer::Wanted { log, gap });
+                }
+                self.polling.note_work();
+                if self.polling.is_on() && self.polled.insert(log) {
+                    replica.writer.ask_for_nothing();
                 }
                 self.feed(log)?;
             }
@@ -199,7 +222,9 @@ impl<'a> Relay<'a> {
         let Some(replica) = self.logs.get_mut(&id).filter(|_| is_alive) else { return };
         let now = loop {
             let (position, calls, _) = replica.progress();
-            replica.writer.ask_for_progress(position, calls);
+            if !self.polled.contains(&id) {
+                replica.writer.ask_for_progress(position, calls);
+            }
             let now = replica.progress();
             if (now.0, now.1) == (position, calls) {
                 break now;
@@ -208,6 +233,19 @@ impl<'a> Relay<'a> {
         if (now.0, now.1) != (replica.sent.0, replica.sent.1) {
             replica.send_progress(id, now, self.outbox);
         }
+    }
+
+    fn poll(&mut self) {
+        let has_moved = |id: &LogId| self.logs.get(id).is_some_and(|replica| replica.progress().1 != replica.sent.1);
+        if !self.polled.iter().any(has_moved) {
+            self.polling.note_no_work();
+        }
+        let polled = Vec::from_iter(self.polled.iter().copied());
+        // From now on the followers must ring again.
+        self.polled.retain(|id| {
+            self.polling.is_on() && self.variants.logs.get(id).is_some_and(|log| log.follower(self.follower).is_some())
+        });
+        polled.into_iter().for_each(|id| self.acknowledge(id));
     }
 
     /// Sends what the supervisor's watchdog needs: each phase, and the history of a follower that stands still.
