@@ -20,11 +20,11 @@ fn main() -> Result<()> {
         for (transport, policy) in [("tcp", "safe"), ("tcp", "fast"), ("quic", "safe"), ("quic", "fast")] {
             let sandbox = harness::Sandbox::new()?;
             let hosts = TwoHosts::new(&sandbox, transport)?;
-            hosts.give("site/index.html", service::page())?;
+            hosts.publish_pages(&sandbox, requests)?;
             let measure = |options: &[&str]| {
                 let mode = hosts.daemon.mode().with(&["--policy", policy]).with(options);
                 let service = service::Service::start(&sandbox, &mode, workload(name).0)?;
-                let traffic = hosts.traffic_per_request(&service, requests)?;
+                let traffic = hosts.traffic_per_request(&service, requests, requests)?;
                 service.stop().map(|()| traffic)
             };
             let (shipped, own) = (measure(&[])?, measure(&["--static", "site"])?);

@@ -25,7 +25,7 @@ pub fn draw(rows: &[Row], path: &Path) -> Result<()> {
     let font = ("sans-serif", 16).into_font().color(&INK);
     let mut chart = ChartBuilder::on(&canvas)
         .margin(12)
-        .margin_left(110)
+        .margin_left(180)
         .x_label_area_size(44)
         .build_cartesian_2d(0.0..longest * 1.1, rows.len() as f64 - 0.3..-0.5)?;
     let mut mesh = chart.configure_mesh();
@@ -39,7 +39,7 @@ pub fn draw(rows: &[Row], path: &Path) -> Result<()> {
             canvas.draw(&Text::new(text, (x + offset, y), font.pos(Pos::new(side, VPos::Center))))
         };
         if row.setup == Setup::BARE.name {
-            label(row.workload.to_string(), 0.0, -100, HPos::Left)?;
+            label(row.workload.to_string(), 0.0, -170, HPos::Left)?;
             continue;
         }
         let [least, median, greatest] = row.slowdown();

@@ -38,7 +38,7 @@ fn main() -> Result<()> {
             rows.extend(compare(&bench, workload, &setups, arguments.number("--pairs")?)?);
         }
         println!("\n### {section}\n\n{}", rows::table(&rows));
-        if section == "servers" && !arguments.text("--chart").is_empty() {
+        if section == "services" && !arguments.text("--chart").is_empty() {
             // Cargo starts a benchmark in its crate's directory.
             chart::draw(&rows, &harness::repository(arguments.text("--chart"))).context("cannot draw the chart")?;
         }

@@ -1,10 +1,11 @@
 //! What is measured: the rows of each section.
 
 use crate::scenario::Scenario;
-use crate::workload::Workload;
+use crate::service::{self, Server};
+use crate::workload::{Web, Workload};
 use std::time::Duration;
 
-pub const SECTIONS: [&str; 7] = ["servers", "services", "programs", "techniques", "distance", "rotation", "scaling"];
+pub const SECTIONS: [&str; 7] = ["services", "servers", "programs", "techniques", "distance", "rotation", "scaling"];
 
 /// How a workload is run.
 #[derive(Clone, Copy)]
@@ -49,17 +50,46 @@ const FAST: Setup = mvx("fast", &["--policy", "fast"]);
 const SAFE: Setup = mvx("safe", &[]);
 const SAFE_TCP: Setup = daemon("safe, tcp", "tcp", &[]);
 
+const WEB: Web = Web { name: "lighttpd", server: service::LIGHTTPD, connections: 10, kilobytes: 4, pages: 1 };
+
 const fn lighttpd(connections: u32, kilobytes: usize) -> Workload {
-    Workload::Web { server: "lighttpd", connections, kilobytes }
+    Workload::Web(Web { connections, kilobytes, ..WEB })
+}
+
+const fn web(name: &'static str, server: Server, config: &'static str) -> Workload {
+    Workload::Web(Web { name, server: Server { config: Some(config), ..server }, ..WEB })
+}
+
+const fn scenario(name: &'static str, script: &'static str, unit: &'static str) -> Workload {
+    Workload::Scenario(Scenario { name, script, unit })
 }
 
 const LIGHTTPD: Workload = lighttpd(10, 4);
-const NGINX: Workload = Workload::Web { server: "nginx", connections: 10, kilobytes: 4 };
+const NGINX: Workload = web("nginx", service::NGINX, "nginx.conf");
+const LOGGING_NGINX: Workload = web("nginx, access log", service::NGINX, "nginx-log.conf");
+const REDIS: Workload = Workload::Redis("redis", service::REDIS);
 
-const SERVICES: [Scenario; 3] = [
-    Scenario { name: "sshd, logins", script: "logins.sh", unit: "logins/s" },
-    Scenario { name: "sshd, large copy", script: "copy.sh", unit: "MB/s" },
-    Scenario { name: "postgresql", script: "pgbench.sh", unit: "transactions/s" },
+const SERVICES: [Workload; 8] = [
+    LOGGING_NGINX,
+    web("lighttpd, access log", service::LIGHTTPD, "lighttpd-log.conf"),
+    Workload::Redis("redis, appendonly", Server { config: Some("redis-append.conf"), ..service::REDIS }),
+    scenario("haproxy", "haproxy.sh", "requests/s"),
+    scenario("caddy (Go)", "caddy.sh", "requests/s"),
+    scenario("sshd, logins", "logins.sh", "logins/s"),
+    scenario("sshd, large copy", "copy.sh", "MB/s"),
+    scenario("postgresql", "pgbench.sh", "transactions/s"),
+];
+
+const COMMANDS: [Workload; 6] = [
+    Workload::Command("gzip", &["gzip", "-kf", "data"]),
+    Workload::Command("true", &["true"]),
+    Workload::Command("true, static", &["busybox", "true"]),
+    Workload::Command(
+        "200 pipelines",
+        &["sh", "-c", "for n in $(seq 200); do echo a | grep a | wc -l; done >/dev/null"],
+    ),
+    Workload::Command("500 MB through a pipe", &["sh", "-c", "head -c 500000000 /dev/zero | cat >/dev/null"]),
+    Workload::Command("clock in Python", &["python3", "-c", "import time\nfor _ in range(5000000): time.monotonic()"]),
 ];
 
 pub fn of(section: &str) -> Vec<(Workload, Vec<Setup>)> {
@@ -67,11 +97,16 @@ pub fn of(section: &str) -> Vec<(Workload, Vec<Setup>)> {
         workloads.iter().map(|workload| (*workload, setups.to_vec())).collect()
     };
     match section {
-        "servers" => each(&[LIGHTTPD, NGINX, Workload::Redis], &[FAST, SAFE, SAFE_TCP, STRACE]),
-        "services" => each(&SERVICES.map(Workload::Scenario), &[SAFE, SAFE_TCP]),
+        "services" => each(&SERVICES, &[SAFE, SAFE_TCP]),
+        "servers" => [
+            each(&[LIGHTTPD, NGINX, REDIS], &[FAST, SAFE, SAFE_TCP, STRACE]),
+            each(&[Workload::Web(Web { name: "lighttpd, 200 pages", pages: 200, ..WEB })], &[SAFE_TCP]),
+        ]
+        .concat(),
         "programs" => [
             each(&["read", "getcwd", "getpid"].map(Workload::Loop), &[FAST, SAFE, STRACE]),
-            each(&[Workload::Gzip, Workload::Loop("exec")], &[SAFE]),
+            each(&[Workload::Loop("exec")], &[SAFE]),
+            each(&COMMANDS, &[SAFE]),
         ]
         .concat(),
         "techniques" => {
@@ -82,7 +117,7 @@ pub fn of(section: &str) -> Vec<(Workload, Vec<Setup>)> {
                 daemon("safe, quic", "quic", &[]),
             ];
             let files = [SAFE_TCP, daemon("safe, tcp, static", "tcp", &["--static", "site"])];
-            vec![(LIGHTTPD, [&setups[..], &files].concat()), (Workload::Redis, setups.to_vec())]
+            vec![(LIGHTTPD, [&setups[..], &files].concat()), (REDIS, setups.to_vec())]
         }
         "distance" => {
             let setups = [
@@ -90,14 +125,14 @@ pub fn of(section: &str) -> Vec<(Workload, Vec<Setup>)> {
                 distant("safe, 1 ms", &[]),
                 distant("strict, 1 ms", &["--policy", "strict"]),
             ];
-            each(&[Workload::Redis], &setups)
+            [each(&[REDIS], &setups), each(&[NGINX, LOGGING_NGINX], &setups[1..2])].concat()
         }
-        "rotation" => each(&[LIGHTTPD, Workload::Redis], &[SAFE, mvx("safe, rotating", &["--rotate-leader", "50ms"])]),
+        "rotation" => each(&[LIGHTTPD, REDIS], &[SAFE, mvx("safe, rotating", &["--rotate-leader", "50ms"])]),
         _ => {
             let variants =
                 [mvx("safe, 3 variants", &["--variants", "3"]), mvx("safe, 4 variants", &["--variants", "4"])];
             let loads = [lighttpd(100, 4), lighttpd(1000, 4), lighttpd(10, 64), lighttpd(10, 512), lighttpd(10, 4096)];
-            [each(&[LIGHTTPD, Workload::Redis], &variants), each(&loads, &[SAFE])].concat()
+            [each(&[LIGHTTPD, REDIS], &variants), each(&loads, &[SAFE])].concat()
         }
     }
 }

@@ -17,28 +17,33 @@ const GZIP_BYTES: usize = 20_000_000;
 
 #[derive(Clone, Copy)]
 pub enum Workload {
-    Web {
-        server: &'static str,
-        connections: u32,
-        kilobytes: usize,
-    },
-    Redis,
+    Web(Web),
+    Redis(&'static str, Server),
+    /// A command line, timed with mvx's own start.
+    Command(&'static str, &'static [&'static str]),
     Scenario(Scenario),
     /// One of the loops of `stopwatch.c`.
     Loop(&'static str),
-    Gzip,
+}
+
+#[derive(Clone, Copy)]
+pub struct Web {
+    pub name: &'static str,
+    pub server: Server,
+    pub connections: u32,
+    pub kilobytes: usize,
+    /// How many different ones are asked for in turn.
+    pub pages: usize,
 }
 
 impl fmt::Display for Workload {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Web { server, connections: 10, kilobytes: 4 } => write!(formatter, "{server}"),
-            Self::Web { server, connections: 10, kilobytes } => write!(formatter, "{server}, {kilobytes} KB"),
-            Self::Web { server, connections, .. } => write!(formatter, "{server}, {connections} connections"),
-            Self::Redis => write!(formatter, "redis"),
+            Self::Web(Web { name, connections: 10, kilobytes: 4, .. }) => write!(formatter, "{name}"),
+            Self::Web(Web { name, connections: 10, kilobytes, .. }) => write!(formatter, "{name}, {kilobytes} KB"),
+            Self::Web(Web { name, connections, .. }) => write!(formatter, "{name}, {connections} connections"),
             Self::Scenario(scenario) => write!(formatter, "{}", scenario.name),
-            Self::Loop(name) => write!(formatter, "{name}"),
-            Self::Gzip => write!(formatter, "gzip"),
+            Self::Loop(name) | Self::Redis(name, _) | Self::Command(name, _) => write!(formatter, "{name}"),
         }
     }
 }
@@ -80,18 +85,20 @@ impl Bench {
     pub fn run(&self, workload: Workload, setup: &Setup) -> Result<Sample> {
         let sandbox = Sandbox::new()?;
         let outcome = match workload {
-            Workload::Web { server, connections, kilobytes } => {
+            Workload::Web(web) => {
                 fs::create_dir_all(sandbox.work().join("site"))?;
-                sandbox.write("site/load.html", page().repeat(kilobytes / 4))?;
-                let load = |service: &Service| self.wrk(&sandbox, service, connections);
-                serve(&sandbox, setup, crate::measure::workload(server).0, load)
+                for number in 0..web.pages {
+                    let text = page().replace("line", &format!("{number:04}")).repeat(web.kilobytes / 4);
+                    sandbox.write(&format!("site/{number}.html"), text)?;
+                }
+                serve(&sandbox, setup, web.server, |service| self.wrk(&sandbox, service, web))
             }
-            Workload::Redis => serve(&sandbox, setup, crate::service::REDIS, |service| self.redis(&sandbox, service)),
+            Workload::Redis(_, server) => serve(&sandbox, setup, server, |service| self.redis(&sandbox, service)),
             Workload::Scenario(scenario) => {
                 scenario.rate(&sandbox, setup, self.seconds).map(|rate| Sample { rate, ..Sample::default() })
             }
             Workload::Loop(name) => self.time(&[&prefix(setup), &[&self.stopwatch, name, "data"]]),
-            Workload::Gzip => self.time(&[&[&self.stopwatch, "run"], &prefix(setup), &["gzip", "-kf", "data"]]),
+            Workload::Command(_, words) => self.time(&[&[&self.stopwatch, "run"], &prefix(setup), words]),
         };
         outcome.with_context(|| sandbox.transcript() + &self.files.transcript())
     }
@@ -102,9 +109,14 @@ impl Bench {
         Ok(Sample { rate: seconds.recip(), ..Sample::default() })
     }
 
-    fn wrk(&self, sandbox: &Sandbox, service: &Service, connections: u32) -> Result<Served> {
-        let launch = sandbox.bare("wrk").lasting(Duration::from_secs(self.seconds));
-        let options = [format!("-c{connections}"), format!("-d{}s", self.seconds), service.url("load.html")];
+    fn wrk(&self, sandbox: &Sandbox, service: &Service, Web { connections, pages, .. }: Web) -> Result<Served> {
+        let turns = format!(
+            "n = 0; request = function() n = (n + 1) % {pages}; return wrk.format('GET', '/' .. n .. '.html') end"
+        );
+        sandbox.write("turns.lua", turns)?;
+        let launch =
+            sandbox.bare("wrk").args((pages > 1).then_some("-sturns.lua")).lasting(Duration::from_secs(self.seconds));
+        let options = [format!("-c{connections}"), format!("-d{}s", self.seconds), service.url("0.html")];
         let text = launch.args(["-t1", "--latency", "--timeout=30s"]).args(options).output()?;
         ensure!(!text.contains("Socket errors") && !text.contains("Non-2xx"), "requests failed:\n{text}");
         let read = || {

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use mvx_compact::{Gap, Piece};
-use mvx_link::{decode_frame, encode_frame};
+use mvx_link::{Packet, decode_frame, encode_frame};
 
 /// Every kind of field that the cores' messages have.
-type Message = Result<(Vec<Piece>, u64), (Vec<OsString>, Option<PathBuf>, Duration, Gap, String)>;
+type Message = Packet<Result<(Vec<Piece>, u64), (Vec<OsString>, Option<PathBuf>, Duration, Gap, String)>>;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(Some((message, used))) = decode_frame::<Message>(bytes) else { return };

@@ -1,7 +1,7 @@
 //! No log makes a follower panic as it parses, abridges and replays the frames of any call.
 #![no_main]
 
-use mvx_abi::canonical::{Replay};
+use mvx_abi::canonical::Replay;
 use mvx_abi::memory::{Fault, Memory};
 use mvx_abi::record::{self, Brief};
 use mvx_abi::table::TABLE;

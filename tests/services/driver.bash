@@ -147,7 +147,7 @@ driver_exit() {
         kill -KILL "$pid"
         wait "$pid"
     done 2>/dev/null
-    if grep -qs '^mvx: variants diverged' "$driver_files"/*.stderr; then
+    if [ -z "${provokes_divergences-}" ] && grep -qs '^mvx: .*: variants diverged' "$driver_files"/*.stderr; then
         echo 'FAILED: the variants diverged' >&2
         status=1
     fi

@@ -69,7 +69,8 @@ fn build(sandbox: &Sandbox, file: &str, name: &str, flags: &[&str]) -> Result<St
 
 /// The other process of `job` that runs the program called `name`.
 fn follower_of(job: &Job, leader: Pid, name: &str) -> Result<Pid> {
-    let is_named = |pid: &Pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|it| it.trim() == name);
+    let is_named =
+        |pid: &Pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|it| it.trim().ends_with(name));
     job.processes()
         .into_iter()
         .map(|process| process.pid)

@@ -170,7 +170,8 @@ fn reset(sandbox: &Sandbox, place: Place) -> Result<()> {
         sender.job.wait_for_output(&format!("round {round} of"))?;
         let leader = Pid::from_raw(sender.job.stdout().split_whitespace().last().context("no pid")?.parse()?);
         let mut pids = sender.job.processes().into_iter().map(|process| process.pid);
-        let follower = pids.find(|pid| *pid != leader && proc(*pid, "comm") == "sender\n").context("no follower")?;
+        let follower =
+            pids.find(|pid| *pid != leader && proc(*pid, "comm") == "mvx1:sender\n").context("no follower")?;
         kill(follower, Signal::SIGSTOP)?;
         wait_until("the follower to stop", || Ok(proc(follower, "status").contains("(stopped)")))?;
         stream.write_all(b"x")?;

@@ -25,6 +25,7 @@ mod service;
 mod services;
 mod terminal;
 mod tools;
+mod trial;
 
 use anyhow::Result;
 use harness::{Place, Sandbox};
@@ -68,6 +69,7 @@ fn main() -> Result<ExitCode> {
     options::register(&mut suite);
     bad_input::register(&mut suite);
     cli::register(&mut suite);
+    trial::register(&mut suite);
     terminal::register(&mut suite);
     tools::register(&mut suite)?;
     servers::register(&mut suite);

@@ -1,5 +1,6 @@
 //! What a run does after a divergence.
 
+mod containment;
 mod handover;
 mod injection;
 mod operations;
@@ -16,6 +17,7 @@ use serde_json::Value;
 use std::os::unix::fs::PermissionsExt;
 
 pub fn register(suite: &mut Suite) -> Result<()> {
+    containment::register(suite);
     handover::register(suite);
     injection::register(suite);
     operations::register(suite);

@@ -1,5 +1,6 @@
 //! What the core gives a shim at its start, and what a follower leaves for the core to read.
 
+use crate::request::ShimDescriptors;
 use bytemuck::{Contiguous, Pod, Zeroable};
 
 use crate::Class;
@@ -84,16 +85,6 @@ pub struct Injection {
     pub unused: [u32; 3],
 }
 
-/// The numbers of the descriptors that a process keeps across an exec for an injected shim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-pub struct ShimDescriptors {
-    pub monitor_socket: i32,
-    pub image: i32,
-    /// -1 in a variant's first process.
-    pub state: i32,
-}
-
 /// With this variable glibc's loader lists the libraries, and runs no constructor.
 pub const LISTING_VARIABLE: &[u8] = b"LD_TRACE_LOADED_OBJECTS=";
 
@@ -147,7 +138,10 @@ pub struct Settings {
     /// The program gains privileges, so it must leave the log to which the last one had access.
     pub is_privileged: u16,
     /// The program has Go's runtime.
-    pub is_go: u32,
+    pub is_go: u16,
+    /// In a trial, the follower that has the leader's data addresses whatever the layout. Otherwise 0.
+    pub control: u8,
+    pub may_outvote: u8,
     /// Zero until the first hand-over.
     pub pid_alias: PidAlias,
     /// Two bits for each line of the table: the class that the options give it, or 0.

@@ -97,3 +97,10 @@ pub(crate) fn sign_extend(value: u64, size: usize) -> u64 {
     let unused = 64 - 8 * size as u32;
     ((value << unused) as i64 >> unused) as u64
 }
+
+/// Memory that lives as long as the call, reachable through the same `Memory`.
+pub trait Arena {
+    fn allocate(&mut self, length: usize) -> Option<u64>;
+    /// As `allocate`. It is zeroed, and the first byte after it cannot be read.
+    fn allocate_before_fault(&mut self, length: usize) -> Option<u64>;
+}

@@ -6,7 +6,6 @@
 use bytemuck::checked::try_pod_read_unaligned;
 use bytemuck::{CheckedBitPattern, Contiguous, NoUninit, Pod, Zeroable};
 
-use crate::control::ShimDescriptors;
 use crate::gate::GatedCall;
 use crate::handover::{ForwardedSignal, Obstacle};
 use crate::procfs::{AddressFile, ProcFile};
@@ -251,4 +250,14 @@ pub enum AfterSend {
     Nothing,
     Shutdown,
     Close,
+}
+
+/// The numbers of the descriptors that a process keeps across an exec for an injected shim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct ShimDescriptors {
+    pub monitor_socket: i32,
+    pub image: i32,
+    /// -1 in a variant's first process.
+    pub state: i32,
 }

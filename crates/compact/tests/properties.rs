@@ -102,7 +102,9 @@ fn no_pieces_make_more_than_a_log_wait() {
         for _ in 0..200 {
             let head = Head(rng.u64(..)).with_length(rng.usize(..MAX_PAYLOAD + 4000)).0;
             let length = DIGEST_START + rng.usize(..2);
-            let piece = match rng.u8(..3) {
+            let piece = match rng.u8(..5) {
+                3 => Piece::Kept { head, payload: random_bytes(rng, Head(head).length()).into() },
+                4 => Piece::Repeat { head, start: random_bytes(rng, length).into(), number: rng.u64(..4) },
                 0 => Piece::Frames(random_bytes(rng, length).into()),
                 1 => Piece::Digest { head, start: random_bytes(rng, length).into(), hash: KEY },
                 _ => Piece::Range { head, file: rng.u16(..), offset: rng.u64(..), hash: KEY },
@@ -126,7 +128,7 @@ fn a_copy_confirms_only_whole_blocks() {
     publish(&path, &file);
     let (shrinker, mut copies) = (Shrinker::new(KEY, Vec::new()), Copies::new(KEY));
     copies.name(0, path).unwrap();
-    let confirms = |start: usize, end: usize| {
+    let mut confirms = |start: usize, end: usize| {
         let (head, hash) =
             (Head::new(Tag::Bytes, 1, 0, 0).with_length(end - start).0, shrinker.hash(&file[start..end]));
         let piece = Piece::Range { head, file: 0, offset: start as u64, hash };
@@ -144,4 +146,21 @@ fn a_leader_cannot_log_a_digest_or_half_a_frame() {
         let outcome = Shrinker::new(KEY, Vec::new()).shrink(&bytes, &mut Descriptors::default(), 0);
         assert_eq!(outcome.err(), Some(Malformed));
     }
+}
+
+#[test]
+fn a_payload_crosses_once_until_it_is_forgotten() {
+    let (mut shrinker, mut descriptors) = (Shrinker::new(KEY, Vec::new()), Descriptors::default());
+    let (mut copies, mut backlog) = (Copies::new(KEY), Backlog::default());
+    let mut is_sent = |seed: u64| {
+        let (page, mut log) = (random_bytes(&mut Rng::with_seed(seed), 30_000), Log::default());
+        log.call("read", &[3, 1, 30_000], &[], page.len(), &page);
+        log.call("write", &[4, 1, 30_006], &[b"header", &page[..]].concat(), 30_006, &[]);
+        let pieces = shrinker.shrink(&log.0, &mut descriptors, 0).unwrap();
+        assert!(backlog.expand(&pieces, 0, &mut copies).unwrap().is_empty());
+        assert!(record::frames(&backlog.take().unwrap().0).eq(record::frames(&log.0)), "page {seed} arrived changed");
+        pieces.iter().any(|piece| matches!(piece, Piece::Kept { .. }))
+    };
+    assert!((0..10).all(&mut is_sent) && !(0..10).any(&mut is_sent));
+    assert!((10..300).all(&mut is_sent) && is_sent(0));
 }

@@ -2,7 +2,7 @@
 //! and ends the run when they diverge.
 //!
 //! The modules are layers. Each imports only from those listed before it: `model`, `os`, `program`, `sandbox`,
-//! `stream`, `broker`, `variants`, then `diagnosis`, `remote`, `trace` and `policy`, and last `app`.
+//! `stream`, `broker`, `variants`, then `diagnosis`, `remote`, `trace`, `trial` and `policy`, and last `app`.
 
 mod app;
 mod broker;
@@ -15,9 +15,11 @@ mod remote;
 mod sandbox;
 mod stream;
 mod trace;
+mod trial;
 mod variants;
 
 pub use app::{Daemon, spawn_core};
 pub use os::proc::is_stopped;
+pub use os::stderr::Stderr;
 pub use program::profiles::{BuiltIn, built_in, built_in_for};
 pub use variants::SHIM;

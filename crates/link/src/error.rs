@@ -40,6 +40,8 @@ pub enum Error {
     #[error("lost the connection to {peer} ({cause}): check that host and the network")]
     Lost { peer: String, cause: io::Error },
 
+    #[error("{peer} no longer knows this run: it was started again, or gave up while the connection was down")]
+    Forgotten { peer: String },
     #[error("a frame of {size} bytes on the link with {peer} is over the limit of {MAX_FRAME}: send smaller messages")]
     Oversized { peer: String, size: usize },
 

@@ -1,7 +1,8 @@
 //! Carries serde messages between two hosts that hold the same [`Key`], over TCP, QUIC or RDMA.
 //!
 //! A connection has three layers. A transport gives a [`Link`], on which both ends have proved that they hold the key.
-//! The ends then exchange their [`WIRE_VERSION`]. Everything after that is frames, one message each.
+//! The ends then exchange their [`WIRE_VERSION`]. Everything after that is frames, one message each. A
+//! [`Session`] carries messages over one connection after another.
 //!
 //! ```
 //! use mvx_link::{Key, Listener, Transport, connect};
@@ -27,6 +28,7 @@ mod greeting;
 mod key;
 mod link;
 mod listener;
+mod session;
 mod tls;
 mod transport;
 
@@ -38,6 +40,7 @@ pub use greeting::WIRE_VERSION;
 pub use key::Key;
 pub use link::{Link, Transport};
 pub use listener::{HANDSHAKE_TIMEOUT, Listener};
+pub use session::{Packet, Session, Sessions};
 pub use transport::{MAX_HANDSHAKES, own_ip};
 
 #[cfg(test)]

@@ -5,12 +5,16 @@
 //!     cargo test -p mvx-link --features rdma --lib --test conformance
 //! ```
 
+use std::cell::Cell;
 use std::future::pending;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use mvx_link::{CONNECT_TIMEOUT, Error, Key, Listener, MAX_FRAME, Receiver, Sender, Transport, connect};
+use mvx_link::{
+    CONNECT_TIMEOUT, Error, Key, Listener, MAX_FRAME, Packet, Receiver, Sender, Session, Sessions, Transport, connect,
+};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 /// Generous, for emulated guests.
@@ -50,6 +54,7 @@ suite![
     a_taken_port_is_named,
     many_peers_connect_at_once,
     connections_outlive_their_listener,
+    a_session_survives_cuts,
 ];
 
 type End = (Sender, Receiver);
@@ -303,4 +308,68 @@ async fn connections_outlive_their_listener(transport: Transport) {
     let (_far, mut receiver) = listener.accept().await.unwrap().split();
     drop(listener);
     tokio::join!(send_all(&mut sender, 3, 10), expect_all(&mut receiver, 3, 10));
+}
+
+/// Passes frames on, and drops both connections after a random number of them.
+async fn cut_again_and_again(
+    mut relay: Listener,
+    (transport, address, key): (Transport, &str, &Key),
+    cuts: &Cell<u32>,
+) {
+    let mut random = fastrand::Rng::with_seed(7);
+    let pass = async |mut from: Receiver, mut to: Sender, frames: u32| {
+        for _ in 0..frames {
+            match from.recv::<Packet<u32>>().await? {
+                Some(packet) => to.send(&packet).await?,
+                None => return to.close().await,
+            }
+        }
+        Ok(())
+    };
+    loop {
+        let Ok(near) = relay.accept().await.map(mvx_link::Connection::split) else { continue };
+        let far = connect(transport, address, key).await.unwrap().split();
+        tokio::select! {
+            _ = pass(near.1, far.0, random.u32(0..600)) => {}
+            _ = pass(far.1, near.0, random.u32(0..600)) => {}
+        }
+        cuts.set(cuts.get() + 1);
+    }
+}
+
+async fn a_session_survives_cuts(transport: Transport) {
+    const COUNT: u32 = 1000;
+    let ((mut listener, address, key), cuts) = (listen(transport).await, Cell::new(0));
+    let relay = Listener::bind(transport, &format!("{}:0", listener.local_addr().ip()), &key).await.unwrap();
+    let (through, sessions) = (relay.local_addr().to_string(), Sessions::default());
+    let (admitted, mut new_sessions) = mpsc::unbounded_channel();
+    let admit = async {
+        loop {
+            if let Ok(Some(session)) = async { sessions.admit(listener.accept().await?).await }.await {
+                assert!(admitted.send(session).is_ok());
+            }
+        }
+    };
+    let echo = async {
+        let (answers, outgoing) = mpsc::unbounded_channel();
+        new_sessions.recv().await.unwrap().run(outgoing, async |number: u32| answers.send(number).unwrap()).await
+    };
+    let count = async {
+        let ((numbers, outgoing), mut echoed) = (mpsc::unbounded_channel(), Vec::new());
+        (0..50).for_each(|number| numbers.send(number).unwrap());
+        let mut numbers = Some(numbers);
+        let note = async |number: u32| {
+            echoed.push(number);
+            numbers.take_if(|_| number + 1 == COUNT);
+            numbers.iter().filter(|_| number + 50 < COUNT).for_each(|numbers| numbers.send(number + 50).unwrap());
+        };
+        Session::dial(transport, &through, &key, LIMIT).await.unwrap().run(outgoing, note).await.unwrap();
+        echoed
+    };
+    let others = async { tokio::join!(admit, echo, cut_again_and_again(relay, (transport, &address, &key), &cuts)) };
+    tokio::select! {
+        echoed = count => assert_eq!(echoed, Vec::from_iter(0..COUNT)),
+        _ = others => unreachable!(),
+    }
+    assert!(cuts.get() >= 3, "it was cut only {} times", cuts.get());
 }

@@ -8,7 +8,9 @@ use std::process;
 
 use mvx_core::model::report::Action;
 use mvx_core::model::{FromCore, Job, ToCore};
+use nix::sys::signal::Signal;
 use nix::sys::socket::{MsgFlags, send};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
 use crate::streams::{Defaults, Streams};
@@ -54,7 +56,10 @@ impl Launch {
             self.user.map(|user| command.uid(user));
             self.group.map(|group| command.gid(group));
         });
-        let (core, socket) = spawned.map_err(|error| failure("start the core", error))?;
+        let (core, socket) = spawned.map_err(|error| match std::fs::exists("/proc/self/exe") {
+            Ok(true) => failure("start the core", error),
+            _ => failure("start the core", "it needs /proc; in a systemd unit, leave that out of InaccessiblePaths="),
+        })?;
         let connection = Connection { core: Pid::from_raw(core.id() as i32), socket };
         let error = match connection.send(&ToCore::Run(Box::new(self.job))).map(|()| connection.receive()) {
             Ok(FromCore::Started { pid }) => return Ok((core, connection, pid)),
@@ -92,8 +97,21 @@ impl Connection {
 
     /// The core's next message. The last is always `Finished`.
     pub fn receive(&self) -> FromCore {
-        self.read_message().unwrap_or_else(|_| {
-            let error = Error::new(ErrorKind::System, "the core has died, and taken every variant with it");
+        self.read_message().unwrap_or_else(|error| {
+            // A core that has closed its socket is about to be a zombie.
+            let is_closed = matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset);
+            let wait = if is_closed { WaitPidFlag::empty() } else { WaitPidFlag::WNOHANG };
+            let status = waitid(Id::Pid(self.core), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | wait);
+            let cause = match status {
+                Ok(WaitStatus::Signaled(_, Signal::SIGSYS, _)) => {
+                    ": a seccomp filter killed it; in a systemd unit, SystemCallFilter= must allow @system-service"
+                }
+                _ => "",
+            };
+            let error = Error::new(
+                ErrorKind::System,
+                format_args!("the core has died, and taken every variant with it{cause}"),
+            );
             FromCore::Finished { outcome: Err(error), lingers: false }
         })
     }

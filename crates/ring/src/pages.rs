@@ -18,7 +18,7 @@ use crate::own_bytes::OwnBytes;
 use crate::patch_sites::PatchSiteCache;
 use crate::pending_sends::{CHUNK_SIZE, PendingSends};
 use crate::scheduling::SchedulingChanges;
-use crate::turn::{Tickets, Turn};
+use crate::turn::{Futex, Tickets, Turn};
 
 /// The largest page of any architecture, so that the frames can be mapped by themselves.
 pub const HEADER_SIZE: usize = 64 * 1024;
@@ -113,6 +113,8 @@ pub struct LogPage {
     pub queued_bytes: AtomicU64,
     /// How many addresses have been masked.
     pub masked: AtomicU64,
+    /// Nonzero once no follower repeats this process, which must then take no more tickets.
+    pub is_unchecked: AtomicU32,
     pub patch_sites: PatchSiteCache,
     /// Part of a held send, on its way to the core.
     pub pending_send: [AtomicU8; CHUNK_SIZE],
@@ -133,6 +135,21 @@ pub struct CursorPage {
     pub status: Status,
     pub patch_sites: PatchSiteCache,
     pub answer: Answer,
+    /// Nonzero once the core lets the follower go on from a mismatch.
+    excuse: AtomicU32,
+}
+
+impl CursorPage {
+    pub fn excuse<F: Futex>(&self) {
+        self.excuse.store(1, Release);
+        F::wake(&self.excuse, 1);
+    }
+
+    pub fn wait_for_excuse<F: Futex>(&self) {
+        while self.excuse.swap(0, Acquire) == 0 {
+            F::wait(&self.excuse, 0, None);
+        }
+    }
 }
 
 #[repr(C)]

@@ -68,7 +68,7 @@ impl Follower<'_> {
                 false => Ok(None),
             }
         });
-        settled.map_err(|last| self.wait_for_verdict(call, last, adjustments))
+        settled.or_else(|last| self.wait_for_verdict(call, last, adjustments).map(|()| None))
     }
 
     /// What the leader asks for, if the options allow it. If not, the two records differ.
@@ -92,18 +92,19 @@ impl Follower<'_> {
         CallError::Pause { restarts: is_system_call(call) }
     }
 
-    /// After a mismatch, having read the leader's record as far as `last`. Returns only if the leader is outvoted.
+    /// After a mismatch, having read the leader's record as far as `last`. Most followers are killed here.
     #[cold]
-    fn wait_for_verdict(&mut self, call: &Call, last: Head, adjustments: &Adjustments) -> CallError {
-        if self.thread.process().settings.may_lead == 0 {
-            monitor::wait_to_be_killed();
+    fn wait_for_verdict(&mut self, call: &Call, last: Head, adjustments: &Adjustments) -> Result<(), CallError> {
+        if self.thread.process().settings.may_outvote == 0 {
+            self.number = self.log.take_leaders_side(last);
+            return Ok(());
         }
         self.thread.log().page().handover.wait_until_outvoted::<Futex>();
         self.log.skip_record(last);
         if !adjustments.allow_pause(call) {
             monitor::fail(format_args!("{}", Obstacle::BusyThread.reason()));
         }
-        self.pause(call)
+        Err(self.pause(call))
     }
 
     /// Lets other threads run until the next record is this one's.

@@ -15,7 +15,7 @@ use crate::check::{CallError, Checker, Follower, Leader, Role};
 use crate::prelude::*;
 use crate::sched::lock_order::LOCK_MODE;
 use crate::sched::turns;
-use crate::sys::Futex;
+use crate::sys::{self, Futex};
 use crate::syscalls::memory::outside_writers;
 use crate::task::{Samples, ThreadLocal};
 
@@ -133,8 +133,8 @@ pub fn stops_at_lock(checker: &mut Checker<'_>, locks: u64) -> bool {
     let (thread, mut event) = (checker.thread, Call::event(Call::PREEMPT, locks));
     match &mut checker.role {
         Role::Leader(leader) => {
-            let is_awaited =
-                turns::is_slice_spent(thread) || thread.inbox.is_full() || thread.log().page().handover.is_due();
+            let keeps_others_waiting = seems_to_poll(locks) && turns::is_slice_spent(thread);
+            let is_awaited = keeps_others_waiting || thread.inbox.is_full() || thread.log().page().handover.is_due();
             event.arguments[1] = if is_awaited { AT_LOCK } else { PAST_LOCK }.into();
             if is_awaited { leader.propose(&event) } else { (leader.announce(&event), false).1 }
         }
@@ -145,6 +145,21 @@ pub fn stops_at_lock(checker: &mut Checker<'_>, locks: u64) -> bool {
             follower.log.proposal(Call::PREEMPT).is_some_and(is_here) && follower.log.respond(true)
         }
     }
+}
+
+/// Where the count depends on addresses, the variants stop at different places, with different locks held. So a thread
+/// that only has some work to finish is left to come to its next call.
+fn seems_to_poll(locks: u64) -> bool {
+    const MANY: u64 = 4096;
+    /// In nanoseconds.
+    const LONG: u64 = 100_000_000;
+    /// The count at the last look, and the time of the first look since a call.
+    static STRETCH: [AtomicU64; 2] = [const { AtomicU64::new(u64::MAX) }; 2];
+    let [last, start] = &STRETCH;
+    if last.swap(locks, Relaxed) >= locks {
+        start.store(sys::now(), Relaxed);
+    }
+    locks >= MANY || sys::now().saturating_sub(start.load(Relaxed)) > LONG
 }
 
 /// As if the program had called `sched_yield`.

@@ -158,17 +158,23 @@ fn take_over(
     let layout = Layout::from_integer(settings.layout).unwrap_or(Layout::Shifted);
     // Builds for two architectures make different requests, so one allocator would not keep their addresses in step.
     let data_start = if identity.arch == Arch::NATIVE as u32 { identity.data_start } else { 0 };
-    let data = DataRange::new(layout, [settings.variant, settings.followers], data_start, sys::random());
+    let is_control = settings.variant == settings.control.into();
+    let place = [if is_control { 0 } else { settings.variant }, settings.followers];
+    let data = DataRange::new(layout, place, data_start, sys::random());
     data.inspect(|data| ADDRESS_SPACE.lock().use_range(*data));
     if let Some(program) = loaded.first().filter(|_| settings.is_go != 0) {
         compat::on_go_program(checker, program, data)?;
     }
-    let is_same_data = layout == Layout::SameData && data_start != 0;
-    let common =
-        DataRange::new(if is_same_data { layout } else { Layout::Shifted }, [0, settings.followers], data_start, 0)
-            .filter(|_| is_same_data || settings.same_stack != 0);
+    // The control follower is to share all data addresses with the leader, and the others to allocate as those two do.
+    let moves_all_data = data.is_some() && (layout == Layout::SameData || settings.control != 0);
+    let common = match moves_all_data {
+        true => data,
+        false => {
+            DataRange::new(Layout::Shifted, [0, settings.followers], data_start, 0).filter(|_| settings.same_stack != 0)
+        }
+    };
     #[cfg(target_pointer_width = "64")]
-    if is_same_data && injected.is_none() {
+    if moves_all_data && injected.is_none() {
         crate::loader::tls::relocate(&mut local.exit).or_fail("move the first thread's TLS");
     }
     libc_start_main::STACK_TOP.store(common.map_or(0, DataRange::stack_top), Relaxed);

@@ -4,9 +4,9 @@ use core::ffi::CStr;
 
 use linux_raw_sys::general::*;
 use mvx_abi::control::{
-    HIDDEN_MARK, Injection, PID_MARK, PID_VARIABLES, SHIM_VARIABLE, ShimDescriptors, WRAPPED_PREFIX,
-    WRAPPED_SHIM_VARIABLE,
+    HIDDEN_MARK, Injection, PID_MARK, PID_VARIABLES, SHIM_VARIABLE, WRAPPED_PREFIX, WRAPPED_SHIM_VARIABLE,
 };
+use mvx_abi::request::ShimDescriptors;
 
 use crate::arch::uaccess::{ProgramMemory, copy_to_user, get_user, pointers, put_user};
 use crate::prelude::*;

@@ -3,7 +3,7 @@
 use linux_raw_sys::general::*;
 use mvx_abi::address_plan::DataRange;
 
-use super::initial_stack::STACK;
+use super::initial_stack::{STACK, change_bounds};
 use crate::arch::uaccess::{copy_to_user, pointers, put_user};
 use crate::prelude::*;
 use crate::{mm, sys};
@@ -22,13 +22,17 @@ pub fn make(top: u64, lists: [u64; 2], auxiliary: impl Iterator<Item = usize> + 
     let mut places = (bottom..).step_by(WORD as usize);
     let mut push = |word: usize| put_user(places.next().unwrap_or(0), &word);
     push(pointers(lists[0]).count())?;
-    for list in lists {
+    let mut ends = [strings; 3];
+    for (list, end) in lists.into_iter().zip(&mut ends[1..]) {
         for string in pointers(list).map(text) {
             copy_to_user(strings, string)?;
             push(strings as usize)?;
             strings += string.len() as u64 + 1;
         }
         push(0)?;
+        *end = strings;
     }
+    // So that `ps` shows the title that a program writes over its arguments.
+    change_bounds(|bounds| bounds[7..].copy_from_slice(&[ends[0], ends[1], ends[1], ends[2]]));
     Ok(auxiliary.into_iter().try_for_each(push).map(|()| bottom)?)
 }

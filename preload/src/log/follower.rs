@@ -193,6 +193,16 @@ impl FollowerLog {
         last
     }
 
+    /// After a mismatch: waits until the core lets it go on, and agrees. Returns the call's number.
+    pub fn take_leaders_side(&mut self, last: Head) -> u64 {
+        let number = self.reader.calls();
+        self.cursor.wait_for_excuse::<sys::Futex>();
+        self.history.mismatch.follower.record.clear();
+        self.cursor.status.set(Phase::InCall);
+        self.skip_record(last);
+        number
+    }
+
     /// Agrees to a record that differed, of which `last` has been read, so that an outvoted leader stops waiting.
     pub fn skip_record(&mut self, mut last: Head) {
         while last.tag() != Tag::End {

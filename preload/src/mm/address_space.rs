@@ -103,7 +103,7 @@ impl AddressSpace {
         // The kernel places code, so that its address differs in each variant, and what must be low.
         let kernel_chooses = is_fixed
             || is_library
-            || flags as u32 & arch::MAP_LOW != 0
+            || [arch::MAP_LOW].iter().any(|low| flags as u32 & low != 0)
             || protection as u32 & PROT_EXEC != 0
             || (1..1 << 32).contains(&hint)
             || is_near_code(&pages(hint, length));

@@ -59,8 +59,8 @@ unsafe fn link<'a>(object: u64) -> &'a AtomicU64 {
 /// # Safety
 /// `object` is a free one of that list's size.
 unsafe fn push(list: &AtomicU64, object: u64) {
-    // SAFETY: the caller's promise.
     let _ = list.try_update(AcqRel, Acquire, |head| {
+        // SAFETY: the caller's promise.
         (unsafe { link(object) }.store(head & ADDRESS, Relaxed), changed(head, object)).1
     });
 }

@@ -4,7 +4,7 @@
 use core::cell::{Cell, RefCell};
 use core::mem::ManuallyDrop;
 
-use mvx_abi::canonical::Arena;
+use mvx_abi::memory::Arena;
 use mvx_abi::table::SPARE_SIZE;
 
 use super::mapping::Mapping;

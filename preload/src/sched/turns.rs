@@ -54,6 +54,9 @@ pub fn take_ticket(thread: &Thread) -> Option<u32> {
         variant.turn.take::<Futex>(thread.log().id);
         process.has_turn.store(true, Relaxed);
     }
+    if thread.log().page().is_unchecked.load(Relaxed) != 0 {
+        return None;
+    }
     // Noted first, so that the core can use the ticket up if this process is killed before it is logged.
     let ticket = variant.tickets.count().wrapping_add(1);
     thread.log().status().ticket.store(ticket, Release);

@@ -2,6 +2,7 @@
 
 mod filters;
 mod full_disk;
+mod held_files;
 mod releases;
 mod units;
 
@@ -17,7 +18,12 @@ type Test = fn(&Sandbox) -> Result<()>;
 const NONE: Option<&str> = None;
 
 pub fn register(suite: &mut Suite) -> Result<()> {
-    for (family, tests) in [("filters", filters::TESTS), ("full_disk", full_disk::TESTS), ("units", units::TESTS)] {
+    for (family, tests) in [
+        ("filters", filters::TESTS),
+        ("files", held_files::TESTS),
+        ("full_disk", full_disk::TESTS),
+        ("units", units::TESTS),
+    ] {
         tests.iter().for_each(|(name, test)| add(suite, &format!("{family}::{name}"), *test));
     }
     releases::register(suite)

@@ -2,6 +2,7 @@
 
 mod diversity;
 mod reports;
+mod streams;
 mod trace;
 
 use crate::Suite;
@@ -10,6 +11,7 @@ use anyhow::Result;
 pub fn register(suite: &mut Suite) -> Result<()> {
     diversity::register(suite);
     reports::register(suite);
+    streams::register(suite);
     trace::register(suite);
     Ok(())
 }

@@ -124,7 +124,7 @@ fn page_sharing(sandbox: &Sandbox, place: Place) -> Result<()> {
 
 fn overrides(sandbox: &Sandbox, place: Place) -> Result<()> {
     let lockstep = |options: &[&str]| {
-        let copy = ["if=/dev/zero", "of=/dev/null", "count=100", "status=none"];
+        let copy = ["if=/dev/zero", "of=copy", "count=100", "status=none"];
         sandbox.under(&sandbox.reporting(place.mode()).with(options), "dd").args(copy).output()?;
         sandbox.report()?["calls"]["lockstep"].as_u64().context("no count")
     };

@@ -31,11 +31,20 @@ impl Daemon {
         (ip, transport): (&str, &'static str),
         allowed: &[&str],
     ) -> Result<Self> {
+        Self::listen(sandbox, mvx, (&format!("{ip}:0"), transport), allowed)
+    }
+
+    pub fn listen(
+        sandbox: &Sandbox,
+        mvx: Launch,
+        (address, transport): (&str, &'static str),
+        allowed: &[&str],
+    ) -> Result<Self> {
         let key = sandbox.aside("key");
         if !Path::new(&key).exists() {
             sandbox.bare(MVX).args(["keygen", &key]).output()?;
         }
-        let options = ["follow", "--listen", &format!("{ip}:0"), "--key", &key, "--transport", transport, "--allow"];
+        let options = ["follow", "--listen", address, "--key", &key, "--transport", transport, "--allow"];
         let job = mvx.args(options).args(allowed).spawn()?;
         let address = || Some(job.stderr().split_once("listening on ")?.1.split_once(' ')?.0.to_owned());
         job.wait_until("the daemon to listen", || Ok(address().is_some()))?;
@@ -117,12 +126,22 @@ impl TwoHosts {
         Ok(line.split_whitespace().step_by(8).map(str::parse::<u64>).sum::<Result<_, _>>()?)
     }
 
-    /// Asks for the 4 KB page, one request at a time, and returns the traffic that each caused.
-    pub fn traffic_per_request(&self, service: &Service, requests: u64) -> Result<u64> {
-        let (mut stream, page) = (BufReader::new(service.connect()?), page());
+    /// Gives both hosts so many different pages of 12 KB.
+    pub fn publish_pages(&self, sandbox: &Sandbox, count: u64) -> Result<()> {
+        fs::create_dir_all(sandbox.work().join("site"))?;
+        (0..count).try_for_each(|number| {
+            let (name, page) = (format!("site/{number}.html"), numbered_page(number));
+            sandbox.write(&name, &page).and_then(|()| self.give(&name, &page))
+        })
+    }
+
+    /// Asks for those `pages` in turn, one request at a time, and returns the traffic that each caused.
+    pub fn traffic_per_request(&self, service: &Service, requests: u64, pages: u64) -> Result<u64> {
+        let mut stream = BufReader::new(service.connect()?);
         let before = self.traffic()?;
-        for _ in 0..requests {
-            stream.get_mut().write_all(b"GET /index.html HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
+        for number in (0..requests).map(|request| request % pages) {
+            let page = numbered_page(number);
+            stream.get_mut().write_all(format!("GET /{number}.html HTTP/1.1\r\nHost: localhost\r\n\r\n").as_bytes())?;
             (&mut stream).lines().map_while(Result::ok).find(String::is_empty).context("no answer")?;
             let mut body = vec![0; page.len()];
             stream.read_exact(&mut body)?;
@@ -130,4 +149,8 @@ impl TwoHosts {
         }
         Ok((self.traffic()? - before) / requests)
     }
+}
+
+pub fn numbered_page(number: u64) -> String {
+    page().replace("line", &format!("{number:04}")).repeat(3)
 }

@@ -5,6 +5,7 @@ mod config;
 mod faults;
 pub mod hosts;
 mod relay;
+mod resumption;
 mod runs;
 mod secrecy;
 mod statics;
@@ -21,6 +22,7 @@ pub fn register(suite: &mut Suite) {
     runs::register(suite);
     allow::register(suite);
     faults::register(suite);
+    resumption::register(suite);
     secrecy::register(suite);
     statics::register(suite);
     config::register(suite);

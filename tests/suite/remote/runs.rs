@@ -99,7 +99,8 @@ fn serve(sandbox: &Sandbox, transport: &'static str, server: Server) -> Result<(
         ensure!(sandbox.work().join("dump.rdb").exists(), "the leader saved nothing");
     } else {
         service.wrk(1)?;
-        hosts.traffic_per_request(&service, 10)?;
+        sandbox.write("site/0.html", super::hosts::numbered_page(0))?;
+        hosts.traffic_per_request(&service, 10, 1)?;
     }
     service.stop()?;
     ensure!(hosts.far_work.read_dir()?.next().is_none(), "something was written on the follower's host");

@@ -34,7 +34,8 @@ fn no_variant_holds_the_key(sandbox: &Sandbox) -> Result<()> {
     ensure!(digits.len() >= 64, "the key is not in hexadecimal");
     let bytes = (0..16).map(|at| u8::from_str_radix(&digits[2 * at..][..2], 16)).collect::<Result<Vec<_>, _>>()?;
 
-    let is_variant = |pid: &_| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "cat\n");
+    let is_variant =
+        |pid: &_| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name.ends_with("cat\n"));
     let variants: Vec<_> =
         job.processes().into_iter().chain(daemon.descendants()).map(|it| it.pid).filter(is_variant).collect();
     ensure!(variants.len() == 2, "{} variants were found", variants.len());

@@ -4,7 +4,7 @@ use super::add;
 use super::hosts::TwoHosts;
 use crate::Suite;
 use crate::harness::{Mode, Sandbox, Status};
-use crate::service::{LIGHTTPD, Service, page};
+use crate::service::{LIGHTTPD, Service};
 use anyhow::{Result, ensure};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -96,14 +96,16 @@ fn is_no_oracle(sandbox: &Sandbox) -> Result<()> {
 
 fn page_costs_a_fifth(sandbox: &Sandbox) -> Result<()> {
     let (hosts, _) = set_up(sandbox)?;
-    hosts.give("site/index.html", page())?;
-    let measure = |config: &str| {
+    hosts.publish_pages(sandbox, 300)?;
+    let measure = |config: &str, pages| {
         sandbox.write("mvx.toml", config)?;
         let service = Service::start(sandbox, &hosts.daemon.mode().with(&["--config", "mvx.toml"]), LIGHTTPD)?;
-        let traffic = hosts.traffic_per_request(&service, 500)?;
+        let traffic = hosts.traffic_per_request(&service, 300, pages)?;
         service.stop().map(|()| traffic)
     };
-    let (without, with) = (measure("")?, measure(&format!("static = [{:?}]", sandbox.aside("work/site")))?);
+    let (without, with) = (measure("", 300)?, measure(&format!("static = [{:?}]", sandbox.aside("work/site")), 300)?);
+    let repeated = measure("", 3)?;
+    ensure!(5 * repeated <= without, "a page that recurs takes {repeated} bytes, and a new one {without}");
     ensure!(5 * with <= without, "a request takes {with} bytes with static files, and {without} without");
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! An `Exchange` as frames, and as the copy that the kernel gets.
 
 use super::buffers::data;
-use super::stage::Arena;
+
 use crate::arch::{Arch, FieldKind, Struct};
-use crate::memory::{Fault, Memory, SMALLEST_PAGE, is_error};
+use crate::memory::{Arena, Fault, Memory, SMALLEST_PAGE, is_error};
 use crate::record::{Head, Sink, Tag};
 use crate::table::exchanges::{Exchange, Length};
 use crate::table::kinds::Element;

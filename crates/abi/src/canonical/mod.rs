@@ -13,7 +13,7 @@ pub use fields::{ReplayError, convert};
 pub use inputs::{enter, scalar};
 pub use outputs::{outputs, written_through};
 pub use replay::Replay;
-pub use stage::{Arena, BAD_POINTER, stage};
+pub use stage::{BAD_POINTER, stage};
 
 use crate::arch::{Arch, Field};
 use crate::generated::constants::{EINTR, ERRORS};

@@ -9,16 +9,9 @@ use super::{BASE, MAX_TRANSFER, Segments, capacity, exchange, size_of_shape};
 use crate::generated::constants::MSG_TRUNC;
 use crate::generated::numbers;
 use crate::generated::structs::{IOVEC, MMSGHDR, MSGHDR};
-use crate::memory::{Fault, Memory, read_field};
+use crate::memory::{Arena, Fault, Memory, read_field};
 use crate::table::Call;
 use crate::table::kinds::{Count, Kind, Shape};
-
-/// Memory that lives as long as the call, reachable through the same `Memory`.
-pub trait Arena {
-    fn allocate(&mut self, length: usize) -> Option<u64>;
-    /// As `allocate`. It is zeroed, and the first byte after it cannot be read.
-    fn allocate_before_fault(&mut self, length: usize) -> Option<u64>;
-}
 
 /// An address in the first page, which is never mapped.
 pub const BAD_POINTER: u64 = 8;

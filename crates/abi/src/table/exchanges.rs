@@ -1,6 +1,6 @@
 //! Structs that a call reads in part and answers in place, and the lists that follow some of them.
 
-use super::kinds::Element;
+use super::element::Element;
 use crate::arch::{Arch, Constant, Field, Struct};
 use crate::memory::read_field;
 

@@ -1,5 +1,6 @@
 //! The words in which the table says what an argument is.
 
+pub use super::element::Element;
 use super::exchanges::Exchange;
 use crate::arch::{Constant, Names, Struct};
 
@@ -67,13 +68,6 @@ pub enum Kind {
 pub struct Shape {
     pub element: Element,
     pub count: Count,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Element {
-    /// This many bytes, laid out alike on every architecture and without padding.
-    Plain(usize),
-    Fields(&'static Struct),
 }
 
 #[derive(Clone, Copy, Debug)]

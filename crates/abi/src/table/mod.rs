@@ -2,6 +2,7 @@
 
 mod controls;
 mod devices;
+mod element;
 mod events;
 pub mod exchanges;
 mod file_systems;

@@ -3,8 +3,9 @@
 use std::cell::{Cell, RefCell};
 
 use mvx_abi::arch::{ARCHES, Number, Struct};
-use mvx_abi::canonical::{self, Arena};
+use mvx_abi::canonical::{self};
 use mvx_abi::generated::structs::IOVEC;
+use mvx_abi::memory::Arena;
 use mvx_abi::memory::{Fault, Memory, write_field};
 use mvx_abi::record::{Frame, Head};
 use mvx_abi::table::{SPARE_SIZE, Spare};

@@ -42,18 +42,18 @@ extern "C" fn become_core_if_asked() {
         // SAFETY: `main` has not begun, so nothing owns a descriptor but `socket`, which has `FD_CLOEXEC` now.
         serve(mode, socket, unsafe { Inheritance::take() }?)
     };
-    let status = if run().is_ok() { 0 } else { 125 };
+    let status = run().unwrap_or(125);
     // SAFETY: ends the process without the destructors of a program that never started.
     unsafe { libc::_exit(status) }
 }
 
-fn serve(mode: &str, socket: OwnedFd, inheritance: Inheritance) -> io::Result<()> {
+fn serve(mode: &str, socket: OwnedFd, inheritance: Inheritance) -> io::Result<i32> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
         let channel = Channel::new(socket.into())?;
         if mode == reexec::PEER {
             drop(inheritance);
-            peer::serve_starter(channel).await
+            peer::serve_starter(channel).await.map(|()| 0)
         } else {
             supervisor::serve(channel, inheritance).await
         }

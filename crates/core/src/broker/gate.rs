@@ -130,7 +130,8 @@ impl Gate {
         let leads = variant == logs.roster().leader();
         let permit = |follower| Permit { process, follower, is_for_follower: !leads, call };
         // A follower that has died still counts until it is dropped, since its death is a divergence.
-        let needed = if leads { logs.roster().followers().map(permit).collect() } else { vec![permit(variant)] };
+        let checkers = logs.roster().followers().filter(|follower| !logs[&process][*follower].is_dropped);
+        let needed = if leads { checkers.map(permit).collect() } else { vec![permit(variant)] };
         if !needed.iter().all(|permit| self.permits.contains(permit)) {
             return false;
         }

@@ -52,6 +52,7 @@ pub fn mismatch(log: &Log, number: usize) -> Divergence {
     divergence.variants = sides.map(|(index, record)| witness(index, record.text())).into();
     (divergence.descriptors, divergence.written) =
         (targets::named_by([&leader, &follower]), targets::written_by(&leader));
+    divergence.output = targets::output_of(&leader);
     if let Some((index, record)) = sides.into_iter().find(|(_, record)| record.line() == Call::FAULT) {
         divergence.kind = DivergenceKind::Crash;
         divergence.summary = format!("{} crashed with {}", variant_name(index), record.argument(0));
@@ -114,10 +115,12 @@ pub fn late_follower(log: &Log, number: usize, timeout: Duration) -> Divergence 
     let (tid, descriptors) = (record.as_ref().and_then(Record::tid), targets::named_by(&record));
     let (follower, call) = (variant_name(number), name.unwrap_or("call"));
     let summary = format!("timeout: {follower} did not reach the leader's {call} within {timeout:?}");
+    let (written, output) =
+        record.as_ref().map_or((None, None), |it| (targets::written_by(it), targets::output_of(it)));
     let variants =
         vec![witness(0, record.map_or("(waiting)".into(), |record| record.text())), witness(number, "(no call)")];
     let divergence = begin(log, number, DivergenceKind::Timeout, summary).0;
-    Divergence { syscall: name.map(Into::into), tid, descriptors, variants, ..divergence }
+    Divergence { syscall: name.map(Into::into), tid, descriptors, variants, written, output, ..divergence }
 }
 
 pub fn late_leader(log: &Log, number: usize, timeout: Duration) -> Divergence {

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::maps::Maps;
-use crate::model::report::{Destination, Divergence, DivergenceKind, Variant};
-use crate::model::{Layout, Profile, ProgramRules};
+use crate::model::report::{Address, Destination, Divergence, DivergenceKind, Variant};
+use crate::model::{Layout, Profile, ProgramOptions, ProgramRules, fits_any};
 use crate::program::profiles;
 use crate::stream::text;
 
@@ -23,10 +23,25 @@ pub fn all(
         let slow = "a variant that is much slower than the other needs a longer --timeout";
         return divergence.hint.is_none().then(|| slow.into()).into_iter().collect();
     }
-    let profiles =
-        missing_profiles(divergence, maps, rules).into_iter().filter(|_| divergence.kind != DivergenceKind::Crash);
-    let cause = address(divergence, maps, rules).or_else(|| outside_writer(changed_files));
-    cause.into_iter().chain(profiles).chain(architectures(divergence, variants)).collect()
+    let cause = divergence.address.as_ref().map(|address| explain_address(address, divergence, rules));
+    let cause = cause.or_else(|| outside_writer(changed_files));
+    let architectures = architectures(divergence, variants).filter(|_| !is_leak_to_peer(divergence));
+    cause.into_iter().chain(missing_profiles(divergence, maps, rules)).chain(architectures).collect()
+}
+
+fn is_leak_to_peer(divergence: &Divergence) -> bool {
+    divergence.address.is_some() && divergence.destination == Some(Destination::Network)
+}
+
+pub fn next_step(divergence: &Divergence) -> &'static str {
+    match divergence.kind {
+        _ if is_leak_to_peer(divergence) => "treat this as an attack, and find the bug in the leader's backtrace",
+        DivergenceKind::Crash => "look for a memory error where that variant stood; --core-files keeps its memory",
+        DivergenceKind::Timeout => "look at where the late variant stood, and at the load of its host",
+        _ => {
+            "repeat the work under `mvx trial`, with input that you trust; if it finds nothing, treat this as an attack"
+        }
+    }
 }
 
 fn outside_writer(changed_files: &[PathBuf]) -> Option<String> {
@@ -38,11 +53,17 @@ fn outside_writer(changed_files: &[PathBuf]) -> Option<String> {
     ))
 }
 
-/// The built-in profiles that are not in force, for the program or for any library that it has loaded.
+/// The built-in profiles that would cure what the evidence shows, for the program or any library that it has loaded.
 fn missing_profiles(divergence: &Divergence, maps: Option<&Maps>, rules: &ProgramRules) -> Vec<String> {
     let code = maps.iter().flat_map(|maps| &maps.0).filter(|region| region.is_executable).map(|region| &*region.path);
     let files: Vec<_> = divergence.program.as_deref().map(Path::new).into_iter().chain(code).collect();
     let all = profiles::built_in().iter().map(|built_in| &built_in.profile);
+    let is_own_data = matches!(divergence.address, Some(Address::Data | Address::Likely));
+    let cures = |ProgramOptions { layout, unchecked_writes, .. }: &ProgramOptions| {
+        let is_unchecked = |file| fits_any(unchecked_writes.as_deref().unwrap_or_default(), Path::new(file));
+        is_own_data && *layout == Some(Layout::SameData) || divergence.file().is_some_and(is_unchecked)
+    };
+    let all = all.filter(|it| divergence.destination != Some(Destination::Network) && cures(&it.options));
     let missing = all.filter(|it| !rules.include(&it.options) && files.iter().any(|file| it.is_for(file)));
     let hint = |Profile { name, reason, .. }: &Profile| {
         format!(
@@ -52,32 +73,34 @@ fn missing_profiles(divergence: &Divergence, maps: Option<&Maps>, rules: &Progra
     missing.map(hint).collect()
 }
 
-fn address(divergence: &Divergence, maps: Option<&Maps>, rules: &ProgramRules) -> Option<String> {
+/// What the leader's value is at the difference, if it is an address.
+pub fn find_address(divergence: &Divergence, maps: Option<&Maps>) -> Option<Address> {
     let suspects = divergence.suspects.iter().filter(|suspect| **suspect >= LOWEST_SUSPECT);
-    let region = suspects.filter_map(|suspect| maps?.at(*suspect)).find(|region| region.is_accessible);
+    match suspects.filter_map(|suspect| maps?.at(*suspect)).find(|region| region.is_accessible) {
+        Some(region) if region.inode != 0 && !region.is_deleted => {
+            Some(Address::Image(text::name(&region.file_name())))
+        }
+        Some(_) => Some(Address::Data),
+        None => looks_like_address(divergence).then_some(Address::Likely),
+    }
+}
+
+fn explain_address(address: &Address, divergence: &Divergence, rules: &ProgramRules) -> String {
     let masking = match divergence.destination {
         Some(Destination::Log) if !rules.masks_logs => ", which --mask-addresses logs allows in text",
         Some(Destination::File | Destination::Other) => ", which --mask-addresses allows in text",
         _ => "",
     };
-    let what = match region {
-        Some(region) if region.inode != 0 && !region.is_deleted => {
-            return Some(format!(
-                "the leader's value is an address in {}. Either the program has leaked it, or it prints such \
-                 addresses by design{masking}",
-                text::name(&region.file_name())
-            ));
-        }
-        Some(_) => "the leader's value is the address of its own data",
-        None if looks_like_address(divergence) => "this looks like an address",
-        None => return None,
-    };
     let cure = match rules.layout {
+        _ if matches!(address, Address::Image(_)) => masking,
         Layout::SameData => masking,
         _ if masking.is_empty() => " and needs --layout same-data",
         _ => " and needs --layout same-data, or --mask-addresses if it prints them as text",
     };
-    Some(format!("{what}. Either the program has leaked it, or it prints addresses by design{cure}"))
+    match is_leak_to_peer(divergence) {
+        true => format!("{address}. A peer that learns it can aim an exploit"),
+        false => format!("{address}. Either the program has leaked it, or it prints addresses by design{cure}"),
+    }
 }
 
 /// For memory that has been freed since, or a map that could not be read.

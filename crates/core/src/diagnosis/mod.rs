@@ -10,4 +10,4 @@ mod registers;
 mod snapshots;
 pub mod targets;
 
-pub use snapshots::{Snapshots, own_backtrace};
+pub use snapshots::{Snapshots, locate, own_backtrace};

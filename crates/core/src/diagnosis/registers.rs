@@ -69,6 +69,7 @@ impl Paused {
     pub fn new(tid: u32) -> nix::Result<(Self, Vec<u64>)> {
         const TIMEOUT: Duration = Duration::from_secs(1);
         let (tid, start) = (Pid::from_raw(tid.cast_signed()), Instant::now());
+        crate::os::restrictions::check_call("ptrace")?;
         ptrace::seize(tid, ptrace::Options::empty())?;
         let paused = Self(tid);
         ptrace::interrupt(tid)?;

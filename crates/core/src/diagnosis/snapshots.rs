@@ -95,10 +95,17 @@ impl Snapshots {
             };
             witness.backtrace = backtrace.cleaned(text::name);
         }
+        divergence.address = hints::find_address(divergence, self.leaders_maps.as_ref());
+        divergence.next_step = Some(hints::next_step(divergence).into());
         let hints = hints::all(divergence, self.leaders_maps.as_ref(), variants, &self.rules, &self.changed_files);
         divergence.hint =
             divergence.hint.take().into_iter().chain(hints).reduce(|first, next| first + "; also, " + &next);
     }
+}
+
+/// Only what tells one difference from another: the program and the destination.
+pub fn locate(variants: &VariantSet, divergence: &mut Divergence) {
+    describe_leader(divergence, &variants.destinations);
 }
 
 /// The backtrace of a peer's follower, whose state is copied at once.
@@ -154,5 +161,8 @@ fn describe_leader(divergence: &mut Divergence, destinations: &Destinations) {
         thread.map(|name| text::name(&String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name))));
     let written = divergence.written.and_then(|number| targets::destination(pid, number, destinations));
     divergence.destination = divergence.destination.or(written);
+    if let Some((output, number)) = divergence.output.as_mut().zip(divergence.written) {
+        output.target.get_or_insert_with(|| targets::receiver(pid, number));
+    }
     divergence.descriptors.iter_mut().for_each(|descriptor| descriptor.target = targets::of(pid, descriptor.number));
 }

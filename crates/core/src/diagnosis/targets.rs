@@ -7,10 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use mvx_abi::Class;
 use mvx_abi::table::{Handler, positions};
 use rustix::net::{SocketAddrAny, SocketAddrUnix, SocketType, getpeername, getsockname, sockopt};
-use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 
 use crate::broker::destinations::{Destinations, STDERR, identity};
-use crate::model::report::{Descriptor, Destination};
+use crate::model::report::{Descriptor, Destination, Output};
 use crate::os::proc;
 use crate::stream::text::{self, Record};
 
@@ -31,10 +30,32 @@ pub fn written_by(record: &Record<'_>) -> Option<i32> {
     record.enter.word(position("out_fd").or_else(own)?).map(|word| word as i32)
 }
 
+/// What the call sends. It has a target only if the call names one; `receiver` gives that of a descriptor.
+pub fn output_of(record: &Record<'_>) -> Option<Output> {
+    written_by(record)?;
+    let position = |names: &[&str]| record.spec.arguments.iter().position(|argument| names.contains(&argument.name));
+    let bytes = position(&["count", "len"]).and_then(|at| record.enter.word(at)).or_else(|| record.vector_length());
+    let named = position(&["addr"]).filter(|at| record.enter.word(*at) != Some(0)).map(|at| record.argument(at));
+    Some(Output { bytes, target: named.filter(|address| address != "_"), was_withheld: true })
+}
+
+/// The peer of a socket, or else what `of` gives.
+pub fn receiver(pid: u32, number: i32) -> String {
+    let peer = || {
+        let socket = proc::copy_descriptor(pid, number)?;
+        SocketAddr::try_from(getpeername(socket).ok()??).ok()
+    };
+    match (peer(), of(pid, number)) {
+        (Some(peer), _) => SocketAddr::new(peer.ip().to_canonical(), peer.port()).to_string(),
+        (None, target) if target.starts_with("pipe:") => format!("a pipe (descriptor {number})"),
+        (None, target) if target == "not open" => format!("descriptor {number}"),
+        (None, target) => target,
+    }
+}
+
 /// Where the descriptor `number` of the process `pid` leads.
 pub fn destination(pid: u32, number: i32, destinations: &Destinations) -> Option<Destination> {
-    let pidfd = proc::pidfd(pid).ok()?;
-    let copy = |number| pidfd_getfd(&pidfd, number, PidfdGetfdFlags::empty()).ok();
+    let copy = |number| proc::copy_descriptor(pid, number);
     let file = copy(number)?;
     let streams = if copy(2).and_then(identity) == identity(&file) { STDERR } else { 0 };
     Destination::of(destinations.judge(file.as_fd(), (pid, streams), &[], &Default::default()).ok()?)
@@ -57,7 +78,7 @@ pub fn of(pid: u32, number: i32) -> String {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return "not open".into(),
         Err(error) => return format!("unknown: {error}"),
     };
-    let socket = || pidfd_getfd(proc::pidfd(pid).ok()?, number, PidfdGetfdFlags::empty()).ok();
+    let socket = || proc::copy_descriptor(pid, number);
     let ends = link.as_os_str().as_bytes().starts_with(b"socket:").then(|| ends(&socket()?)).flatten();
     text::name(&ends.unwrap_or_else(|| link.to_string_lossy().into()))
 }

@@ -61,6 +61,7 @@ pub enum ToCore {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a run has a handful of these messages")]
 pub enum FromCore {
     /// The variants run. `pid` is the leader's first process.
     Started { pid: u32 },

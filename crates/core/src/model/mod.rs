@@ -19,7 +19,7 @@ pub use escape::printable;
 pub(crate) use ids::{FIRST_LOG, LogId, Roster, VariantId, variant_name};
 pub use job::{Event, Finish, FromCore, Job, Proxy, RelayedSignal, ToCore};
 pub use logging::{LogFormat, LogLevel, Logging};
-pub use options::{OnDivergence, Options, Transport};
+pub use options::{OnDivergence, Options, Transport, Trial};
 pub(crate) use profile::fits_any;
 pub use profile::{Profile, ProgramOptions, ProgramRules, Start};
 pub use rules::{Layout, Policy, Rules, Threads};

@@ -23,6 +23,15 @@ pub enum OnDivergence {
     Vote,
     /// Stop the followers, and let the leader go on unprotected.
     Log,
+    /// Kill the process that diverged, in every variant, and go on checking the others.
+    Contain,
+}
+
+/// The options of `mvx trial`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    /// The file that gets the suggested profiles.
+    pub config: Option<PathBuf>,
 }
 
 /// How records reach followers.
@@ -93,6 +102,7 @@ pub struct Options {
     pub trace: Option<PathBuf>,
     /// Calls whose class is not the table's. Of two for one call, the later holds.
     pub overrides: Vec<Override>,
+    pub trial: Option<Trial>,
 }
 
 impl Options {
@@ -100,6 +110,24 @@ impl Options {
     pub fn set_for_all_programs(&mut self, options: ProgramOptions) {
         self.sections.iter_mut().for_each(|section| section.options.yield_to(&options));
         self.program.replace_with(options);
+    }
+
+    /// Adds the control follower, which shows whether `same-data` would cure a difference.
+    pub fn make_trial(&mut self, trial: Trial) {
+        if self.variants() < MAX_VARIANTS {
+            (self.rules.control, self.copies) = (self.copies() as u8, Some(self.copies() + 1));
+        }
+        (self.trial, self.on_divergence, self.rotate_leader) = (Some(trial), OnDivergence::Log, None);
+    }
+
+    /// Whether the leader's call of this name has no effect before every follower has agreed to it.
+    pub(crate) fn withholds(&self, call: &str) -> bool {
+        let class = self.overrides.iter().rfind(|it| it.call == call).map_or(CallClass::Output, |it| it.class);
+        match self.rules.policy {
+            Policy::Strict => true,
+            Policy::Safe => class >= CallClass::Output,
+            Policy::Fast => class == CallClass::Critical,
+        }
     }
 
     pub(crate) fn copies(&self) -> usize {
@@ -180,7 +208,9 @@ impl Options {
 
     /// For the shims on the leader's host.
     pub(crate) fn settings(&self) -> Settings {
-        let mut settings = Settings { may_lead: self.may_hand_over().into(), ..self.rules.settings() };
+        let (may_lead, votes) = (self.may_hand_over(), self.on_divergence == OnDivergence::Vote);
+        let mut settings =
+            Settings { may_lead: may_lead.into(), may_outvote: (may_lead && votes).into(), ..self.rules.settings() };
         for (line, spec) in TABLE.iter().enumerate() {
             self.class_of(spec).into_iter().for_each(|class| settings.set_class(line, class.in_table()));
         }

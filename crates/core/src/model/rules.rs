@@ -44,11 +44,13 @@ pub enum Layout {
 pub struct Rules {
     pub policy: Policy,
     pub threads: Threads,
+    /// See `Settings::control`.
+    pub control: u8,
 }
 
 impl Rules {
     pub(crate) fn settings(self) -> control::Settings {
         let parallel_threads = (self.threads == Threads::Parallel).into();
-        control::Settings { policy: self.policy as u32, parallel_threads, ..Default::default() }
+        control::Settings { policy: self.policy as u32, parallel_threads, control: self.control, ..Default::default() }
     }
 }

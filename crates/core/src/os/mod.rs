@@ -6,11 +6,14 @@ pub mod clock;
 pub mod exit_watch;
 pub mod output_file;
 pub mod proc;
+pub mod queued_file;
 pub mod reexec;
+pub mod restrictions;
 pub mod seccomp;
 pub mod shared;
 pub mod signal;
 pub mod spawn;
+pub mod stderr;
 pub mod stored_fd;
 pub mod tracee;
 

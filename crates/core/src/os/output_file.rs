@@ -1,9 +1,9 @@
 //! Writes the files that mvx keeps for its user, so that a full disk leaves none of them half written.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, ErrorKind, Seek, Write};
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{self, ErrorKind, IsTerminal, Seek, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -37,6 +37,12 @@ impl OutputFile {
             _ => return Ok(Self { file: options.create(true).mode(0o600).open(path)?, is_shared: false }),
         };
         Ok(Self { file: stream.into(), is_shared: true })
+    }
+
+    /// Whether a write can wait for a reader.
+    pub fn has_reader(&self) -> bool {
+        let is_channel = |status: Metadata| status.file_type().is_fifo() || status.file_type().is_socket();
+        self.file.is_terminal() || self.file.metadata().is_ok_and(is_channel)
     }
 
     /// If this fails, a file of mvx's own is left without any of `lines`, so that it never ends in half of one.

@@ -17,6 +17,11 @@ pub fn pidfd(pid: u32) -> io::Result<OwnedFd> {
     Ok(rustix::process::pidfd_open(Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidInput)?, PidfdFlags::empty())?)
 }
 
+pub fn copy_descriptor(pid: u32, number: i32) -> Option<OwnedFd> {
+    super::restrictions::check_call("pidfd_getfd").ok()?;
+    rustix::process::pidfd_getfd(pidfd(pid).ok()?, number, rustix::process::PidfdGetfdFlags::empty()).ok()
+}
+
 pub fn descriptor_path(file: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }

@@ -3,7 +3,7 @@
 
 use std::ffi::{CString, OsString};
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
@@ -18,6 +18,7 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
 
 use super::seccomp::{self, Confinement, Listener};
+use super::stderr;
 use super::tracee::Tracee;
 use crate::model::Proxy;
 
@@ -65,11 +66,11 @@ impl Inheritance {
 
     /// Closes the standard streams, so that whoever reads them sees their end when the program closes its own.
     pub fn release_streams() -> io::Result<()> {
-        let null = File::options().read(true).write(true).open("/dev/null")?;
+        let (null, keeps_stderr) = (File::options().read(true).write(true).open("/dev/null")?, stderr::may_stay_open());
         nix::unistd::dup2_stdin(&null)?;
         nix::unistd::dup2_stdout(&null)?;
-        // A core that outlives its caller still reports to a terminal or a file, which nobody waits on.
-        if !io::stderr().is_terminal() && !std::fs::metadata("/proc/self/fd/2")?.is_file() {
+        // A core that outlives its caller still has divergences to report.
+        if !keeps_stderr {
             nix::unistd::dup2_stderr(&null)?;
         }
         Ok(())

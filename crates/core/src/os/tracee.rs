@@ -37,6 +37,7 @@ fn resume(request: libc::c_long, tid: Pid, signal: i32) {
 impl Tracee {
     /// The thread goes on running.
     pub fn seize(pid: u32, tid: u32) -> nix::Result<Self> {
+        super::restrictions::check_call("ptrace")?;
         ptrace::seize(id(tid), Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL)?;
         let tracee = Self { pid, tid };
         tracee.watch(None);

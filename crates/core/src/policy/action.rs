@@ -14,10 +14,20 @@ pub enum PolicyAction {
     Abort(Finding, Option<String>),
     /// Kill every variant, and start new ones after this delay.
     Restart(Finding, Duration),
+    /// The same, since a follower on another host is lost.
+    RestartLost(Error, Duration),
     Fail(Error),
     /// Go on without these followers, and report that as this action.
     Drop(Finding, Vec<VariantId>, Action),
     DropLost(VariantId, Error),
+    /// Kill the leader's process, and report that.
+    Contain(Finding),
+    /// Add the difference to the findings of a trial.
+    Tally(Finding),
+    /// Let this follower take the leader's side in the call at which it waits.
+    Excuse(LogId, VariantId),
+    /// Kill this follower's process. The leader's goes on without it, if it lives.
+    Abandon(LogId, VariantId),
     /// Look again at the exits in every log.
     Review,
     /// Make this log's leader enter its shim.
@@ -26,7 +36,7 @@ pub enum PolicyAction {
     Preempt(LogId),
     /// Describe a stall that has lasted too long, and answer with `PolicyEvent::Diverged`.
     Diagnose(LogId, Stall),
-    Note(String),
+
     Warn(String),
     /// Say whether the leader must wait at every call, so that it can still be outvoted.
     SetLockStep(bool),

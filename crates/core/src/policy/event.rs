@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use mvx_abi::handover::Obstacle;
 
-use crate::model::report::Divergence;
+use crate::model::report::{Divergence, DivergenceKind};
 use crate::model::{Error, LogId, Roster, Usage, VariantId};
 
 /// How things stand when an event comes.
@@ -22,6 +22,8 @@ pub enum PolicyEvent {
     Diverged(Finding),
     /// This follower can no longer check the leader.
     Lost(VariantId, Error),
+    /// A follower has missed turns on shared memory that the leader's process has taken.
+    MissedTurns,
     /// A tick of the watchdog.
     Watched(Vec<Stalled>, BTreeMap<LogId, LogSample>),
     Faulted(LogId, VariantId, Fault),
@@ -66,6 +68,25 @@ pub struct Finding {
     /// What it did next, if others could have done the same. Followers with equal claims vote together.
     pub claim: Option<Vec<u8>>,
     pub is_crash: bool,
+    pub standing: Standing,
+    pub shares_memory: bool,
+}
+
+impl Finding {
+    /// The follower waits at the leader's call, with other arguments, and so could take that call's result.
+    pub fn can_take_leaders_side(&self) -> bool {
+        self.cause == Cause::Mismatch && self.divergence.kind == DivergenceKind::Argument
+    }
+}
+
+/// Where the process that has diverged stands among the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It has no parent in the run.
+    Root,
+    Child,
+    /// It has been killed for an earlier divergence.
+    Contained,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

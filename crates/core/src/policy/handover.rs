@@ -4,7 +4,7 @@
 //! at the end of the old log, the log is switched, and the successor says that it is done. Any other order is ignored.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mvx_abi::handover::Obstacle;
 use nix::errno::Errno;
@@ -21,6 +21,8 @@ pub struct HandOver<'a> {
     /// Set once the leader has been outvoted: why, the followers that go with it, and since when.
     deposal: Option<(Finding, Vec<VariantId>, Instant)>,
     transfer: Option<Transfer>,
+    /// How many rotations in a row have been put off, and since when.
+    postponed: Option<(u32, Instant)>,
 }
 
 /// The leader has resigned.
@@ -35,7 +37,7 @@ struct Transfer {
 
 impl<'a> HandOver<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, deposal: None, transfer: None }
+        Self { options, deposal: None, transfer: None, postponed: None }
     }
 
     pub fn is_transferring(&self) -> bool {
@@ -94,16 +96,25 @@ impl<'a> HandOver<'a> {
                 return vec![AnswerResignation(Ok(()))];
             }
         };
-        [AnswerResignation(Err(errno))].into_iter().chain(self.keep_leader(reason, is_temporary)).collect()
+        [AnswerResignation(Err(errno))].into_iter().chain(self.keep_leader(reason, is_temporary, at.now)).collect()
     }
 
-    pub fn keep_leader(&mut self, reason: &'static str, is_temporary: bool) -> Option<PolicyAction> {
-        Some(match (&self.transfer, &self.deposal) {
-            (Some(_), _) => return None,
-            (None, Some(_)) => self.fail(reason),
-            (None, None) if is_temporary => PostponeRotation(reason),
-            (None, None) => Warn(format!("the leader does not rotate: {reason}")),
-        })
+    pub fn keep_leader(&mut self, reason: &'static str, is_temporary: bool, now: Instant) -> Vec<PolicyAction> {
+        match (&self.transfer, &self.deposal) {
+            (Some(_), _) => Vec::new(),
+            (None, Some(_)) => vec![self.fail(reason)],
+            (None, None) if is_temporary => self.postpone(reason, now),
+            (None, None) => vec![PostponeRotation(reason), Warn(format!("the leader does not rotate: {reason}"))],
+        }
+    }
+
+    /// A child that lives for a moment is no cause for a warning.
+    pub fn postpone(&mut self, reason: &'static str, now: Instant) -> Vec<PolicyAction> {
+        let (count, since) = self.postponed.get_or_insert((0, now));
+        *count = count.saturating_add(1);
+        let warning = (*count >= 3 && now - *since >= Duration::from_secs(1))
+            .then(|| Warn(format!("the rotation of the leader keeps being put off, since {reason}")));
+        [PostponeRotation(reason)].into_iter().chain(warning).collect()
     }
 
     pub fn rejoin(&mut self, variant: VariantId, roster: &Roster) -> Vec<PolicyAction> {
@@ -117,6 +128,7 @@ impl<'a> HandOver<'a> {
     pub fn finish(&mut self) -> Option<PolicyAction> {
         let Transfer { log, old_leader, .. } = self.transfer.take_if(|transfer| transfer.rejoined.is_none())?;
         let outvoted = self.deposal.take().map(|(it, minority, _)| (it, [vec![old_leader], minority].concat()));
+        self.postponed = None;
         Some(Install(log, old_leader, outvoted))
     }
 

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use mvx_abi::handover::Obstacle::Children;
 
 use super::PolicyAction::{self, *};
+use super::containment::Containment;
 use super::handover::HandOver;
 use super::vote::{Count, Vote};
 use super::watchdog::Watchdog;
-use super::{Backoff, Cause, Finding, FollowerProgress, PolicyEvent, Situation};
+use super::{Backoff, Cause, Finding, FollowerProgress, PolicyEvent, Situation, Standing};
 use crate::model::report::Action;
 use crate::model::{Error, LogId, OnDivergence, Options, Roster, VariantId};
 
@@ -21,21 +22,34 @@ pub struct StateMachine<'a> {
     watchdog: Watchdog,
     votes: BTreeMap<LogId, Vote>,
     hand_over: HandOver<'a>,
+    containment: Containment,
 }
 
 impl<'a> StateMachine<'a> {
     /// `tick` is the time between two `PolicyEvent::Watched`.
     pub fn new(options: &'a Options, backoff: &'a mut Backoff, tick: Duration, now: Instant) -> Self {
         let (watchdog, hand_over) = (Watchdog::new(options, tick, now), HandOver::new(options));
-        Self { options, backoff, started: now, watchdog, votes: BTreeMap::new(), hand_over }
+        Self {
+            options,
+            backoff,
+            started: now,
+            watchdog,
+            votes: BTreeMap::new(),
+            hand_over,
+            containment: Containment::default(),
+        }
     }
 
     /// The actions are to be carried out in order, and before the next step, since they change the roster.
     pub fn step(&mut self, event: PolicyEvent, at: Situation<'_>) -> Vec<PolicyAction> {
         let (watchdog, hand_over) = (&mut self.watchdog, &mut self.hand_over);
         match event {
-            PolicyEvent::Diverged(finding) => Vec::from_iter(self.diverge(finding, at)),
-            PolicyEvent::Lost(variant, error) => Vec::from_iter(self.lose(variant, error, at.roster)),
+            PolicyEvent::Diverged(finding) => self.diverge(finding, at),
+            PolicyEvent::MissedTurns => {
+                self.containment.missed_turns_at = Some(at.now);
+                Vec::new()
+            }
+            PolicyEvent::Lost(variant, error) => Vec::from_iter(self.lose(variant, error, at)),
             PolicyEvent::Polled(followers) => self.close_vote(&followers, at),
             PolicyEvent::Watched(stalls, logs) => {
                 watchdog.note_positions(&logs, at.now);
@@ -49,9 +63,9 @@ impl<'a> StateMachine<'a> {
             PolicyEvent::Sampled(leaders) => watchdog.check_faults(&leaders),
             PolicyEvent::Idle(is_rotation_scheduled) => hand_over.idle(is_rotation_scheduled, at),
             PolicyEvent::RotationDue if at.sole_log.is_some() => vec![RequestRotation(self.votes.is_empty())],
-            PolicyEvent::RotationDue => vec![Note(format!("the leader does not rotate while {}", Children.reason()))],
+            PolicyEvent::RotationDue => hand_over.postpone(Children.reason(), at.now),
             PolicyEvent::Resigned(successor) => hand_over.resign(successor.filter(|_| self.votes.is_empty()), at),
-            PolicyEvent::Declined(it) => Vec::from_iter(hand_over.keep_leader(it.reason(), it.is_temporary())),
+            PolicyEvent::Declined(it) => hand_over.keep_leader(it.reason(), it.is_temporary(), at.now),
             PolicyEvent::Rejoined(variant) => hand_over.rejoin(variant, at.roster),
             PolicyEvent::HandOverDone => Vec::from_iter(hand_over.finish()),
             PolicyEvent::HandOverFailed(problem) => vec![hand_over.fail(&problem)],
@@ -84,41 +98,61 @@ impl<'a> StateMachine<'a> {
             && self.votes.values().flat_map(|vote| &vote.findings).all(|it| it.variant != variant)
     }
 
-    fn diverge(&mut self, finding: Finding, at: Situation<'_>) -> Option<PolicyAction> {
+    fn diverge(&mut self, finding: Finding, at: Situation<'_>) -> Vec<PolicyAction> {
         let Situation { now, roster, is_stopping, .. } = at;
         if !self.has_a_say(finding.variant, roster) {
-            return None;
+            return Vec::new();
         } else if self.hand_over.is_under_way() {
             // The leader is late because of the hand-over, which has a time limit of its own.
-            return (finding.cause != Cause::LateLeader).then(|| self.hand_over.fail(&finding.divergence.summary));
+            let is_own_fault = finding.cause != Cause::LateLeader;
+            return Vec::from_iter(is_own_fault.then(|| self.hand_over.fail(&finding.divergence.summary)));
         }
+        // Under `contain` the follower goes on too, so that it stores in shared memory what the leader has.
+        let release = match finding.can_take_leaders_side() {
+            _ if finding.variant == roster.leader() => None,
+            true => Some(Excuse(finding.log, finding.variant)),
+            false => Some(Abandon(finding.log, finding.variant)),
+        };
         let obstacle = match self.options.on_divergence {
-            OnDivergence::Abort => return Some(Abort(finding, None)),
+            _ if finding.standing == Standing::Contained => return Vec::from_iter(release),
+            OnDivergence::Abort => return vec![Abort(finding, None)],
             OnDivergence::Restart if is_stopping => "the program was being stopped".into(),
             OnDivergence::Restart => match self.backoff.after(now - self.started) {
-                Some(delay) => return Some(Restart(finding, delay)),
+                Some(delay) => return vec![Restart(finding, delay)],
                 None => format!("--restart-limit allows {} restarts in a row", self.options.restart_limit),
             },
             _ if finding.cause == Cause::Hijacked => "the leader's shim cannot be trusted any more".into(),
+            _ if self.options.trial.is_some() => return [Tally(finding)].into_iter().chain(release).collect(),
+            OnDivergence::Contain => match self.containment.admit(&finding, now) {
+                Ok(()) => return [Contain(finding)].into_iter().chain(release).collect(),
+                Err(obstacle) => obstacle,
+            },
             OnDivergence::Vote if finding.cause == Cause::NoMinority => "no variant is in a minority".into(),
             OnDivergence::Vote => {
                 let vote = self.votes.entry(finding.log).or_default();
                 vote.agreed = vote.agreed.max(finding.agreed);
                 vote.findings.push(finding);
-                return Some(Review);
+                return vec![Review];
             }
             // A leader that has lost all its followers has nobody to diverge from.
-            OnDivergence::Log if roster.followers().count() == 0 && roster.all().count() > 1 => return None,
-            OnDivergence::Log => return Some(Drop(finding, roster.followers().collect(), Action::Logged)),
+            OnDivergence::Log if roster.followers().count() == 0 && roster.all().count() > 1 => return Vec::new(),
+            OnDivergence::Log => return vec![Drop(finding, roster.followers().collect(), Action::Logged)],
         };
-        Some(Abort(finding, Some(obstacle)))
+        vec![Abort(finding, Some(obstacle))]
     }
 
-    fn lose(&mut self, variant: VariantId, error: Error, roster: &Roster) -> Option<PolicyAction> {
+    fn lose(&mut self, variant: VariantId, error: Error, at: Situation<'_>) -> Option<PolicyAction> {
+        let roster = at.roster;
         Some(match self.options.on_divergence {
             _ if roster.is_dropped(variant) => return None,
             _ if self.hand_over.is_under_way() => self.hand_over.fail(&error.to_string()),
             OnDivergence::Log => DropLost(variant, error),
+            OnDivergence::Restart if !roster.is_local(variant) && !at.is_stopping => {
+                match self.backoff.after(at.now - self.started) {
+                    Some(delay) => RestartLost(error, delay),
+                    None => Fail(error),
+                }
+            }
             // The leader and one more are a majority.
             OnDivergence::Vote if roster.followers().any(|other| other != variant) => {
                 self.votes.values_mut().for_each(|vote| vote.findings.retain(|finding| finding.variant != variant));

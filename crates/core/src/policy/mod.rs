@@ -5,6 +5,7 @@
 
 mod action;
 mod backoff;
+mod containment;
 mod event;
 mod handover;
 mod machine;
@@ -17,5 +18,6 @@ pub use action::PolicyAction;
 pub use backoff::Backoff;
 pub use event::{
     Cause, Fault, Finding, FollowerProgress, LeaderSample, LogSample, PolicyEvent, Situation, SoleLog, Stall, Stalled,
+    Standing,
 };
 pub use machine::StateMachine;

@@ -114,7 +114,17 @@ fn mismatch(variant: VariantId, claim: u8) -> Finding {
 
 fn finding(variant: VariantId, cause: Cause) -> Finding {
     let divergence = Box::new(Divergence::new(DivergenceKind::Call, "they differ".into()));
-    Finding { divergence, log: FIRST_LOG, variant, cause, agreed: 7, claim: None, is_crash: false }
+    Finding {
+        divergence,
+        log: FIRST_LOG,
+        variant,
+        cause,
+        agreed: 7,
+        claim: None,
+        is_crash: false,
+        standing: Standing::Child,
+        shares_memory: true,
+    }
 }
 
 #[test]
@@ -285,4 +295,39 @@ fn after_a_fault_the_leader_gets_its_share_of_processor_time() {
     let mut rig = Rig::with_fault();
     expect!(rig.sample(8, 0, false), []);
     assert!(!rig.machine.is_undecided());
+}
+
+#[test]
+fn containment_takes_only_children_and_only_so_many() {
+    let mut rig = Rig::new(OnDivergence::Contain, 2);
+    expect!(rig.diverge(Finding { standing: Standing::Root, ..mismatch(ONE, 1) }), [Abort(_, Some(_))]);
+    expect!(rig.diverge(finding(VariantId(0), Cause::Hijacked)), [Abort(_, Some(_))]);
+    for _ in 0..64 {
+        expect!(rig.diverge(mismatch(ONE, 1)), [Contain(_), Abandon(_, ONE)]);
+        expect!(rig.diverge(Finding { standing: Standing::Contained, ..mismatch(ONE, 1) }), [Abandon(_, ONE)]);
+    }
+    expect!(rig.diverge(mismatch(ONE, 1)), [Abort(_, Some(why))] if why.contains("limit"));
+    rig.now += Duration::from_secs(3600);
+    expect!(rig.diverge(mismatch(ONE, 1)), [Contain(_), _]);
+}
+
+#[test]
+fn after_missed_turns_shared_memory_is_blamed_for_other_arguments() {
+    let (mut rig, mut other_bytes) = (Rig::new(OnDivergence::Contain, 2), mismatch(ONE, 1));
+    other_bytes.divergence.kind = DivergenceKind::Argument;
+    expect!(rig.diverge(other_bytes.clone()), [Contain(_), Excuse(_, ONE)]);
+    rig.step(PolicyEvent::MissedTurns);
+    expect!(rig.diverge(Finding { shares_memory: false, ..other_bytes.clone() }), [Contain(_), _]);
+    expect!(rig.diverge(other_bytes), [Abort(_, Some(why))] if why.contains("memory"));
+}
+
+#[test]
+fn a_rotation_that_keeps_being_put_off_is_warned_of() {
+    let mut rig = Rig::new(OnDivergence::Abort, 2);
+    rig.sole_log = None;
+    for _ in 0..2 {
+        expect!(rig.step(PolicyEvent::RotationDue), [PostponeRotation(_)]);
+        rig.now += Duration::from_secs(1);
+    }
+    expect!(rig.step(PolicyEvent::RotationDue), [PostponeRotation(_), Warn(_)]);
 }

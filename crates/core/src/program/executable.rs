@@ -160,7 +160,11 @@ impl Program {
     /// Its path within its sysroot, which is the path that another host would know it by.
     pub fn name(&self) -> PathBuf {
         let inside = self.sysroot.as_ref().and_then(|sysroot| self.path.strip_prefix(&sysroot.root).ok());
-        Path::new("/").join(inside.unwrap_or(&self.path))
+        let name = Path::new("/").join(inside.unwrap_or(&self.path));
+        // An upgrade may have replaced it since it was opened.
+        let replaced =
+            name.to_str().and_then(|name| name.strip_suffix(" (deleted)")).filter(|_| !self.is_at(&self.path));
+        replaced.map(PathBuf::from).unwrap_or(name)
     }
 
     /// The words that start it if the kernel is not to do that by itself, as `Inspection::Program` describes them.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mvx_abi::record::MAX_PAYLOAD;
 use mvx_compact::{Descriptors, DigestKey, Shrinker};
-use mvx_link::{Connection, Key, Transport};
+use mvx_link::{Key, Session, Transport};
 use mvx_ring::Rest;
 use mvx_ring::pages::Phase;
 use tokio::sync::mpsc;
@@ -56,7 +56,7 @@ fn lost(name: &str, reason: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Follower, format_args!("{name}: {reason}"))
 }
 
-async fn start_own_peer(transport: Transport) -> Result<(Connection, (KillPipe, u32)), Error> {
+async fn start_own_peer(transport: Transport, patience: Duration) -> Result<(Session, (KillPipe, u32)), Error> {
     let quiet = |command: &mut std::process::Command| {
         _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
     };
@@ -66,8 +66,8 @@ async fn start_own_peer(transport: Transport) -> Result<(Connection, (KillPipe, 
     channel.send(&(transport, &key)).await.doing("reach the peer core")?;
     let address: Result<SocketAddr, String> = channel.receive().await.unwrap_or(Err("it has died".into()));
     let address = address.map_err(|reason| lost("the peer core", reason))?;
-    let connection = mvx_link::connect(transport, &address.to_string(), &key).await;
-    Ok((connection.map_err(|error| lost("the peer core", error))?, (kill_pipe, child.id())))
+    let session = Session::dial(transport, &address.to_string(), &key, patience).await;
+    Ok((session.map_err(|error| lost("the peer core", error))?, (kill_pipe, child.id())))
 }
 
 impl Remotes {
@@ -88,13 +88,13 @@ impl Remotes {
         let Launch { variant: variant @ VariantId(index), digest_key, .. } = launch;
         let shrinker = Shrinker::new(digest_key, self.static_paths.clone());
         let name = daemon.map_or(format!("follower {index}"), |(host, _)| format!("follower {index} at {host}"));
-        let (connection, own_peer) = match daemon {
+        let (session, own_peer) = match daemon {
             Some((host, key)) => {
-                (mvx_link::connect(transport, host, key).await.map_err(|error| lost(&name, error))?, None)
+                (Session::dial(transport, host, key, launch.timeout).await.map_err(|error| lost(&name, error))?, None)
             }
-            None => start_own_peer(transport).await.map(|(connection, peer)| (connection, Some(peer)))?,
+            None => start_own_peer(transport, launch.timeout).await.map(|(session, peer)| (session, Some(peer)))?,
         };
-        let (outbox, mut receiver) = Outbox::new(connection);
+        let (outbox, mut receiver) = Outbox::new(session);
         let timeout = launch.timeout.max(2 * mvx_link::CONNECT_TIMEOUT);
         outbox.send(ToPeer::Launch(Box::new(launch)));
         let launched = match tokio::time::timeout(timeout, wire::receive(&mut receiver)).await {
@@ -201,6 +201,16 @@ impl Remotes {
         remote.outbox.send(ToPeer::AboutFile(message));
     }
 
+    pub fn send(&self, follower: VariantId, message: ToPeer) {
+        self.remotes.get(&follower).into_iter().zip([message]).for_each(|(remote, it)| remote.outbox.send(it));
+    }
+
+    /// Stops reading a log for a follower, whose peer kills that process.
+    pub fn abandon(&mut self, follower: VariantId, log: LogId, tickets: Vec<u32>) {
+        self.remotes.entry(follower).and_modify(|remote| drop(remote.readers.remove(&log)));
+        self.send(follower, ToPeer::Abandon { log, tickets });
+    }
+
     pub fn broadcast(&self, message: impl Fn() -> ToPeer) {
         self.remotes.values().for_each(|remote| remote.outbox.send(message()));
     }
@@ -209,13 +219,15 @@ impl Remotes {
         self.remotes.keys().copied()
     }
 
-    /// Breaks the link to this follower, if there is one. Its peer then kills it.
+    /// Closes the link to this follower, if there is one. Its peer then kills it.
     pub fn disconnect(&mut self, variant: VariantId) {
         self.remotes.remove(&variant);
     }
 
     pub async fn backtrace(&mut self, variant: VariantId, log: LogId) -> Option<Backtrace> {
         let remote = self.remotes.get_mut(&variant)?;
+        // One that came too late was for another process.
+        let _ = remote.backtraces.try_recv();
         remote.outbox.send(ToPeer::Backtrace { log });
         tokio::time::timeout(BACKTRACE_TIMEOUT, remote.backtraces.recv()).await.ok()?
     }
@@ -223,7 +235,7 @@ impl Remotes {
     /// Begins to read a new log for every remote follower.
     pub fn attach(&mut self, id: LogId, log: &Log) {
         for (variant, remote) in &mut self.remotes {
-            let Some(cursor) = log[*variant].cursor.clone() else { continue };
+            let Some(cursor) = log.follower(*variant).cloned() else { continue };
             let inherited = remote.readers.get(&log.parent).map(|(_, parents)| parents.inherited()).unwrap_or_default();
             remote.readers.insert(id, (LogReader::new((log.page.clone(), cursor)), inherited));
             self.busy.insert(id);
@@ -285,7 +297,10 @@ impl Remotes {
             remote.outbox.send(ToPeer::Heartbeat);
             // A little early, so that a lost host is not taken for a late variant.
             if clock.span(remote.silent_ticks + 2) >= timeout && remote.silent_ticks > 4 {
-                let error = lost(&format!("lost {}", remote.name), "its host has gone silent");
+                let error = lost(
+                    &format!("lost {}", remote.name),
+                    "its host has gone silent, and no new connection could be made",
+                );
                 return Err(VariantEvent::Failed(*variant, error));
             }
         }

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use mvx_compact::{DigestKey, FileNumber, Gap, Piece};
-use mvx_link::{Connection, Receiver};
+use mvx_link::Session;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
 use crate::model::report::Backtrace;
 use crate::model::{LogId, ProgramRules, Rules, Usage, VariantId};
-use crate::os::Task;
+
 use crate::program::Package;
 use crate::stream::AbnormalExit;
 use crate::variants::{FileMessage, SandboxEvent};
@@ -37,8 +38,12 @@ pub enum ToPeer {
     Close { log: LogId, ticket: u32 },
     /// Sent at each tick of the watchdog.
     Heartbeat,
-    /// The variants have diverged in this log. Answered with `Backtrace`, once in a run.
+    /// The variants have diverged in this log. Answered with `Backtrace`.
     Backtrace { log: LogId },
+    /// The follower is to take the leader's side in the call at which it has diverged.
+    Excuse { log: LogId },
+    /// The follower's process is to be killed, and these turns on shared memory skipped.
+    Abandon { log: LogId, tickets: Vec<u32> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,24 +107,22 @@ pub enum FromPeer {
 /// log's records are sent further than a window beyond what the peer has acknowledged.
 pub struct Outbox<T> {
     queue: mpsc::UnboundedSender<T>,
-    task: Task,
+    /// Once the queue is dropped, it closes the session and ends.
+    task: JoinHandle<()>,
 }
 
+/// The messages that have arrived, and last why there will be no more, unless the other end has closed in order.
+pub type Inbox<T> = mpsc::Receiver<Result<T, String>>;
+
 impl<T: Serialize + 'static> Outbox<T> {
-    pub fn new(connection: Connection) -> (Self, Receiver) {
-        let (mut sender, receiver) = connection.split();
-        let (queue, mut queued) = mpsc::unbounded_channel();
-        let send = async move {
-            let mut batch = Vec::new();
-            while queued.recv_many(&mut batch, 64).await > 0 {
-                batch.drain(..).try_for_each(|message| sender.queue(&message))?;
-                sender.flush().await?;
+    pub fn new<In: DeserializeOwned + 'static>(session: Session) -> (Self, Inbox<In>) {
+        let ((queue, queued), (arrivals, inbox)) = (mpsc::unbounded_channel(), mpsc::channel(64));
+        let task = tokio::task::spawn_local(async move {
+            if let Err(error) = session.run(queued, async |message| drop(arrivals.send(Ok(message)).await)).await {
+                let _ = arrivals.send(Err(error.to_string())).await;
             }
-            sender.close().await
-        };
-        // The receiving half reports a broken link.
-        let task = Task(tokio::task::spawn_local(async { drop(send.await) }));
-        (Self { queue, task }, receiver)
+        });
+        (Self { queue, task }, inbox)
     }
 
     pub fn send(&self, message: T) {
@@ -137,13 +140,13 @@ impl<T: Serialize + 'static> Outbox<T> {
 
     /// Delivers what is queued, unless the link is dead.
     pub async fn close(self) {
-        let Self { queue, mut task } = self;
+        let Self { queue, task } = self;
         drop(queue);
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), &mut task.0).await;
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), task).await;
     }
 }
 
 /// The next message, or why there will be no more.
-pub async fn receive<T: DeserializeOwned>(receiver: &mut Receiver) -> Result<T, String> {
-    receiver.recv().await.map_err(|error| error.to_string())?.ok_or_else(|| "it closed the connection".into())
+pub async fn receive<T>(inbox: &mut Inbox<T>) -> Result<T, String> {
+    inbox.recv().await.unwrap_or_else(|| Err("it closed the connection".into()))
 }

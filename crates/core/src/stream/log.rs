@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mvx_abi::handover::PidAlias;
+use mvx_abi::record::{Tag, frames};
 use mvx_ring::pages::{CursorPage, LogPage, Phase, Status};
 
 use super::Member;
@@ -26,6 +27,10 @@ pub struct Log {
     pub known_pid: Option<u32>,
     /// For the program that the leader's process runs now.
     pub rules: Rc<ProgramRules>,
+    /// Its leader has been killed for a divergence, and its followers only repeat what that had done.
+    pub is_contained: bool,
+    /// In a trial, after how many calls the last follower left it.
+    pub unchecked_after: Option<u64>,
     /// The cursors of readers that are no variant, such as `mvx trace`.
     readers: Vec<Rc<Shared<CursorPage>>>,
 }
@@ -41,7 +46,18 @@ impl Log {
             Ok(member)
         };
         let (page, members) = (Rc::new(Shared::log()?), roster.all().map(member).collect::<io::Result<_>>()?);
-        Ok(Self { page, members, parent, process, pid, known_pid: None, rules: Rc::default(), readers: Vec::new() })
+        Ok(Self {
+            page,
+            members,
+            parent,
+            process,
+            pid,
+            known_pid: None,
+            rules: Rc::default(),
+            is_contained: false,
+            unchecked_after: None,
+            readers: Vec::new(),
+        })
     }
 
     /// Adds a reader that the leader waits for as for a follower. Must come before the leader is given the log.
@@ -81,6 +97,28 @@ impl Log {
 
     pub fn follower(&self, variant: VariantId) -> Option<&Rc<Shared<CursorPage>>> {
         self.followers().find(|(other, _)| *other == variant).map(|(_, cursor)| cursor)
+    }
+
+    /// Whether the leader's process takes turns with others, since it shares memory with them.
+    pub fn shares_memory(&self) -> bool {
+        self.page.status.ticket.load(Relaxed) != 0
+    }
+
+    /// The tickets that the leader has taken, and that this follower has yet to read.
+    pub fn unread_tickets(&self, variant: VariantId) -> Vec<u32> {
+        let Some(cursor) = self[variant].cursor.as_ref().filter(|_| self.shares_memory()) else { return Vec::new() };
+        let unread = self.page.copy_from(cursor.side.position(), usize::MAX).unwrap_or_default();
+        frames(&unread).filter(|it| it.head.tag() == Tag::Leave).filter_map(|it| Some(it.word(1)? as u32)).collect()
+    }
+
+    /// From now on the leader does without this follower here, and in the processes that it forks.
+    pub fn drop_follower(&mut self, variant: VariantId) {
+        let agreed = self[variant].agreed();
+        self[variant].set_dropped();
+        if self.members.iter().all(|member| member.is_dropped || member.cursor.is_none()) {
+            self.unchecked_after.get_or_insert(agreed);
+            self.page.is_unchecked.store(1, Relaxed);
+        }
     }
 
     /// Whether a signal waits for the leader's next call.

@@ -13,6 +13,7 @@ use super::text::Record;
 use super::{Log, Member};
 use crate::model::report::Counts;
 use crate::model::{LogId, ProgramRules, Roster, Start, VariantId};
+use crate::os::shared::Waker;
 use crate::os::signal;
 
 /// Reads as the map of its logs.
@@ -45,6 +46,8 @@ impl Logs {
         let pid = process.and_then(|process| self.get(&process)).map_or(0, |process| process.pid);
         let mut log = Log::new(&self.roster, parent, process, pid)?;
         log.rules = self.rules(parent);
+        let dropped = self.get(&parent).into_iter().flat_map(|parent| &parent.members).filter(|it| it.is_dropped);
+        dropped.for_each(|member| log.drop_follower(member.variant));
         for member in log.members.iter_mut().filter(|_| is_thread) {
             self.member(parent, member.variant).inspect(|process| member.rules = process.rules.clone());
         }
@@ -99,6 +102,18 @@ impl Logs {
         self.member(id, variant)?.pid()
     }
 
+    /// Whether the process of `id` has a living parent in the run, which could replace it.
+    pub fn has_parent(&self, id: LogId) -> bool {
+        let parent = self.get(&self.process_of(id)).and_then(|log| self.get(&self.process_of(log.parent)));
+        parent.is_some_and(|parent| parent.leader().is_some())
+    }
+
+    /// The leader's processes that have none: the first, or the daemons that it has left.
+    pub fn roots(&self) -> impl Iterator<Item = u32> {
+        let roots = self.iter().filter(|(id, log)| log.process.is_none() && !self.has_parent(**id));
+        roots.filter_map(|(_, log)| log.leader()?.pid())
+    }
+
     /// The log of the program's process, if it has only one.
     pub fn sole(&self) -> Option<(LogId, &Log)> {
         let (id, log) = self.first_key_value().filter(|_| self.len() == 1)?;
@@ -112,7 +127,7 @@ impl Logs {
     /// From now on the leader does without this follower's agreement, in every log that there is or will be.
     pub fn set_dropped(&mut self, variant: VariantId) {
         self.roster.set_dropped(variant);
-        self.by_id.values_mut().for_each(|log| log[variant].set_dropped());
+        self.by_id.values_mut().for_each(|log| log.drop_follower(variant));
     }
 
     /// Sends `SIGSTOP` to every process of a variant.
@@ -122,6 +137,11 @@ impl Logs {
 
     pub fn kill(&mut self, variant: VariantId) {
         self.by_id.values_mut().for_each(|log| log[variant].kill());
+    }
+
+    /// Lets a local follower go on from a mismatch.
+    pub fn excuse(&self, id: LogId, variant: VariantId) {
+        self.get(&id).and_then(|log| log.follower(variant)).into_iter().for_each(|cursor| cursor.excuse::<Waker>());
     }
 
     /// Kills every process, the leader's first.
@@ -153,7 +173,8 @@ impl Logs {
 }
 
 fn add_counts(mut counts: Counts, log: &Log) -> Counts {
-    let Counts { calls, masked } = &mut counts;
+    let Counts { calls, masked, unchecked } = &mut counts;
+    *unchecked = unchecked.saturating_add(log.unchecked_after.map_or(0, |it| log.page.side.calls().saturating_sub(it)));
     let totals = [&mut calls.lockstep, &mut calls.held, &mut calls.r#async, &mut calls.local, masked];
     for (total, count) in totals.into_iter().zip(log.page.counts.iter().chain([&log.page.masked])) {
         *total = total.saturating_add(count.load(Relaxed));

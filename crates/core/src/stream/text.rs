@@ -55,6 +55,14 @@ impl<'a> Record<'a> {
         Some(self.enter.head.offset() as u32).filter(|tid| *tid != 0)
     }
 
+    /// The bytes in the call's `iovec` array, if the record has all their lengths.
+    pub fn vector_length(&self) -> Option<u64> {
+        /// A record's start has no more of them.
+        const MOST: usize = 32;
+        let (lengths, _) = frames(self.bytes).find(|frame| frame.head.tag() == Tag::Lengths)?.payload.as_chunks();
+        (lengths.len() < MOST).then(|| lengths.iter().map(|it| u64::from_le_bytes(*it)).fold(0, u64::saturating_add))
+    }
+
     pub fn text(&self) -> String {
         let arguments: Vec<_> = (0..self.spec.arguments.len()).map(|position| self.argument(position)).collect();
         format!("{}({})", self.spec.name, arguments.join(", "))

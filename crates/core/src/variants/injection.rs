@@ -6,10 +6,10 @@ use std::io;
 use std::rc::Rc;
 use std::task::Context;
 
-use mvx_abi::control::ShimDescriptors;
+use mvx_abi::request::ShimDescriptors;
 
 use super::control::Replier;
-use super::local::LocalVariant;
+use super::shim_image::ShimImage;
 use crate::broker::destinations::identity;
 use crate::model::{LogId, Start, VariantId};
 use crate::os::proc;
@@ -63,19 +63,27 @@ impl Injections {
     }
 }
 
+/// What a variant's processes get.
+pub(super) struct Target<'a> {
+    pub image: &'a ShimImage,
+    /// The device and inode of their socket to the core.
+    pub shims_end: Option<(u64, u64)>,
+    pub arena: u64,
+}
+
 /// For a process that is stopped after its exec. If this fails, the process must be killed before it is let go.
 pub(super) fn inject(
     tracee: &Tracee,
     descriptors: ShimDescriptors,
-    local: &LocalVariant,
+    Target { image, shims_end, arena }: Target<'_>,
     member: &mut Member,
 ) -> io::Result<()> {
-    let (pid, image) = (tracee.pid, local.image()?);
+    let pid = tracee.pid;
     // The exec has left the process one thread and a descriptor table of its own, so these cannot change any more.
     let has = |number: i32, file| {
         rustix::fs::stat(format!("/proc/{pid}/fd/{number}")).is_ok_and(|it| Some((it.st_dev, it.st_ino)) == file)
     };
-    if !has(descriptors.image, identity(&image.file)) || !has(descriptors.monitor_socket, local.socket.shims_end) {
+    if !has(descriptors.image, identity(&image.file)) || !has(descriptors.monitor_socket, shims_end) {
         return Err(io::Error::other("its descriptors are not those of the shim"));
     }
     if let Some(vector) = proc::secure_vector(pid)? {
@@ -89,16 +97,12 @@ pub(super) fn inject(
         member.secure_vector = Some(vector);
     }
     member.started_with = Some(member.rules.clone());
-    divert(tracee, (descriptors, local.sandbox.arena), image)
+    divert(tracee, (descriptors, arena), image)
 }
 
 /// Has the process map `image` and jump to its entry.
 #[cfg(target_arch = "x86_64")]
-fn divert(
-    tracee: &Tracee,
-    (descriptors, arena): (ShimDescriptors, u64),
-    image: &super::shim_image::ShimImage,
-) -> io::Result<()> {
+fn divert(tracee: &Tracee, (descriptors, arena): (ShimDescriptors, u64), image: &ShimImage) -> io::Result<()> {
     use mvx_abi::control::Injection;
     use nix::sys::ptrace;
 

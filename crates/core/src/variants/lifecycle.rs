@@ -144,6 +144,14 @@ impl Lifecycle {
         }
     }
 
+    /// Kills one process of a follower, which is to skip the turns that it has not come to.
+    pub fn abandon(&mut self, logs: &mut Logs, id: LogId, variant: VariantId, tickets: Vec<u32>) {
+        logs.get_mut(id).into_iter().for_each(|log| log[variant].kill());
+        if !tickets.is_empty() {
+            self.lost_tickets.entry(variant).or_default().extend(tickets);
+        }
+    }
+
     /// Has every log looked at again: a finding against one follower may have hidden the exit of another, or kept a
     /// finished log from being removed.
     pub fn review(&mut self, logs: &Logs) {

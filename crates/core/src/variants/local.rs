@@ -8,15 +8,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
-use mvx_abi::control::{OWN_DESCRIPTOR, ShimDescriptors};
+use mvx_abi::control::OWN_DESCRIPTOR;
 use mvx_abi::request::Inspection;
+use mvx_abi::request::ShimDescriptors;
 use mvx_ring::pages::VariantPage;
 
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::control::{ControlSocket, Replier};
-use super::injection::inject;
-use super::shim_image::ShimImage;
+use super::injection::{Target, inject};
+use super::shim_image::{SHIM, ShimImage};
 use crate::model::Start;
 use crate::os::proc;
 use crate::os::seccomp::{Confinement, Listener};
@@ -61,8 +62,12 @@ impl LocalVariant {
         if let Some(image) = self.image.get() {
             return Ok(image);
         }
-        let image = ShimImage::new(super::SHIM, self.sandbox.injected_shim)?;
+        let image = ShimImage::new(SHIM, self.sandbox.injected_shim)?;
         Ok(self.image.get_or_init(|| image))
+    }
+
+    pub(super) fn target(&self) -> io::Result<Target<'_>> {
+        Ok(Target { image: self.image()?, shims_end: self.socket.shims_end, arena: self.sandbox.arena })
     }
 
     pub(super) fn spawn(
@@ -78,7 +83,7 @@ impl LocalVariant {
             let image = &self.image()?.file;
             let descriptors =
                 ShimDescriptors { monitor_socket: control.as_raw_fd(), image: image.as_raw_fd(), state: -1 };
-            let on_exec = &mut |tracee: &_| inject(tracee, descriptors, self, member);
+            let on_exec = &mut |tracee: &_| inject(tracee, descriptors, self.target()?, member);
             return spawn::spawn(
                 bare,
                 (setup, confinement),

@@ -13,4 +13,5 @@ mod shim_image;
 pub use control::{Message, Replier};
 pub use event::{SandboxEvent, VariantEvent};
 pub use mappings::FileMessage;
-pub use set::{SHIM, VariantSet};
+pub use set::VariantSet;
+pub use shim_image::SHIM;

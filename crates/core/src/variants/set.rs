@@ -31,8 +31,6 @@ use crate::os::{children, proc, signal};
 use crate::sandbox::{Missing, SandboxSpec};
 use crate::stream::{Logs, Member, ProcessState};
 
-/// The shim of this architecture, as a shared object.
-pub static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 const STALE_SHIM: &str = "a sysroot's shim is from another version of mvx; build it again with `tests/lab/sysroot`";
 
 pub struct VariantSet {
@@ -50,7 +48,7 @@ pub struct VariantSet {
 
 impl VariantSet {
     pub fn new(settings: Settings, roster: Roster) -> io::Result<Self> {
-        let (shim, mut logs) = (shim_image::sealed(SHIM)?, Logs::new(roster));
+        let (shim, mut logs) = (shim_image::sealed(shim_image::SHIM)?, Logs::new(roster));
         logs.open(FIRST_LOG, 0, false)?;
         let (lifecycle, (locals, gate, pending_sends, destinations, mappings)) =
             (Lifecycle::new()?, Default::default());
@@ -172,7 +170,7 @@ impl VariantSet {
         self.serve_requests(variant, self.locals[&variant].socket.backlog());
         let member = self.logs.member_mut(process, variant).ok_or(io::ErrorKind::NotFound.into());
         if let Err(error) =
-            member.and_then(|member| injection::inject(tracee, descriptors, &self.locals[&variant], member))
+            member.and_then(|member| injection::inject(tracee, descriptors, self.locals[&variant].target()?, member))
         {
             signal::kill(tracee.pid, libc::SIGKILL);
             self.lifecycle.events.push_back(VariantEvent::Warning(format!(

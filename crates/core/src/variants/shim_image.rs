@@ -63,3 +63,6 @@ fn lay_out(shim: &[u8], start: u64) -> Option<(Vec<u8>, u64)> {
     }
     Some((image, start + header.e_entry(endian)))
 }
+
+/// The shim of this architecture, as a shared object.
+pub static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));

@@ -182,6 +182,13 @@ impl Command {
         self
     }
 
+    /// As `mvx trial`: protects nothing, and lists every difference in the report. `config` gets the profiles that
+    /// would cure them. Call it after all other options.
+    pub fn trial(&mut self, config: Option<&Path>) -> &mut Self {
+        self.options.make_trial(mvx_core::model::Trial { config: config.map(Into::into) });
+        self
+    }
+
     /// Sets the options that a configuration file has for this program. Later calls win over it.
     pub fn config(&mut self, file: impl AsRef<Path>) -> Result<&mut Self, Error> {
         let file = settings::file::read(file.as_ref(), &self.program, self.find_program().as_deref())?;

@@ -5,10 +5,10 @@ mod afresh;
 mod service;
 
 use std::convert::Infallible;
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
+use mvx_core::Stderr;
 use mvx_core::model::{Finish, FromCore, Proxy, RelayedSignal, ToCore};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, setrlimit};
@@ -47,7 +47,9 @@ impl StandIn {
             let _ = before.thread_set_mask();
         });
         let (_, connection, pid) = started?;
-        warnings.iter().for_each(|text| drop(writeln!(io::stderr(), "mvx: {text}")));
+        let stderr = Stderr::open();
+        warnings.iter().for_each(|text| stderr.say(text));
+        stderr.flush();
         Ok(Self { connection, notifications, pid })
     }
 
@@ -55,15 +57,18 @@ impl StandIn {
     pub fn serve(mut self) -> Result<Infallible, Error> {
         let kept = self.descriptors().map(|kept| kept.as_raw_fd() as u32).collect();
         // SAFETY: this process does nothing more but wait.
-        let has_stderr =
-            unsafe { release_descriptors(kept) }.map_err(|error| failure("close the program's descriptors", error))?;
-        let say = |text: &dyn Display| _ = has_stderr.then(|| writeln!(io::stderr(), "mvx: {text}"));
-        let (outcome, lingers) = self.relay(say).map_err(|error| failure("pass on signals", error))?;
+        unsafe { release_descriptors(kept) }.map_err(|error| failure("close the program's descriptors", error))?;
+        let stderr = Stderr::open();
+        let (outcome, lingers) = self.relay(&stderr).map_err(|error| failure("pass on signals", error))?;
         if !lingers {
             self.connection.reap();
         }
+        if let Ok(Finish { report, .. }) = &outcome {
+            report.trial.iter().for_each(|findings| stderr.say(findings));
+            connection::fatal_divergences(report).for_each(|divergence| stderr.say(divergence));
+        }
+        stderr.flush();
         let finish = outcome?;
-        connection::fatal_divergences(&finish.report).for_each(|divergence| say(divergence));
         if libc::WIFSIGNALED(finish.status) {
             // The program has left any core file; this process's would replace it.
             let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
@@ -79,7 +84,7 @@ impl StandIn {
     }
 
     /// Returns the outcome, and whether the core lingers.
-    fn relay(&mut self, say: impl Fn(&dyn Display)) -> io::Result<(Result<Finish, Error>, bool)> {
+    fn relay(&mut self, stderr: &Stderr) -> io::Result<(Result<Finish, Error>, bool)> {
         let signals = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         loop {
             let sources = self.descriptors().chain([signals.as_fd()]);
@@ -100,8 +105,8 @@ impl StandIn {
             self.notifications.iter().for_each(|notifications| notifications.pass_on(self.pid));
             match (ready[0].any() == Some(true)).then(|| self.connection.receive()) {
                 Some(FromCore::Finished { outcome, lingers }) => return Ok((outcome, lingers)),
-                Some(FromCore::Warning(text)) => say(&text),
-                Some(FromCore::Event(Event::Diverged(divergence))) => say(&divergence),
+                Some(FromCore::Warning(text)) => stderr.say(text),
+                Some(FromCore::Event(Event::Diverged(divergence))) => stderr.say(divergence),
                 Some(FromCore::Event(event)) => self.pid = connection::new_pid(&event).unwrap_or(self.pid),
                 // The program may have been continued since the core saw it stop.
                 Some(FromCore::Stopped { signal }) if mvx_core::is_stopped(self.pid) => take_default_action(signal),
@@ -111,12 +116,11 @@ impl StandIn {
     }
 }
 
-/// Whoever waits for the program to close a descriptor must not wait for this process too. Standard error stays, and
-/// the result says whether there is one.
+/// Whoever waits for the program to close a descriptor must not wait for this process too. Standard error stays.
 ///
 /// # Safety
 /// The process uses no descriptor but those `kept` afterwards.
-unsafe fn release_descriptors(mut kept: Vec<u32>) -> io::Result<bool> {
+unsafe fn release_descriptors(mut kept: Vec<u32>) -> io::Result<()> {
     kept.extend([2, u32::MAX]);
     kept.sort();
     let mut first = 0;
@@ -127,7 +131,7 @@ unsafe fn release_descriptors(mut kept: Vec<u32>) -> io::Result<bool> {
         }
         first = next_kept.saturating_add(1);
     }
-    Ok(nix::fcntl::fcntl(io::stderr(), nix::fcntl::F_GETFD).is_ok())
+    Ok(())
 }
 
 fn take_default_action(number: i32) {

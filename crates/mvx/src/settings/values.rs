@@ -25,6 +25,7 @@ pub const LAYOUTS: Choices<Layout> =
 pub const RESPONSES: Choices<OnDivergence> = &[
     ("abort", OnDivergence::Abort),
     ("restart", OnDivergence::Restart),
+    ("contain", OnDivergence::Contain),
     ("vote", OnDivergence::Vote),
     ("log", OnDivergence::Log),
 ];

@@ -3,9 +3,10 @@
 //! The `Leave` record of an exec that succeeds is written by the leader's new program.
 
 use linux_raw_sys::general::*;
-use mvx_abi::control::{HIDDEN_MARK, SHIM_DIRECTORY, ShimDescriptors};
+use mvx_abi::control::{HIDDEN_MARK, SHIM_DIRECTORY};
 use mvx_abi::record::MAX_PAYLOAD;
 use mvx_abi::request::Request;
+use mvx_abi::request::ShimDescriptors;
 use mvx_ring::pages::Phase;
 use mvx_state::signals::SignalMask;
 

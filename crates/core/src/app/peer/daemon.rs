@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use mvx_link::{Key, Listener};
+use mvx_link::{Connection, Key, Listener, Sessions};
 use nix::sys::signal::{SigSet, Signal};
 use tokio::sync::Semaphore;
 
@@ -15,7 +15,7 @@ use crate::model::{Doing, Error, Transport, printable};
 use crate::os::channel::Channel;
 use crate::os::children;
 use crate::os::signal::Signals;
-use crate::os::spawn;
+use crate::os::{restrictions, spawn};
 use crate::program::Sysroot;
 
 /// How many runs a daemon serves at once.
@@ -44,13 +44,14 @@ impl Daemon {
         let allowed: Rc<[PathBuf]> = self.allowed.iter().map(resolve).collect::<Result<_, _>>()?;
         let offer = Offer { allowed: Some(allowed), sysroot: sysroot.map(Sysroot::open).transpose()? };
         spawn::raise_descriptor_limit().and(spawn::reset_sigchld()).doing("prepare the process")?;
+        restrictions::obstacle().map_or(Ok(()), |obstacle| Err(Error::options(obstacle)))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?;
         tokio::task::LocalSet::new().block_on(&runtime, async {
             let signals = [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGPIPE];
             let signals = Signals::new(SigSet::from_iter(signals)).doing("watch signals")?;
             let mut listener = Listener::bind(transport, &self.address, &key).await.map_err(Error::options)?;
             log(&format!("listening on {} ({transport})", listener.local_addr()));
-            let runs = std::sync::Arc::new(Semaphore::new(MAX_RUNS));
+            let (sessions, runs) = (Rc::new(Sessions::default()), Rc::new(Semaphore::new(MAX_RUNS)));
             loop {
                 let accepted = tokio::select! {
                     accepted = listener.accept() => accepted,
@@ -59,24 +60,30 @@ impl Daemon {
                         _ => { children::reap(); continue }
                     },
                 };
-                match (accepted, runs.clone().try_acquire_owned()) {
-                    (Err(refusal), _) => log(&printable(&refusal.to_string())),
-                    (Ok(connection), Err(_)) => {
-                        log(&format!("refused {}: already serving {MAX_RUNS} runs", connection.peer_addr()))
-                    }
-                    (Ok(connection), Ok(permit)) => {
-                        let (leader, offer) = (connection.peer_addr(), offer.clone());
-                        tokio::task::spawn_local(async move {
-                            if let Err(reason) = session::serve(connection, offer).await {
-                                log(&printable(&format!("ended the run of {leader}: {reason}")));
-                            }
-                            drop(permit);
-                        });
+                match accepted {
+                    Err(refusal) => log(&printable(&refusal.to_string())),
+                    Ok(it) => {
+                        drop(tokio::task::spawn_local(serve(it, (sessions.clone(), runs.clone()), offer.clone(), log)))
                     }
                 }
             }
         })
     }
+}
+
+/// Serves a new run to its end, or passes the connection to the run that it resumes.
+async fn serve(connection: Connection, (sessions, runs): (Rc<Sessions>, Rc<Semaphore>), offer: Offer, log: fn(&str)) {
+    let leader = connection.peer_addr();
+    let problem = match (sessions.admit(connection).await, runs.try_acquire()) {
+        (Ok(None), _) => return,
+        (Err(refusal), _) => refusal.to_string(),
+        (Ok(Some(_)), Err(_)) => format!("refused {leader}: already serving {MAX_RUNS} runs"),
+        (Ok(Some(session)), Ok(_permit)) => match session::serve(session, offer).await {
+            Ok(()) => return,
+            Err(reason) => format!("ended the run of {leader}: {reason}"),
+        },
+    };
+    log(&printable(&problem));
 }
 
 /// Listens on this host with the throw-away key that the starter sends, and serves its one run.
@@ -87,13 +94,13 @@ pub async fn serve_starter(mut starter: Channel) -> io::Result<()> {
     let listener = async { Listener::bind(transport, &address?, &key).await }.await;
     starter.send(&listener.as_ref().map(Listener::local_addr).map_err(ToString::to_string)).await?;
     let mut listener = listener.map_err(io::Error::other)?;
-    let connection = loop {
-        if let Ok(connection) = listener.accept().await {
-            break connection;
+    let sessions = Sessions::default();
+    let mut next_session = async || loop {
+        if let Ok(Some(session)) = async { sessions.admit(listener.accept().await?).await }.await {
+            break session;
         }
     };
-    // Closes the listener, so that no second connection is served. A QUIC connection needs its endpoint kept.
-    let _keeps_endpoint = (transport == mvx_link::Transport::Quic).then_some(listener);
+    let session = next_session().await;
     let signals = Signals::new(SigSet::from_iter([Signal::SIGCHLD]))?;
     let reap = async {
         loop {
@@ -102,7 +109,9 @@ pub async fn serve_starter(mut starter: Channel) -> io::Result<()> {
         }
     };
     tokio::select! {
-        outcome = session::serve(connection, Offer::default()) => outcome.map_err(io::Error::other),
+        outcome = session::serve(session, Offer::default()) => outcome.map_err(io::Error::other),
+        // Until then, it takes the connections that resume the first.
+        _ = next_session() => Err(io::Error::other("a second run was asked for")),
         never = reap => never,
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Release;
 use bytes::Bytes;
 use mvx_abi::control::CallHistory;
 use mvx_compact::{Backlog, Copies, Malformed};
-use mvx_link::Receiver;
+
 use mvx_ring::pages::CursorPage;
 
 use super::busy_poll::BusyPoll;
@@ -19,7 +19,7 @@ use crate::os::clock::{Clock, Tick};
 use crate::os::proc;
 use crate::os::shared::{LogWriter, Shared, Waker};
 use crate::program::start;
-use crate::remote::wire::{FromPeer, Launch, Outbox, ToPeer};
+use crate::remote::wire::{FromPeer, Inbox, Launch, Outbox, ToPeer};
 use crate::stream::ProcessState;
 use crate::variants::{VariantEvent, VariantSet};
 
@@ -71,8 +71,7 @@ pub struct Relay<'a> {
     logs: HashMap<LogId, Replica>,
     offer: Offer,
     copies: Copies,
-    /// A backtrace is costly, so a run gets only one.
-    has_unwound: bool,
+
     polling: BusyPoll,
     /// The logs whose progress it looks at while that is on.
     polled: HashSet<LogId>,
@@ -93,7 +92,7 @@ impl<'a> Relay<'a> {
             logs: HashMap::new(),
             offer,
             copies,
-            has_unwound: false,
+
             polling: BusyPoll::default(),
             polled: HashSet::new(),
         };
@@ -112,12 +111,12 @@ impl<'a> Relay<'a> {
     }
 
     /// Relays until the supervisor hangs up.
-    pub async fn run(&mut self, receiver: &mut Receiver, launch: &Launch) -> Result<(), String> {
+    pub async fn run(&mut self, inbox: &mut Inbox<ToPeer>, launch: &Launch) -> Result<(), String> {
         let (mut clock, mut silent_ticks) = (Clock::new(launch.timeout), 0);
         loop {
             let tidies = self.variants.lifecycle.needs_tidying(&self.variants.logs);
             tokio::select! {
-                message = receiver.recv() => match message.map_err(|error| error.to_string())? {
+                message = inbox.recv() => match message.transpose()? {
                     Some(message) => (silent_ticks, ()) = (0, self.obey(message)?),
                     None => return Ok(()),
                 },
@@ -179,11 +178,16 @@ impl<'a> Relay<'a> {
                 self.logs.entry(log).and_modify(|replica| replica.closing = Some(ticket));
                 self.feed(log)?;
             }
-            ToPeer::Backtrace { log } if !std::mem::replace(&mut self.has_unwound, true) => {
+            ToPeer::Backtrace { log } => {
                 let backtrace = crate::diagnosis::own_backtrace(self.variants, log, self.follower);
                 self.outbox.send_later(async { FromPeer::Backtrace(backtrace.await) });
             }
-            ToPeer::Backtrace { .. } | ToPeer::Heartbeat => {}
+            ToPeer::Excuse { log } => self.variants.logs.excuse(log, self.follower),
+            ToPeer::Abandon { log, tickets } => {
+                let VariantSet { logs, lifecycle, .. } = self.variants;
+                lifecycle.abandon(logs, log, self.follower, tickets);
+            }
+            ToPeer::Heartbeat => {}
             ToPeer::Launch(_) => return Err("it asked for a second program".into()),
         }
         Ok(())

@@ -1,11 +1,11 @@
-//! Serves one connection of a supervisor: checks what it asks for, and starts the follower.
+//! Serves one session of a supervisor: checks what it asks for, and starts the follower.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::rc::Rc;
 
 use mvx_abi::control::{HIDDEN_MARK, MAX_VARIANTS, Settings};
-use mvx_link::{Connection, Receiver};
+use mvx_link::Session;
 
 use super::offer::Offer;
 use super::relay::Relay;
@@ -13,13 +13,13 @@ use crate::model::Roster;
 use crate::os::proc;
 use crate::os::spawn::{CommandLine, Setup};
 use crate::program::Program;
-use crate::remote::wire::{self, FromPeer, Launch, Outbox, ToPeer};
+use crate::remote::wire::{self, FromPeer, Inbox, Launch, Outbox, ToPeer};
 use crate::sandbox::SandboxSpec;
 use crate::variants::{SandboxEvent, VariantSet};
 
 /// Serves one run to its end, and says why it ended if that was not in order.
-pub async fn serve(connection: Connection, offer: Offer) -> Result<(), String> {
-    let (outbox, mut receiver) = Outbox::new(connection);
+pub async fn serve(session: Session, offer: Offer) -> Result<(), String> {
+    let (outbox, mut receiver) = Outbox::new(session);
     let outcome = match tokio::time::timeout(mvx_link::HANDSHAKE_TIMEOUT, wire::receive(&mut receiver)).await {
         Ok(Ok(ToPeer::Launch(launch))) => follow(&launch, &outbox, &mut receiver, offer).await,
         Ok(Err(reason)) => Err(reason),
@@ -32,7 +32,12 @@ pub async fn serve(connection: Connection, offer: Offer) -> Result<(), String> {
     outcome
 }
 
-async fn follow(launch: &Launch, outbox: &Outbox<FromPeer>, link: &mut Receiver, offer: Offer) -> Result<(), String> {
+async fn follow(
+    launch: &Launch,
+    outbox: &Outbox<FromPeer>,
+    link: &mut Inbox<ToPeer>,
+    offer: Offer,
+) -> Result<(), String> {
     if launch.followers >= MAX_VARIANTS || !(1..=launch.followers).contains(&launch.variant.0) {
         return Err("it named no follower".into());
     }

@@ -1,6 +1,6 @@
 //! The process that started the core: its signals for the program, its job control, and its death.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
@@ -14,20 +14,32 @@ use crate::os::channel::Channel;
 use crate::os::children;
 use crate::os::proc;
 use crate::os::signal::{self, Signals};
+use crate::os::stderr::{self, Stderr};
 use crate::stream::Process;
 
 /// How long after the core has had a signal the caller may relay the same one.
 const ECHO: Duration = Duration::from_secs(2);
 
-/// Prints a message that the caller is no longer there to print.
-fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "mvx: {text}");
-}
+/// Those with which a daemon is stopped or reloaded.
+const FOR_DAEMONS: [i32; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 
 pub enum Order {
     Kill,
     Relay(RelayedSignal),
     ChildChanged,
+    /// A service manager has taken the core for the daemon that outlived the caller, and has sent it this signal.
+    ForDaemon(i32),
+}
+
+impl Order {
+    /// The signal to pass on, if the program's first process has left others behind.
+    pub fn for_daemons(&self) -> Option<i32> {
+        match self {
+            Self::Relay(RelayedSignal { signal, .. }) | Self::ForDaemon(signal) => Some(*signal),
+            _ => None,
+        }
+        .filter(|signal| FOR_DAEMONS.contains(signal))
+    }
 }
 
 pub struct Caller {
@@ -43,13 +55,28 @@ pub struct Caller {
     seen: Vec<(i32, u32, Instant)>,
     /// When it last passed on a signal that asks the program to end.
     asked_to_end: Option<Instant>,
+    /// For the messages that the caller is no longer there to print.
+    stderr: Stderr,
+    is_service: bool,
 }
 
 impl Caller {
     pub fn new(channel: Channel, is_proxy: bool) -> io::Result<Self> {
         let (pid, signals) = (getppid(), Signals::new(SigSet::all())?);
         let pidfd = Some(crate::os::readable(proc::pidfd(pid.as_raw() as u32)?)?);
-        Ok(Self { channel: Some(channel), pid, pidfd, is_proxy, signals, seen: Vec::new(), asked_to_end: None })
+        let stderr = if stderr::may_stay_open() { Stderr::open() } else { Stderr::syslog() };
+        let is_service = std::env::var("SYSTEMD_EXEC_PID").is_ok_and(|main| main == pid.to_string());
+        let (channel, seen) = (Some(channel), Vec::new());
+        Ok(Self { channel, pid, pidfd, is_proxy, signals, seen, asked_to_end: None, stderr, is_service })
+    }
+
+    /// Whether systemd will watch a daemon that the program leaves behind. It sees only its own children end.
+    pub fn has_pid_file(&self) -> bool {
+        self.is_service && std::env::var_os("PIDFILE").is_some()
+    }
+
+    pub fn flush(&self) {
+        self.stderr.flush();
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -75,6 +102,8 @@ impl Caller {
                 Some(_) = async { Some(self.pidfd.as_ref()?.readable().await) } => return Order::Kill,
                 (signal, sender) = self.signals.next() => if self.note_signal(signal, sender) {
                     return Order::ChildChanged;
+                } else if self.is_service && !self.is_waiting() && !self.has_pid_file() {
+                    return Order::ForDaemon(signal);
                 },
             }
         }
@@ -91,7 +120,7 @@ impl Caller {
 
     /// `leader` is the first process, while it runs. With it comes the process whose id the program knows: the same,
     /// or after a hand-over one that passes its signals on, or none.
-    pub async fn carry_out(&mut self, order: Order, leader: Option<(&Process, Option<u32>)>) {
+    pub fn carry_out(&mut self, order: Order, leader: Option<(&Process, Option<u32>)>) {
         while let Some((signal, sender)) = self.signals.try_next() {
             self.note_signal(signal, sender);
         }
@@ -101,7 +130,8 @@ impl Caller {
         leader.forget_pause();
         match status {
             Some(status) if libc::WIFSTOPPED(status) => {
-                self.send(FromCore::Stopped { signal: libc::WSTOPSIG(status) }).await
+                let stopped = FromCore::Stopped { signal: libc::WSTOPSIG(status) };
+                self.channel.iter_mut().for_each(|channel| drop(channel.offer(&stopped)));
             }
             Some(status) if libc::WIFCONTINUED(status) => signal::kill(self.pid.as_raw() as u32, libc::SIGCONT),
             Some(_) => return,
@@ -120,21 +150,18 @@ impl Caller {
     }
 
     pub async fn send(&mut self, message: FromCore) {
-        if let Some(channel) = &mut self.channel
-            && channel.send(&message).await.is_ok()
-        {
-            return;
+        let is_sent = async { self.channel.as_mut()?.send(&message).await.ok() }.await.is_some();
+        match message {
+            _ if is_sent => {}
+            FromCore::Finished { outcome: Err(error), .. } => self.stderr.say(error),
+            // Without a caller, it has been told already.
+            FromCore::Finished { outcome: Ok(Finish { report, .. }), .. } if self.is_waiting() => {
+                let fatal = report.divergences.last().filter(|it| it.response.action == Action::Aborted);
+                fatal.into_iter().for_each(|divergence| self.stderr.say(divergence));
+            }
+            _ => {}
         }
-        let text = match message {
-            FromCore::Warning(text) => text,
-            FromCore::Finished { outcome: Err(error), .. } => error.to_string(),
-            FromCore::Finished { outcome: Ok(Finish { report, .. }), .. } => match report.divergences.last() {
-                Some(divergence) if divergence.response.action == Action::Aborted => divergence.to_string(),
-                _ => return,
-            },
-            _ => return,
-        };
-        say(text);
+        self.flush();
     }
 
     /// Never waits, so a caller that does not read misses events.
@@ -142,8 +169,8 @@ impl Caller {
         match (&mut self.channel, event) {
             (Some(channel), Event::Warning(text)) => drop(channel.offer(&FromCore::Warning(text))),
             (Some(channel), event) => drop(channel.offer(&FromCore::Event(event))),
-            (None, Event::Diverged(divergence)) => say(divergence),
-            (None, Event::Warning(text)) => say(text),
+            (None, Event::Diverged(divergence)) => self.stderr.say(divergence),
+            (None, Event::Warning(text)) => self.stderr.say(text),
             (None, _) => {}
         }
     }

@@ -1,7 +1,7 @@
 //! All variants of a run, local and remote, and the changes that must reach both kinds.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use nix::errno::Errno;
 
@@ -10,6 +10,7 @@ use crate::model::{FIRST_LOG, LogId, Options, VariantId};
 use crate::os::shared::Waker;
 use crate::remote::Remotes;
 use crate::remote::wire::ToPeer;
+use crate::stream::Log;
 use crate::trace::Tracer;
 use crate::variants::{Replier, VariantEvent, VariantSet};
 
@@ -20,17 +21,26 @@ struct PendingExec {
     is_refused: bool,
 }
 
+/// What becomes of a follower's process after a divergence that the run survives.
+#[derive(Clone, Copy)]
+pub enum Release {
+    Excuse,
+    Abandon,
+}
+
 pub struct Cluster {
     pub variants: VariantSet,
     pub remotes: Remotes,
     pub options: Options,
     next_log: LogId,
     execs: HashMap<LogId, PendingExec>,
+    /// For the followers of contained processes whose leaders have yet to die.
+    deferred: Vec<(LogId, VariantId, Release)>,
 }
 
 impl Cluster {
     pub fn new(variants: VariantSet, remotes: Remotes, options: Options) -> Self {
-        Self { variants, remotes, options, next_log: FIRST_LOG + 1, execs: HashMap::new() }
+        Self { variants, remotes, options, next_log: FIRST_LOG + 1, execs: HashMap::new(), deferred: Vec::new() }
     }
 
     /// Makes the log of a new process or parallel thread, attaches its readers, and sends it to the leader.
@@ -41,7 +51,9 @@ impl Cluster {
             logs.remove(id);
             return replier.refuse(Errno::EAGAIN);
         };
-        self.remotes.broadcast(|| ToPeer::Open { log: id, parent, is_thread });
+        for follower in self.remotes.variants().filter(|follower| !log[*follower].is_dropped) {
+            self.remotes.send(follower, ToPeer::Open { log: id, parent, is_thread });
+        }
         self.remotes.attach(id, log);
         (!is_thread).then(|| mappings.files.inherit((process, leader), (id, leader)));
         lifecycle.expect_child(id, log, leader, replier);
@@ -90,6 +102,60 @@ impl Cluster {
         } else if let Some(member) = self.variants.logs.member(id, leader) {
             self.variants.locals[&leader].send_program(member, &exec.replier, false);
         }
+    }
+
+    /// Kills the leader's process, with all that it holds.
+    pub fn contain(&mut self, id: LogId) {
+        let (process, leader) = (self.variants.logs.process_of(id), self.variants.logs.roster().leader());
+        if let Some(log) = self.variants.logs.get_mut(process) {
+            log.is_contained = true;
+            log[leader].kill();
+        }
+    }
+
+    /// Either way the leader stops waiting for the follower, so that of a contained process must be dead first.
+    /// Returns whether the follower misses turns on shared memory.
+    pub fn release(&mut self, id: LogId, follower: VariantId, how: Release) -> bool {
+        let (logs, process) = (&self.variants.logs, self.variants.logs.process_of(id));
+        if logs.get(&process).is_some_and(|log| log.is_contained && log.leader().is_some()) {
+            self.deferred.push((id, follower, how));
+            return false;
+        }
+        match (how, logs.roster().is_local(follower)) {
+            (Release::Abandon, _) => return self.abandon(process, follower),
+            (Release::Excuse, true) => logs.excuse(id, follower),
+            (Release::Excuse, false) => self.remotes.send(follower, ToPeer::Excuse { log: id }),
+        }
+        false
+    }
+
+    /// After a leader's process has died. Returns as `release` does.
+    pub fn release_deferred(&mut self) -> bool {
+        let deferred = std::mem::take(&mut self.deferred);
+        deferred.into_iter().filter(|(id, follower, how)| self.release(*id, *follower, *how)).count() > 0
+    }
+
+    fn abandon(&mut self, process: LogId, follower: VariantId) -> bool {
+        let VariantSet { logs, lifecycle, .. } = &mut self.variants;
+        let is_unborn = |log: &Log| log.parent == process && log[follower].agreed() == 0 && !log[follower].is_dropped;
+        let children =
+            logs.iter().filter(|(_, log)| is_unborn(log) && logs.get(&process).is_some_and(|it| !it.is_contained));
+        let ids = Vec::from_iter(logs.threads_of(process).chain(children).map(|(id, _)| *id));
+        let mut misses_turns = false;
+        for id in ids {
+            let Some(log) = logs.get_mut(id) else { continue };
+            let mut tickets = log.unread_tickets(follower);
+            misses_turns |= !tickets.is_empty();
+            log.drop_follower(follower);
+            // The leader may have taken one that is not in the log yet.
+            tickets.extend(log.shares_memory().then(|| log.page.status.ticket.load(Acquire)));
+            match logs.roster().is_local(follower) {
+                true => lifecycle.abandon(logs, id, follower, tickets),
+                false => self.remotes.abandon(follower, id, tickets),
+            }
+        }
+        lifecycle.review(logs);
+        misses_turns
     }
 
     /// Kills a follower that has been suspended, and stops waiting for its answers.

@@ -26,7 +26,7 @@ pub struct Counterparts {
 }
 
 /// Replies itself, unless `file` is a program that every local variant can run.
-pub async fn inspect(
+pub fn inspect(
     (file, starter): (OwnedFd, Starter),
     replier: &Replier,
     variants: &VariantSet,
@@ -63,7 +63,7 @@ pub async fn inspect(
         }
         Err(Refusal::Unmonitorable(reason)) => unmonitorable(reason.into()),
     };
-    reporter.warn(&warning).await;
+    reporter.warn(&warning);
     replier.refuse(Errno::EACCES);
     None
 }

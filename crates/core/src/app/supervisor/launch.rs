@@ -139,7 +139,8 @@ pub async fn launch(job: &Job, inheritance: &Inheritance, reporter: &mut Reporte
         VariantSet::new(Settings { bare_parent, address_key, ..options.settings() }, roster).doing("make the log")?;
     (variants.gate.timeout, variants.logs.earlier_counts) = (options.timeout, reporter.report.counts());
     variants.destinations = Destinations::new(inheritance.descriptors());
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).doing("become a subreaper")?;
+    let subreaper = (!reporter.caller.has_pid_file()).then(rustix::process::getpid);
+    rustix::process::set_child_subreaper(subreaper).doing("become a subreaper")?;
 
     let key = options.key.as_deref().filter(|_| !options.followers.is_empty()).map(Key::load).transpose();
     let (key, directory) = (key.map_err(Error::options)?, std::env::current_dir().unwrap_or_default());

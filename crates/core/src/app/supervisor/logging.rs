@@ -14,14 +14,19 @@ use tracing_subscriber::{Layer, fmt};
 use crate::model::report::{Divergence, Report};
 use crate::model::{Doing, Error, Event, Finish, LogFormat, Logging};
 use crate::os::output_file::OutputFile;
+use crate::os::queued_file::QueuedFile;
 
 pub struct LogFile {
     path: PathBuf,
-    file: OutputFile,
+    file: QueuedFile,
     first_failure: OnceLock<io::Error>,
 }
 
 impl LogFile {
+    pub fn finish(&self) {
+        let _ = self.file.flush().map_err(|error| self.first_failure.set(error));
+    }
+
     /// A warning, if any entry is missing.
     pub fn loss(&self) -> Option<String> {
         self.first_failure.get().map(|error| format!("the log {} lacks entries: {error}", self.path.display()))
@@ -31,7 +36,7 @@ impl LogFile {
 impl Write for &LogFile {
     /// `tracing` passes one whole entry at a time.
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
-        if let Err(error) = self.file.write_lines(entry) {
+        if let Err(error) = self.file.write(entry) {
             let _ = self.first_failure.set(error);
         }
         Ok(entry.len())
@@ -46,7 +51,7 @@ pub fn open(logging: &Logging) -> Result<Option<Arc<LogFile>>, Error> {
     let Some(path) = &logging.file else { return Ok(None) };
     let file = OutputFile::open(path, File::options().append(true))
         .map_err(|error| Error::options(format_args!("cannot write the log {}: {error}", path.display())))?;
-    let file = Arc::new(LogFile { path: path.clone(), file, first_failure: OnceLock::new() });
+    let file = Arc::new(LogFile { path: path.clone(), file: QueuedFile::new(file), first_failure: OnceLock::new() });
     let level: LevelFilter = word(logging.level).parse().doing("start the log")?;
     let lines = fmt::layer().with_writer(file.clone()).with_ansi(false).with_target(false).log_internal_errors(false);
     let lines = match logging.format {

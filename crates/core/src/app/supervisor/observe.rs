@@ -15,7 +15,7 @@ use crate::model::report::Divergence;
 use crate::model::{Error, ErrorKind, LogId, VariantId, variant_name};
 use crate::os::proc;
 use crate::policy::{
-    Cause, Fault, Finding, FollowerProgress, LeaderSample, LogSample, PolicyEvent, SoleLog, Stall, Stalled,
+    Cause, Fault, Finding, FollowerProgress, LeaderSample, LogSample, PolicyEvent, SoleLog, Stall, Stalled, Standing,
 };
 use crate::stream::text::Record;
 use crate::stream::{Log, Logs};
@@ -35,7 +35,14 @@ pub fn finding(logs: &Logs, log: LogId, variant: VariantId, cause: Cause, mut di
         _ => (None, false),
     };
     let agreed = member.map_or(0, |member| member.agreed());
-    Finding { divergence: Box::new(divergence), log, variant, cause, agreed, claim, is_crash }
+    let process = logs.get(&logs.process_of(log));
+    let standing = match process {
+        Some(process) if process.is_contained => Standing::Contained,
+        _ if logs.has_parent(log) => Standing::Child,
+        _ => Standing::Root,
+    };
+    let shares_memory = process.is_some_and(Log::shares_memory);
+    Finding { divergence: Box::new(divergence), log, variant, cause, agreed, claim, is_crash, standing, shares_memory }
 }
 
 pub fn mismatch(logs: &Logs, id: LogId, variant: VariantId) -> Finding {

@@ -3,15 +3,17 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Release};
 use super::handover::HandOverIo;
 use super::reporter::{EarlyExit, Reporter};
 use super::{core_file, observe};
-use crate::diagnosis::{Snapshots, describe};
+use crate::diagnosis::{self, Snapshots, describe};
 use crate::model::report::{Action, Divergence, Role};
-use crate::model::{Event, VariantId, variant_name};
+use crate::model::{Error, ErrorKind, Event, LogId, VariantId, variant_name};
 use crate::os::shared::Waker;
+use crate::os::signal;
 use crate::policy::{Finding, PolicyAction, PolicyEvent, Situation, StateMachine};
+use crate::trial::Sighting;
 use crate::variants::VariantSet;
 
 /// A divergence, and the state of its variants before anything was done about it.
@@ -62,7 +64,7 @@ impl<'a> Recovery<'a> {
             PolicyAction::Abort(finding, obstacle) => {
                 let mut divergence = self.stop_all(finding, cluster, reporter).await;
                 divergence.response.obstacle = obstacle;
-                reporter.record(divergence);
+                reporter.record_fatal(divergence, cluster.variants.logs.counts());
                 return Err(EarlyExit::Aborted);
             }
             PolicyAction::Restart(mut finding, delay) => {
@@ -72,6 +74,16 @@ impl<'a> Recovery<'a> {
                 reporter.announce(Event::Restarting { delay });
                 return Err(EarlyExit::Restart(delay));
             }
+            PolicyAction::RestartLost(error, delay) => {
+                cluster.variants.logs.kill_all();
+                reporter.warn(&format!("{error}; every variant is started again once it can be reached"));
+                reporter.announce(Event::Restarting { delay });
+                return Err(EarlyExit::Restart(delay));
+            }
+            PolicyAction::Contain(finding) => self.contain(finding, cluster, reporter).await,
+            PolicyAction::Tally(finding) => self.tally(finding, cluster, reporter).await,
+            PolicyAction::Excuse(log, follower) => _ = cluster.release(log, follower, Release::Excuse),
+            PolicyAction::Abandon(log, follower) => return Ok(abandon(log, follower, cluster, reporter)),
             PolicyAction::Fail(error) => return Err(error.into()),
             PolicyAction::Drop(finding, dropped, action) => {
                 self.evidence(finding, &cluster.variants, false)
@@ -82,7 +94,7 @@ impl<'a> Recovery<'a> {
                 cluster.variants.suspend(variant);
                 cluster.kill(variant);
                 let events = reporter.set_dropped(variant, &error.to_string());
-                reporter.warn(&format!("{error}; the run goes on without {}", variant_name(variant.0))).await;
+                reporter.warn(&format!("{error}; the run goes on without {}", variant_name(variant.0)));
                 reporter.write_report(cluster.variants.logs.counts());
                 events.into_iter().for_each(|event| reporter.announce(event));
             }
@@ -90,17 +102,20 @@ impl<'a> Recovery<'a> {
             PolicyAction::Interrupt(log) => logs.interrupt(log, logs.roster().leader()),
             PolicyAction::Preempt(log) => {
                 logs.interrupt(log, logs.roster().leader());
-                reporter.warn(&describe::long_computation(&logs[&log], cluster.options.timeout)).await;
+                reporter.warn(&describe::long_computation(&logs[&log], cluster.options.timeout));
             }
             PolicyAction::Diagnose(log, stall) => {
                 return Ok(Some(PolicyEvent::Diverged(observe::timeout(logs, log, stall, cluster.options.timeout)?)));
             }
-            PolicyAction::Note(text) => _ = reporter.note(&text),
-            PolicyAction::Warn(text) => reporter.warn(&text).await,
+
+            PolicyAction::Warn(text) => reporter.warn(&text),
             PolicyAction::SetLockStep(is_on) => logs.values().for_each(|log| log.page.handover.set_lock_step(is_on)),
             PolicyAction::ScheduleRotation(mean) => self.hand_over.schedule_rotation(mean),
             PolicyAction::RequestRotation(is_on) => logs.values().for_each(|log| log.page.handover.set_rotating(is_on)),
-            PolicyAction::PostponeRotation(reason) => tracing::debug!(reason, "put a rotation off"),
+            PolicyAction::PostponeRotation(reason) => {
+                reporter.metrics.postponed_rotations += 1;
+                reporter.note(&format!("the leader does not rotate while {reason}"));
+            }
             PolicyAction::Depose(finding, minority) => {
                 self.early_evidence = Some(self.evidence(finding, &cluster.variants, false));
                 for variant in minority {
@@ -145,9 +160,54 @@ impl<'a> Recovery<'a> {
         cluster.variants.logs.freeze(parties[0]);
         let mut evidence = self.evidence(finding, &cluster.variants, true);
         core_file::write_all(&mut evidence.finding, &parties, cluster, reporter);
-        cluster.variants.logs.kill_all();
+        // A service manager that sees a daemon die kills the core too, which must have reported by then.
+        if reporter.caller.is_waiting() {
+            cluster.variants.logs.kill_all();
+        }
         evidence.explain(cluster, reporter).await
     }
+
+    async fn contain(&mut self, finding: Finding, cluster: &mut Cluster, reporter: &mut Reporter) {
+        let (log, mut parties) = (finding.log, vec![cluster.variants.logs.roster().leader(), finding.variant]);
+        parties.dedup();
+        cluster.variants.logs.pid(log, parties[0]).into_iter().for_each(|pid| signal::kill(pid, libc::SIGSTOP));
+        let mut evidence = self.evidence(finding, &cluster.variants, true);
+        core_file::write_all(&mut evidence.finding, &parties, cluster, reporter);
+        cluster.contain(log);
+        let mut divergence = evidence.explain(cluster, reporter).await;
+        divergence.response.action = Action::Contained;
+        reporter.report.contained += 1;
+        reporter.publish(divergence, cluster.variants.logs.counts());
+    }
+
+    /// Only the first of its kind gets a diagnosis.
+    async fn tally(&mut self, mut finding: Finding, cluster: &mut Cluster, reporter: &mut Reporter) {
+        let (logs, control) = (&cluster.variants.logs, VariantId(cluster.options.rules.control.into()));
+        let has_control = control.0 != 0 && logs.get(&finding.log).is_some_and(|log| !log[control].is_dropped);
+        let seen = Sighting { by: finding.variant, spares_control: has_control && finding.variant != control };
+        diagnosis::locate(&cluster.variants, &mut finding.divergence);
+        let (located, mut explained) = (finding.divergence.clone(), None);
+        if reporter.trial.as_ref().is_some_and(|trial| trial.wants_diagnosis(&located, seen)) {
+            let mut divergence = self.evidence(finding, &cluster.variants, false).explain(cluster, reporter).await;
+            divergence.response.action = Action::Logged;
+            explained = Some(divergence);
+        }
+        reporter.tally((&located, explained), seen, cluster.variants.logs.counts());
+    }
+}
+
+fn abandon(id: LogId, follower: VariantId, cluster: &mut Cluster, reporter: &mut Reporter) -> Option<PolicyEvent> {
+    let log = cluster.variants.logs.get(&id)?;
+    let is_last = log.members.iter().filter(|member| member.cursor.is_some() && !member.is_dropped).count() == 1;
+    if let Some(trial) = &mut reporter.report.trial {
+        trial.unchecked_processes += u64::from(is_last);
+        // The leader's process goes on taking turns for the other followers, and this one could not keep up with them.
+        if !is_last && log.shares_memory() {
+            let problem = format_args!("{} cannot follow a process that shares memory", variant_name(follower.0));
+            return Some(PolicyEvent::Lost(follower, Error::new(ErrorKind::Follower, problem)));
+        }
+    }
+    cluster.release(id, follower, Release::Abandon).then_some(PolicyEvent::MissedTurns)
 }
 
 impl Evidence {
@@ -173,6 +233,9 @@ impl Evidence {
     async fn explain(self, cluster: &mut Cluster, reporter: &Reporter) -> Divergence {
         let Self { finding: Finding { mut divergence, log, .. }, snapshots } = self;
         let remote = async { cluster.remotes.backtrace(snapshots.remote_witness?, log).await }.await;
+        if let Some((output, call)) = divergence.output.as_mut().zip(divergence.syscall.as_ref()) {
+            output.was_withheld = cluster.options.withholds(call);
+        }
         snapshots.explain(&mut divergence, remote, &reporter.report.variants).await;
         *divergence
     }

@@ -1,4 +1,4 @@
-//! Where the report goes. A regular file holds a whole report or what it held before, never part of one.
+//! Where the report goes, or the profiles of a trial. A regular file holds a whole report or what it held before, never part of one.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -6,54 +6,58 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::model::Error;
-use crate::model::report::Report;
+
 use crate::os::output_file::{OutputFile, is_out_of_room, temporary_beside};
+use crate::os::queued_file::QueuedFile;
 
 pub struct ReportFile {
-    /// As the user gave it.
-    name: PathBuf,
+    /// What it is, and its path as the user gave it.
+    name: String,
     destination: Destination,
 }
 
 enum Destination {
     /// A pipe, a terminal, or a descriptor of the caller's.
-    Stream(OutputFile),
+    Stream(QueuedFile),
     /// `file` is the one that `path` leads to, as far as this process knows.
     Regular { path: PathBuf, file: File },
 }
 
-fn unwritable(name: &Path, error: &io::Error) -> Error {
-    Error::options(format_args!("cannot write the report {}: {error}", name.display()))
+fn unwritable(name: &str, error: &io::Error) -> Error {
+    Error::options(format_args!("cannot write the {name}: {error}"))
 }
 
 impl ReportFile {
     /// Called before the run, so that a bad path stops it, and `/dev/stdout` is still the caller's.
-    pub fn open(name: &Path) -> Result<Self, Error> {
+    pub fn open(name: &Path, what: &str) -> Result<Self, Error> {
         let open = || {
             let (stream, path) = (OutputFile::open(name, File::options().append(true))?, std::path::absolute(name)?);
             let is_descriptor =
                 ["/dev/std", "/dev/fd/", "/proc/"].iter().any(|it| path.to_string_lossy().starts_with(it));
             if is_descriptor || !path.metadata()?.is_file() {
-                return Ok(Destination::Stream(stream));
+                return Ok(Destination::Stream(QueuedFile::new(stream)));
             }
             Ok(Destination::Regular { file: File::options().write(true).open(&path)?, path: path.canonicalize()? })
         };
-        Ok(Self { name: name.into(), destination: open().map_err(|error| unwritable(name, &error))? })
+        let name = format!("{what} {}", name.display());
+        Ok(Self { destination: open().map_err(|error| unwritable(&name, &error))?, name })
     }
 
-    pub fn write(&mut self, report: &Report) -> Result<(), Error> {
-        let mut write = || {
-            let text = serde_json::to_string_pretty(report)? + "\n";
-            match &mut self.destination {
-                Destination::Stream(stream) => stream.write_lines(text.as_bytes()),
-                Destination::Regular { path, file } => match replace(path, text.as_bytes()) {
-                    // The directory is not writable, or the file is a mount point.
-                    Err(error) if !is_out_of_room(&error) => overwrite(file, text.as_bytes()),
-                    replaced => replaced.map(|new| *file = new),
-                },
-            }
+    pub fn write(&mut self, text: &str) -> Result<(), Error> {
+        let written = match &mut self.destination {
+            Destination::Stream(stream) => stream.write(text.as_bytes()),
+            Destination::Regular { path, file } => match replace(path, text.as_bytes()) {
+                // The directory is not writable, or the file is a mount point.
+                Err(error) if !is_out_of_room(&error) => overwrite(file, text.as_bytes()),
+                replaced => replaced.map(|new| *file = new),
+            },
         };
-        write().map_err(|error| unwritable(&self.name, &error))
+        written.map_err(|error| unwritable(&self.name, &error))
+    }
+
+    pub fn flush(&self) -> Result<(), Error> {
+        let Destination::Stream(stream) = &self.destination else { return Ok(()) };
+        stream.flush().map_err(|error| unwritable(&self.name, &error))
     }
 }
 

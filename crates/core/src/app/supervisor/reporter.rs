@@ -1,5 +1,6 @@
 //! Everything that the supervisor tells of a job: the report, the log, the trace, the metrics and the caller's events.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,10 +8,11 @@ use super::caller::Caller;
 use super::logging::{self, LogFile};
 use super::metrics::Metrics;
 use super::report_file::ReportFile;
-use crate::model::report::{Counts, DIVERGED, Divergence, Outcome, Report};
-use crate::model::{Error, Event, Finish, FromCore, Options, VariantId, printable};
+use crate::model::report::{Counts, DIVERGED, Divergence, Findings, Outcome, Report};
+use crate::model::{Error, Event, Finish, Options, VariantId, printable};
 use crate::sandbox::Missing;
 use crate::trace::Tracer;
+use crate::trial::{self, Sighting, Tally};
 
 /// The report keeps this many notes, and as many divergences, however many a program provokes.
 const MAX_ENTRIES: usize = 64;
@@ -39,20 +41,31 @@ pub struct Reporter {
     pub report: Report,
     pub metrics: Metrics,
     pub tracer: Tracer,
+    pub trial: Option<Tally>,
     file: Option<ReportFile>,
+    /// For the profiles that a trial suggests.
+    config: Option<ReportFile>,
     log: Option<Arc<LogFile>>,
 }
 
 impl Reporter {
     pub fn new(caller: Caller, options: &Options) -> Self {
-        let (metrics, tracer, file, log) = Default::default();
-        let report = Report { relaxations: options.relaxations(), ..Report::new() };
-        Self { caller, report, metrics, tracer, file, log }
+        let (metrics, tracer, file, config, log) = Default::default();
+        let trial = options.trial.as_ref().map(|_| Tally::new(&options.sections));
+        let name = |path: &PathBuf| printable(&path.to_string_lossy());
+        let findings =
+            options.trial.as_ref().map(|it| Findings { config: it.config.as_ref().map(name), ..Findings::default() });
+        let report = Report { relaxations: options.relaxations(), trial: findings, ..Report::new() };
+        Self { caller, report, metrics, tracer, trial, file, config, log }
     }
 
     /// Called before the run, so that a bad path stops it.
     pub fn open_files(&mut self, options: &Options) -> Result<(), Error> {
-        self.file = options.report.as_deref().map(ReportFile::open).transpose()?;
+        self.file = options.report.as_deref().map(|path| ReportFile::open(path, "report")).transpose()?;
+        if let Some(path) = options.trial.as_ref().and_then(|trial| trial.config.as_ref()) {
+            trial::config::check_replaceable(path)?;
+            self.config = Some(ReportFile::open(path, "configuration")?);
+        }
         self.tracer = Tracer::open(options.trace.as_deref())?;
         self.log = logging::open(&options.logging)?;
         Ok(())
@@ -88,6 +101,36 @@ impl Reporter {
         self.announce(Event::Diverged(Box::new(divergence)));
     }
 
+    /// Records the divergence that ends the run. With no caller left to print it later, it is told at once.
+    pub fn record_fatal(&mut self, divergence: Divergence, counts: Counts) {
+        if self.caller.is_waiting() {
+            return self.record(divergence);
+        }
+        self.publish(divergence, counts);
+        self.flush();
+    }
+
+    /// Counts a difference in a trial. It comes with its diagnosis if the tally has asked for one.
+    pub fn tally(&mut self, (located, explained): (&Divergence, Option<Divergence>), seen: Sighting, counts: Counts) {
+        let Some(trial) = &mut self.trial else { return };
+        let is_new = trial.add(located, explained.clone(), seen);
+        if let Some(divergence) = explained {
+            is_new.then(|| self.record(divergence));
+            self.write_report(counts);
+        }
+    }
+
+    /// Gives the readers of mvx's own streams a moment to take what is queued.
+    pub fn flush(&mut self) {
+        if let Some(Err(error)) = self.file.as_ref().map(ReportFile::flush) {
+            self.warn_at_once(&error.to_string());
+        }
+        self.config.iter().for_each(|config| drop(config.flush()));
+        self.log.iter().for_each(|log| log.finish());
+        self.warn_of_losses();
+        self.caller.flush();
+    }
+
     /// Completes the report, and writes it.
     pub fn conclude(&mut self, outcome: Result<i32, EarlyExit>) -> Result<Finish, Error> {
         let (status, outcome) = match outcome {
@@ -98,6 +141,7 @@ impl Reporter {
         };
         (self.report.outcome, self.report.error) = (outcome, status.as_ref().err().map(ToString::to_string));
         self.save_report();
+        self.flush();
         Ok(Finish { status: status?, report: self.report.clone() })
     }
 
@@ -111,7 +155,13 @@ impl Reporter {
     /// A failure here does not change the exit status, which a script needs all the more without a report.
     fn save_report(&mut self) {
         self.warn_of_losses();
-        if let Some(Err(error)) = self.file.as_mut().map(|file| file.write(&self.report)) {
+        if let Some((trial, findings)) = self.trial.as_ref().zip(self.report.trial.as_mut()) {
+            trial.list(findings);
+        }
+        let config = self.config.as_mut().zip(self.trial.as_ref()).map(|(file, trial)| file.write(&trial.config()));
+        let json = || serde_json::to_string_pretty(&self.report).unwrap_or_default() + "\n";
+        let report = self.file.as_mut().map(|file| file.write(&json()));
+        for error in [config, report].into_iter().filter_map(|written| written?.err()) {
             self.warn_at_once(&error.to_string());
         }
     }
@@ -149,7 +199,7 @@ impl Reporter {
         is_new
     }
 
-    /// Warns about one of mvx's own files. Unlike `warn`, it ignores `MAX_ENTRIES` and does not wait for the caller.
+    /// Warns about one of mvx's own files. Unlike `warn`, it ignores `MAX_ENTRIES`.
     pub fn warn_at_once(&mut self, text: &str) {
         let text = printable(text);
         if !self.report.notes.contains(&text) {
@@ -159,9 +209,9 @@ impl Reporter {
         }
     }
 
-    pub async fn warn(&mut self, text: &str) {
+    pub fn warn(&mut self, text: &str) {
         if self.note(text) {
-            self.caller.send(FromCore::Warning(printable(text))).await;
+            self.caller.offer(Event::Warning(printable(text)));
         }
     }
 }

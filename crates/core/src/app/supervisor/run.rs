@@ -16,8 +16,8 @@ use super::{exec, handover, observe};
 use crate::diagnosis::{describe, targets};
 use crate::model::{Doing, Error, ErrorKind, FIRST_LOG, LogId, OnDivergence, Policy, VariantId, variant_name};
 use crate::os::clock::{Clock, Tick};
-use crate::os::proc;
 use crate::os::spawn::Inheritance;
+use crate::os::{proc, signal};
 use crate::policy::PolicyEvent::{self, Diverged};
 use crate::policy::{Backoff, Cause, StateMachine};
 use crate::program::start::Starter;
@@ -69,7 +69,7 @@ impl Run<'_> {
                     self.on_variant_event(event).await?
                 },
                 Some(()) = self.recovery.hand_over.rotation_due() => self.decide(PolicyEvent::RotationDue).await?,
-                order = self.reporter.caller.next(), if takes_orders => self.on_order(order).await?,
+                order = self.reporter.caller.next(), if takes_orders => self.on_order(order)?,
                 Some(scrape) = self.reporter.metrics.next() => {
                     self.reporter.report.set_counts(variants.logs.counts());
                     self.reporter.metrics.answer(scrape, &self.reporter.report, Some(variants));
@@ -99,13 +99,16 @@ impl Run<'_> {
         self.decide(PolicyEvent::Idle(is_requested || self.recovery.hand_over.next_rotation.is_some())).await
     }
 
-    async fn on_order(&mut self, order: Order) -> Result<(), EarlyExit> {
+    fn on_order(&mut self, order: Order) -> Result<(), EarlyExit> {
         if matches!(order, Order::Kill) {
             return Err(EarlyExit::Signalled(libc::SIGKILL));
         }
         let first = self.cluster.variants.logs.get(&FIRST_LOG);
+        if let Some(signal) = order.for_daemons().filter(|_| first.is_none()) {
+            self.cluster.variants.logs.roots().for_each(|pid| signal::kill(pid, signal));
+        }
         let leader = first.and_then(|log| Some((log.leader()?.process()?, log.known_process())));
-        self.reporter.caller.carry_out(order, leader).await;
+        self.reporter.caller.carry_out(order, leader);
         Ok(())
     }
 
@@ -143,7 +146,7 @@ impl Run<'_> {
             VariantEvent::FromLeader(message @ Message { request: Request::ChannelLeaves { is_opened }, .. }) => {
                 self.on_channel_leaving(message, is_opened).await?
             }
-            VariantEvent::FromLeader(message) => _ = self.on_leaders_request(message).await,
+            VariantEvent::FromLeader(message) => _ = self.on_leaders_request(message),
             VariantEvent::HandOver(variant, message) => self.on_hand_over_request(variant, message).await?,
             VariantEvent::Sandbox(variant, event) => self.on_sandbox_event(variant, event).await?,
             VariantEvent::Doorbell(log) => {
@@ -154,13 +157,16 @@ impl Run<'_> {
                 self.status = if log == FIRST_LOG { status } else { self.status };
                 let relayed = self.cluster.close_log(log);
                 self.check_link(relayed).await?;
+                if self.cluster.release_deferred() {
+                    self.decide(PolicyEvent::MissedTurns).await?;
+                }
                 self.check_exits(log, false).await?;
             }
             VariantEvent::Gone(log, ..) | VariantEvent::Review(log) => self.check_exits(log, false).await?,
             VariantEvent::Loaded(log) => self.check_exits(log, true).await?,
             VariantEvent::Prepared(log, variant, refusal) => {
                 if let Some(warning) = &refusal {
-                    self.reporter.warn(warning).await;
+                    self.reporter.warn(warning);
                 }
                 self.cluster.count_exec_answer(log, variant, refusal.is_none());
             }
@@ -176,14 +182,14 @@ impl Run<'_> {
             VariantEvent::AboutFiles(all) => {
                 all.into_iter().for_each(|(to, it)| self.cluster.remotes.send_about_file(to, it))
             }
-            VariantEvent::Warning(text) => self.reporter.warn(&text).await,
+            VariantEvent::Warning(text) => self.reporter.warn(&text),
             VariantEvent::Failed(variant, error) if variant == leader => return Err(error.into()),
             VariantEvent::Failed(variant, error) => self.decide(PolicyEvent::Lost(variant, error)).await?,
         }
         Ok(())
     }
 
-    async fn on_leaders_request(&mut self, mut message: Message) -> Option<()> {
+    fn on_leaders_request(&mut self, mut message: Message) -> Option<()> {
         let Self { cluster, reporter, .. } = self;
         match message.request {
             Request::OpenLog { is_thread } => {
@@ -192,13 +198,13 @@ impl Run<'_> {
             Request::InspectExec { ignores_preload, is_root } => {
                 let (replier, file) =
                     (message.replier()?, (message.attachment()?, Starter { ignores_preload, is_root }));
-                let programs = exec::inspect(file, &replier, &cluster.variants, &cluster.options, reporter).await?;
+                let programs = exec::inspect(file, &replier, &cluster.variants, &cluster.options, reporter)?;
                 cluster.prepare_exec(message.log, programs, replier);
             }
             Request::SharedCode if cluster.options.rules.policy == Policy::Strict => {
                 let text =
                     "making data executable fails with EPERM: under same-data it has one address in all variants";
-                reporter.warn(text).await;
+                reporter.warn(text);
             }
             Request::SharedCode => {
                 reporter.note("some data was made executable, and under same-data has one address in all variants");
@@ -212,7 +218,7 @@ impl Run<'_> {
             Request::Relaxed { is_masked: false } => reporter.add_relaxation(
                 "addresses passed through a pipe or socket pair of the run; each variant got its own back",
             ),
-            Request::Refused { line, argument } => reporter.warn(&refusal(line as usize, argument.into())?).await,
+            Request::Refused { line, argument } => reporter.warn(&refusal(line as usize, argument.into())?),
             _ => {}
         }
         Some(())
@@ -281,7 +287,7 @@ impl Run<'_> {
         let logs = &self.cluster.variants.logs;
         let Some(log) = logs.get(&id) else { return Ok(()) };
         let is_loading = !is_loaded && log.page.status.phase() == Phase::Loading;
-        let has_a_say = |variant: &VariantId| self.recovery.policy.has_a_say(*variant, logs.roster());
+        let has_a_say = |it: &VariantId| self.recovery.policy.has_a_say(*it, logs.roster()) && !log[*it].is_dropped;
         for variant in Vec::from_iter(logs.roster().followers().filter(has_a_say)) {
             let ProcessState::Gone(Some(exit)) = &log[variant].state else { continue };
             match exit {
@@ -323,7 +329,9 @@ impl Run<'_> {
     /// A daemon's first process ends while others live on. The caller goes on then, as it would without mvx.
     async fn release_caller(&mut self) {
         let VariantSet { logs, pending_sends, .. } = &self.cluster.variants;
-        let is_over = self.reporter.caller.is_waiting() && !logs.contains_key(&FIRST_LOG);
+        // A trial has its findings only at the end.
+        let is_over =
+            self.reporter.caller.is_waiting() && self.reporter.trial.is_none() && !logs.contains_key(&FIRST_LOG);
         let Some(status) = self.status.filter(|_| is_over && self.recovery.policy.disputed_logs().count() == 0) else {
             return;
         };

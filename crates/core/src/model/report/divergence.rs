@@ -53,12 +53,50 @@ pub struct Divergence {
     /// Where the leader's call sends its bytes, if it sends any.
     #[serde(default)]
     pub destination: Option<Destination>,
+    /// The bytes in dispute, if the leader's call sends any.
+    #[serde(default)]
+    pub output: Option<Output>,
     /// The descriptor that leads there.
     #[serde(skip)]
     pub(crate) written: Option<i32>,
     /// Numbers in the leader's value, at the difference, that may be addresses.
     #[serde(skip)]
     pub(crate) suspects: Vec<u64>,
+    /// What one of them has turned out to be.
+    #[serde(skip)]
+    pub(crate) address: Option<Address>,
+    /// What the operator should do first.
+    #[serde(default)]
+    pub next_step: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Address {
+    /// In the program or a library, of this name.
+    Image(String),
+    Data,
+    /// It has the form of one, in memory that is no longer mapped.
+    Likely,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Image(name) => write!(f, "the leader's value is an address in {name}"),
+            Self::Data => write!(f, "the leader's value is the address of its own data"),
+            Self::Likely => write!(f, "this looks like an address"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Output {
+    pub bytes: Option<u64>,
+    /// The peer's address, a path, or what else the descriptor is.
+    pub target: Option<String>,
+    /// False if the options let it leave before it is compared.
+    pub was_withheld: bool,
 }
 
 /// Where a descriptor leads. The first that fits holds.
@@ -136,6 +174,8 @@ pub enum Action {
     Outvoted,
     /// The followers were stopped, and the leader went on unprotected.
     Logged,
+    /// The process was killed in every variant, and the others went on checked.
+    Contained,
 }
 
 /// Lines to follow those of the divergence; none for a plain abort.
@@ -146,6 +186,7 @@ impl fmt::Display for Response {
             Action::Aborted => self.obstacle.iter().try_for_each(|obstacle| write!(f, "\n  aborted: {obstacle}"))?,
             Action::Restarted => write!(f, "\n  every variant is started again")?,
             Action::Outvoted => write!(f, "\n  outvoted: the run goes on without {dropped}")?,
+            Action::Contained => write!(f, "\n  contained: that process was killed, and the others go on protected")?,
             Action::Logged => write!(f, "\n  the leader goes on alone, and is UNPROTECTED from now on")?,
         }
         self.core_files.iter().try_for_each(|path| write!(f, "\n  core file: {}", printable(path)))
@@ -159,11 +200,12 @@ fn label(witness: &Witness) -> String {
 /// Its texts were escaped when they were made.
 impl fmt::Display for Divergence {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "variants diverged in process {}", self.pid)?;
+        self.write_headline(f)?;
+        write!(f, ": variants diverged in process {}", self.pid)?;
         if let Some(tid) = self.tid.filter(|tid| *tid != self.pid) {
             write!(f, ", thread {tid}")?;
         }
-        write!(f, ": {}", self.summary)?;
+        write!(f, "\n  {}", self.summary)?;
         if let Some(program) = &self.program {
             write!(f, "\n  {:<12} {program}", "program:")?;
             self.thread.iter().try_for_each(|thread| write!(f, ", thread \"{thread}\""))?;
@@ -180,7 +222,8 @@ impl fmt::Display for Divergence {
         }
         self.variants.iter().try_for_each(|witness| write_backtrace(witness, f))?;
         self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))?;
-        write!(f, "{}", self.response)
+        write!(f, "{}", self.response)?;
+        self.next_step.iter().try_for_each(|step| write!(f, "\n  next step: {step}"))
     }
 }
 
@@ -201,10 +244,51 @@ impl Divergence {
             thread: None,
             descriptors: Vec::new(),
             destination: None,
+            output: None,
             written: None,
+            address: None,
+            next_step: None,
             suspects: Vec::new(),
             response: Default::default(),
         }
+    }
+
+    /// The file to which the bytes in dispute go, if it has a path.
+    pub(crate) fn file(&self) -> Option<&str> {
+        let is_file = matches!(self.destination, Some(Destination::File | Destination::Log));
+        let target = self.output.as_ref()?.target.as_deref()?;
+        Some(target.trim_end_matches(" (deleted)"))
+            .filter(|it| is_file && it.starts_with('/') && !it.starts_with("/dev/"))
+    }
+
+    /// Whether both values, around the difference, are printable.
+    pub(crate) fn is_in_text(&self) -> bool {
+        self.offset.is_some() && self.variants.iter().all(|it| it.value.as_ref().is_some_and(|it| !it.contains("\\x0")))
+    }
+
+    /// Says only of what has not happened that it was stopped.
+    fn write_headline(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let response = &self.response;
+        let leader_goes_on = match response.action {
+            Action::Outvoted => response.indices.first().is_none_or(|leader| !response.dropped.contains(leader)),
+            action => action == Action::Logged,
+        };
+        let name = self.program.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("the program");
+        let Some(Output { bytes, target, was_withheld }) = &self.output else {
+            let at = self.syscall.as_ref().map_or(String::new(), |call| format!(" at {call}"));
+            return write!(f, "stopped {}{name}{at}", if leader_goes_on { "a follower of " } else { "" });
+        };
+        let (what, their) = match bytes {
+            Some(1) => ("1 byte".into(), "its"),
+            Some(count) => (format!("{count} bytes"), "their"),
+            None => ("bytes".into(), "their"),
+        };
+        let verb = if *was_withheld && !leader_goes_on { "stopped" } else { "did not stop" };
+        write!(
+            f,
+            "{verb} {what} on {their} way to {}",
+            target.as_deref().unwrap_or("a descriptor that has been closed")
+        )
     }
 
     fn write_values(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -1,10 +1,12 @@
 //! The report of a run. Its JSON is a fixed interface: fields are added, never changed.
 
 mod divergence;
+mod trial;
 
 use serde::{Deserialize, Serialize};
 
 pub use divergence::*;
+pub use trial::{Difference, Findings};
 
 /// The status with which `mvx exec` ends after a divergence.
 pub const DIVERGED: u8 = 123;
@@ -36,6 +38,12 @@ pub struct Report {
     /// How many addresses were masked.
     #[serde(default)]
     pub masked: u64,
+    /// How many processes were killed under `--on-divergence contain`.
+    #[serde(default)]
+    pub contained: u64,
+    /// What `mvx trial` has found.
+    #[serde(default)]
+    pub trial: Option<Findings>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +96,8 @@ pub struct Calls {
 pub(crate) struct Counts {
     pub calls: Calls,
     pub masked: u64,
+    /// Of `calls`, those that no follower has compared.
+    pub unchecked: u64,
 }
 
 impl Report {
@@ -105,14 +115,20 @@ impl Report {
             restarts: 0,
             hand_overs: 0,
             masked: 0,
+            contained: 0,
+            trial: None,
         }
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        Counts { calls: self.calls, masked: self.masked }
+        Counts { calls: self.calls, masked: self.masked, unchecked: 0 }
     }
 
     pub(crate) fn set_counts(&mut self, counts: Counts) {
-        Counts { calls: self.calls, masked: self.masked } = counts;
+        (self.calls, self.masked) = (counts.calls, counts.masked);
+        if let Some(trial) = &mut self.trial {
+            trial.calls = self.calls.lockstep.saturating_add(self.calls.held).saturating_add(self.calls.r#async);
+            trial.unchecked_calls = counts.unchecked.min(trial.calls);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Makes a byte stream of a queue pair, with credits so that no message finds the peer without a buffer.
 //!
-//! A message with data costs one credit. Every message returns, in its immediate field, the credits for the buffers
+//! A message with data costs one credit. Every message returns, in its header, the credits for the buffers
 //! read since the last one. An end with nothing to send returns them in an empty message, which is free.
 
 use std::collections::VecDeque;
@@ -43,10 +43,10 @@ impl Flow {
     fn take_arrivals(&mut self) -> io::Result<()> {
         while let Some(arrival) = self.queue.receive()? {
             let empty = self.queue.bytes(&arrival).is_empty();
-            if arrival.immediate > CREDITS - self.credits || (empty && arrival.immediate < EMPTY_RETURN) {
+            if arrival.header > CREDITS - self.credits || (empty && arrival.header < EMPTY_RETURN) {
                 return Err(io::Error::new(io::ErrorKind::InvalidData, "the peer broke RDMA flow control"));
             }
-            self.credits += arrival.immediate;
+            self.credits += arrival.header;
             if empty {
                 self.queue.recycle(arrival)?;
             } else {

@@ -17,6 +17,8 @@ use super::descriptor::{check, set_nonblocking, watch};
 /// Buffers in each direction. Like their size, this is part of the wire format.
 pub const SLOTS: usize = 32;
 const SLOT_SIZE: usize = 8 << 10;
+/// Each message starts with a little-endian number. iWARP has no immediate data that could carry it.
+const HEADER: usize = size_of::<u32>();
 const MEMORY: usize = 2 * SLOTS * SLOT_SIZE;
 
 #[derive(Clone, Copy)]
@@ -29,7 +31,7 @@ pub enum Direction {
 pub struct Arrival {
     slot: usize,
     size: usize,
-    pub immediate: u32,
+    pub header: u32,
 }
 
 pub struct QueuePair {
@@ -112,13 +114,14 @@ impl QueuePair {
     }
 
     /// Sends as much of `parts` as one buffer holds, after skipping `skip` bytes, and says how much that was.
-    pub fn send(&mut self, parts: &[IoSlice<'_>], mut skip: usize, immediate: u32) -> io::Result<usize> {
+    pub fn send(&mut self, parts: &[IoSlice<'_>], mut skip: usize, header: u32) -> io::Result<usize> {
         if !self.can_send() {
             return Err(io::Error::other("the send queue is full"));
         }
         let mut piece = self.piece((self.posted % SLOTS as u64) as usize);
         // SAFETY: it lies in `memory`, and `can_send` showed that the last send from it has completed.
         let mut room = unsafe { slice::from_raw_parts_mut(piece.addr as *mut u8, SLOT_SIZE) };
+        room.write_all(&header.to_le_bytes())?;
         for part in parts {
             let (skipped, rest) = part.split_at(skip.min(part.len()));
             skip -= skipped.len();
@@ -131,14 +134,12 @@ impl QueuePair {
 
         // SAFETY: zero is valid for its integers and pointers.
         let mut request: sys::ibv_send_wr = unsafe { mem::zeroed() };
-        request.opcode = sys::ibv_wr_opcode::IBV_WR_SEND_WITH_IMM;
-        request.imm_data_invalidated_rkey_union.imm_data = immediate.to_be();
-        // Some devices read a piece of length zero as 2 GiB.
-        (request.sg_list, request.num_sge) = (&raw mut piece, c_int::from(size > 0));
+        request.opcode = sys::ibv_wr_opcode::IBV_WR_SEND;
+        (request.sg_list, request.num_sge) = (&raw mut piece, 1);
         // SAFETY: the queue pair is live, the call copies the request, and the buffer stays registered and untouched.
         errno(unsafe { sys::ibv_post_send((*self.id.as_ptr()).qp, &raw mut request, &mut ptr::null_mut()) })?;
         self.posted += 1;
-        Ok(size)
+        Ok(size - HEADER)
     }
 
     /// Frees the buffers of the sends that have completed.
@@ -151,17 +152,20 @@ impl QueuePair {
 
     pub fn receive(&mut self) -> io::Result<Option<Arrival>> {
         let Some(completion) = self.poll(Direction::Receive)? else { return Ok(None) };
-        if completion.wc_flags & sys::ibv_wc_flags::IBV_WC_WITH_IMM.0 == 0 {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "an RDMA message has no credit field"));
-        }
-        // SAFETY: both fields of the union are a `u32`.
-        let immediate = u32::from_be(unsafe { completion.imm_data_invalidated_rkey_union.imm_data });
         let slot = completion.wr_id as usize;
         self.held[slot] = true;
-        Ok(Some(Arrival { slot, size: SLOT_SIZE.min(completion.byte_len as usize), immediate }))
+        let arrival = Arrival { slot, size: SLOT_SIZE.min(completion.byte_len as usize), header: 0 };
+        let header = self.whole(&arrival).first_chunk().copied().map(u32::from_le_bytes);
+        let header =
+            header.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "an RDMA message has no header"))?;
+        Ok(Some(Arrival { header, ..arrival }))
     }
 
     pub fn bytes(&self, arrival: &Arrival) -> &[u8] {
+        &self.whole(arrival)[HEADER..]
+    }
+
+    fn whole(&self, arrival: &Arrival) -> &[u8] {
         assert!(self.held[arrival.slot], "an arrival of another queue pair");
         // SAFETY: it lies in `memory`, and the device gets it back only by `recycle`, which this borrow rules out.
         unsafe { slice::from_raw_parts(self.piece(SLOTS + arrival.slot).addr as *const u8, arrival.size) }

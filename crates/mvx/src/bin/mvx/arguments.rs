@@ -23,6 +23,14 @@ pub enum Action {
         Exit status: the program's own; 123 after a divergence; 125 if mvx itself fails; \
         126 if PROGRAM cannot be executed; 127 if it is not found.")]
     Exec(Box<Exec>),
+    /// Run a program to its end without protecting it, list every difference, and suggest a profile
+    Trial {
+        /// Write the profiles that cure the differences to this file, for --config
+        #[arg(long, value_name = "FILE")]
+        write_config: Option<PathBuf>,
+        #[command(flatten)]
+        exec: Box<Exec>,
+    },
     /// As exec, and print each call
     Trace {
         /// Write the calls to this file

@@ -12,13 +12,17 @@ mod syscalls;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use clap::CommandFactory;
 use mvx::{Error, ErrorKind};
+use mvx_core::Stderr;
 
 use arguments::{Action, Arguments};
 
 const FAILED: i32 = 125;
+
+static STDERR: LazyLock<Stderr> = LazyLock::new(Stderr::open);
 
 #[allow(unsafe_code)]
 #[unsafe(no_mangle)]
@@ -28,7 +32,7 @@ extern "C" fn main() -> i32 {
         Some(command) => command.and_then(|mut command| Err(command.exec())),
         None => run(Arguments::without_variables(words).unwrap_or_else(|error| show_usage(&error)).action),
     };
-    let outcome = outcome.inspect_err(|error| say(&error.to_string()));
+    let outcome = outcome.inspect_err(|error| (say(&error.to_string()), STDERR.flush()).0);
     std::process::exit(outcome.map_or_else(|error| error.exit_code().into(), |()| 0))
 }
 
@@ -38,7 +42,7 @@ fn show_usage(error: &clap::Error) -> ! {
 }
 
 fn say(text: &str) {
-    let _ = writeln!(io::stderr(), "mvx: {text}");
+    STDERR.say(text);
 }
 
 fn written(path: impl AsRef<Path>, outcome: io::Result<()>) -> Result<(), Error> {
@@ -66,6 +70,7 @@ fn write_shim(path: &Path) -> io::Result<()> {
 fn run(action: Action) -> Result<(), Error> {
     match action {
         Action::Exec(exec) => Err(exec.command()?.exec()),
+        Action::Trial { write_config, exec } => Err(exec.command()?.trial(write_config.as_deref()).exec()),
         Action::Trace { output, exec } => Err(exec.command()?.trace(output).exec()),
         // The monitor would hide the kernel's features from either.
         Action::Follow(_) | Action::Doctor { .. } if mvx::is_protected() => Err(Error::new(

@@ -23,6 +23,7 @@ pub struct Metrics {
     server: Option<(Task, mpsc::Receiver<Scrape>)>,
     /// By the position of their kind in `KINDS`. The report does not keep them all.
     divergences: [u64; KINDS.len()],
+    pub postponed_rotations: u64,
 }
 
 impl Metrics {
@@ -64,6 +65,13 @@ impl Metrics {
         page.counters("divergences_total", "Divergences.", Some("kind"), kinds)?;
         page.counters("restarts_total", "Starts after the first.", None, only(report.restarts.into()))?;
         page.counters("hand_overs_total", "Changes of leader.", None, only(report.hand_overs))?;
+        page.counters("contained_total", "Processes killed for a divergence.", None, only(report.contained))?;
+        page.counters(
+            "rotations_postponed_total",
+            "Rotations that were put off.",
+            None,
+            only(self.postponed_rotations),
+        )?;
         let live = running.map_or(0, |variants| 1 + variants.logs.roster().followers().count() as u64);
         page.gauges("live_variants", "Variants that run, leader included.", None, only(live))?;
         page.gauges("unprotected", "1 if the leader runs with no follower.", None, only((live == 1).into()))?;
