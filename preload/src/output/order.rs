@@ -5,7 +5,7 @@ use linux_raw_sys::net::MSG_WAITALL;
 use mvx_state::fd_table::{FileKind, Status};
 use mvx_state::held_queue::HeldQueue;
 
-use super::{send, sockets};
+use super::{room, send, sockets};
 use crate::execute::Kernel;
 use crate::log::LeaderLog;
 use crate::prelude::*;
@@ -84,6 +84,9 @@ fn order_of_input(process: &Process, queue: &HeldQueue, call: &Call) -> Order {
 #[inline]
 pub fn keep(thread: &Thread, log: &mut LeaderLog, call: &Call, order: Order) {
     thread.flush_timer.is_bypassed.store(order == Order::Bypass, Relaxed);
+    if order == Order::AfterWithoutTimer && call.spec.number == numbers::read && log.held.length() > 0 {
+        room::give_up_pipes(thread.process(), &log.held);
+    }
     if !matches!(order, Order::Bypass | Order::PollAhead) {
         send::flush(thread, log);
     }

@@ -10,6 +10,7 @@ use super::{buffers, sockets};
 use crate::execute::Kernel;
 use crate::prelude::*;
 use crate::sys;
+use crate::task::Process;
 
 /// A process that writes less is spared the flush timer, and a file the reserved room.
 const FIRST_WRITES: u32 = 8;
@@ -69,6 +70,18 @@ pub fn discards(kernel: &Kernel<'_>, call: &Call) -> bool {
     buffers::is_write(call) && sockets::with_status(kernel.process, call.arguments[0] as i32, is_null) == Some(true)
 }
 
+/// Before a read that may block. A filter that comes to one after every few writes gains nothing by holding them, and
+/// is faster in lock-step, where its followers stay awake.
+pub fn give_up_pipes(process: &Process, queue: &HeldQueue) {
+    for (entry, _) in queue.iter().filter(|_| queue.length() <= 4 * PAGE) {
+        sockets::with_status(process, entry.file.fd, |status| {
+            if status.holding == Holding::Pipe {
+                status.holding = Holding::No;
+            }
+        });
+    }
+}
+
 /// Whether the file takes `length` bytes now, after those that are queued.
 pub fn take(status: &mut Status, fd: i32, length: usize, queue: &HeldQueue) -> bool {
     let cost = |length: usize| match status.holding {
@@ -84,13 +97,15 @@ pub fn take(status: &mut Status, fd: i32, length: usize, queue: &HeldQueue) -> b
         _ => true,
     };
     let room = match status.room {
-        (room, batch) if batch == queue.batch => room as usize,
+        (room, batch) if batch == queue.batch && room as usize >= cost(length) => room as usize,
+        // A reader that leaves while the queue waits might as well have left just after it.
+        _ if !has_reader() => 0,
         _ => queue
             .lengths_for(status.inode)
             .map(cost)
             .fold(measure(status.holding, fd).unwrap_or(0) as usize, usize::saturating_sub),
     };
-    let left = room.checked_sub(cost(length)).filter(|_| status.send_error.is_none() && has_reader());
+    let left = room.checked_sub(cost(length)).filter(|_| status.send_error.is_none());
     status.room = (left.unwrap_or(0) as u32, queue.batch);
     left.is_some()
 }
