@@ -163,7 +163,12 @@ impl Session {
                 Err(error @ Error::Lost { .. }) => error,
                 // The other end has taken this one's close, and only the confirmation was cut.
                 Err(Error::Forgotten { .. }) if outgoing.is_closed() => return Ok(()),
-                outcome => return outcome,
+                Err(error) => return Err(error),
+                // Without an answer to its close, the other end would take this for a cut.
+                Ok(()) => {
+                    let _ = timeout(LEAST_SILENCE, sender.close()).await;
+                    return Ok(());
+                }
             };
             let since = progress.broken_since.get();
             if since.is_some() {
