@@ -23,6 +23,20 @@ static void *take_locks(void *unused) {
     return unused;
 }
 
+// Where this loop stops decides which flag it leaves set.
+static volatile int flags[2], may_end;
+
+__attribute__((noinline)) static void hold(volatile int *flag) {
+    *flag = 1;
+    for (volatile int i = 0; i < 3; i++) {}
+    *flag = 0;
+}
+
+static void *hold_in_turn(void *unused) {
+    while (!may_end) hold(flags), hold(flags + 1);
+    return unused;
+}
+
 static void ring(int signal) { has_rung = 1; }
 
 int main(void) {
@@ -43,6 +57,15 @@ int main(void) {
     CHECK(!pthread_spin_unlock(&lock));
     for (int i = 0; i < 5; i++) sched_yield();
     CHECK(!pthread_mutex_unlock(&mutex));
+    join(thread);
+
+    // Another architecture has no point of the loop in common with this one.
+    thread = start(hold_in_turn, NULL);
+    for (int i = 0; SAME_LAYOUT && i < 20; i++) {
+        usleep(100);
+        AGREE(flags[0] + 2 * flags[1]);
+    }
+    may_end = 1;
     join(thread);
 
     handle(SIGALRM, ring, 0);

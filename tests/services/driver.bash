@@ -176,6 +176,9 @@ mount -t devpts -o newinstance,gid=tty,mode=620,ptmxmode=666 devpts /dev/pts
 mount -t tmpfs tmpfs /dev/shm
 private_empty /run
 mkdir -m 1777 /run/lock
+# MariaDB, as it starts, deletes the temporary tables of every other server that it finds there.
+export TMPDIR=$driver_files/tmp
+mkdir -m 1777 "$TMPDIR"
 # Many servers look up their host name, and no name server can be reached.
 hostname localhost
 

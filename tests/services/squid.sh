@@ -60,5 +60,6 @@ kill -HUP "$(cat /run/squid.pid)"
 wait_for 'the new rule' reloaded
 kill -TERM "$(cat /run/squid.pid)"
 stopped
-expect_match 'access log' 'TCP_(MEM_)?HIT/200 .*/large' "$(cat /var/log/squid/access.log)"
+# A helper writes it, for which Squid does not wait.
+wait_for 'the access log' grep -E 'TCP_(MEM_)?HIT/200 .*/large' /var/log/squid/access.log
 grep -q 'Exiting normally' /var/log/squid/cache.log

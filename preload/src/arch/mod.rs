@@ -27,6 +27,8 @@ mod i386;
 #[cfg(target_pointer_width = "32")]
 mod ilp32;
 #[cfg(not(target_arch = "x86_64"))]
+mod no_step;
+#[cfg(not(target_arch = "x86_64"))]
 mod no_tsc;
 #[cfg(target_pointer_width = "64")]
 pub mod vdso;

@@ -11,7 +11,7 @@ use crate::mm::Mapping;
 use crate::patch::library::Library;
 use crate::prelude::*;
 use crate::sys::{self, Fd};
-use crate::task::ThreadSignals;
+use crate::task::{Process, ThreadSignals};
 
 /// Sees a call before its handler, and may carry it out instead.
 #[inline(always)]
@@ -51,6 +51,12 @@ pub fn on_start() {
     #[cfg(target_arch = "x86_64")]
     haproxy::replace_seed();
     temporary_names::replace_temporary_names();
+}
+
+/// What the program reads from the time counter.
+pub fn on_counter(process: &Process, count: u64) -> u64 {
+    // Go hashes it for each thread's seed, and some hours after boot it would pass for an address.
+    count.wrapping_add(u64::from(process.settings.is_go != 0) << 56)
 }
 
 pub fn concerns_library(name: &[u8]) -> bool {

@@ -17,7 +17,7 @@ use crate::sched::lock_order::{self, NO_TICK};
 use crate::signal::delivery;
 use crate::syscalls::process::robust;
 use crate::task::{ThreadLocal, ThreadSignals};
-use crate::{handover, monitor, sys};
+use crate::{compat, handover, monitor, sys};
 
 /// No call of any kernel: pthread's lock functions enter the shim with it.
 pub const LOCK_CALL: u32 = u32::from_be_bytes(*b"\0mvx");
@@ -84,9 +84,8 @@ pub fn fault(checker: &mut Checker<'_>, context: &mut Context, signals: &mut Thr
     if context.is_counter_read(&info) {
         // Every variant gets the leader's time counter.
         checker.check_and_leave(&Call::event(Call::COUNTER, 0), Class::Input)?;
-        context.finish_counter_read(
-            checker.share(Note::Word, if checker.leads() { arch::read_counter() } else { [0; 2] }),
-        );
+        let [count, processor] = checker.share(Note::Word, if checker.leads() { arch::read_counter() } else { [0; 2] });
+        context.finish_counter_read([compat::on_counter(checker.process, count), processor]);
         return finish(checker, context, signals, None);
     }
     #[cfg(target_arch = "x86_64")]

@@ -1,15 +1,15 @@
 //! Takes the turn from a thread that makes no call, or gives it its signal.
 //!
 //! Nothing counts instructions, so variants cannot stop at the same step. A loop that changes nothing may stop at any
-//! pass. The leader proposes that, and a follower consents once its thread is in the loop too, or refuses if it comes
-//! to a call. A thread that computes is stopped only after it has kept others waiting for the timeout.
+//! pass. The leader proposes that, and a follower consents once its thread is at the same point of the loop, or
+//! refuses if it comes to a call. A thread that computes is stopped only after it has kept others waiting for the timeout.
 
 use mvx_ring::pages::Phase;
 use mvx_ring::turn::Futex as _;
-use mvx_state::spin::Activity;
+use mvx_state::spin::{Activity, Position};
 
 use super::finish::finish;
-use crate::arch::uaccess::{MIN_PAGE_SIZE, ProgramMemory, address_of};
+use crate::arch::uaccess::{ProgramMemory, address_of};
 use crate::arch::{self, Context};
 use crate::check::{CallError, Checker, Follower, Leader, Role};
 use crate::prelude::*;
@@ -27,16 +27,18 @@ const PAST_LOCK: u32 = ANYWHERE - 2;
 const BURST: u32 = 8;
 /// In samples, for a thread that seems to compute.
 const BURST_INTERVAL: u32 = 32;
-/// Another build has its loop at other offsets.
-const MOST_MISSES: u32 = 48;
+
 /// A thread that spins stays away for this long, or each call of the others would hand it the turn.
 const NAP: Duration = Duration::from_millis(1);
 
 /// Where a thread was found.
 struct Sample {
     activity: Activity,
-    /// The instruction's offset in its page, which is the same in every variant of one build.
-    place: u32,
+    position: Position,
+    /// A hash of the registers and the stack.
+    state: u64,
+    /// It has come here by a single step.
+    is_step: bool,
     /// Since the last call.
     locks: u32,
 }
@@ -54,10 +56,10 @@ pub fn sample(
         *samples = Samples { calls: thread.log().calls(), ..Samples::default() };
     }
     samples.is_overdue |= is_overdue;
-    let sample = take(checker.memory(), context, samples);
+    let sample = take(checker.memory(), context, samples, thread.sampler.has_stepped.swap(false, Relaxed));
     let (stops, is_awaited) = match &mut checker.role {
         Role::Leader(leader) => lead(leader, samples, &sample),
-        Role::Follower(follower) => follow(follower, samples, &sample),
+        Role::Follower(follower) => follow(follower, context, samples, &sample),
     };
     if stops {
         give_way(checker, sample.activity == Activity::Spinning)?;
@@ -75,7 +77,7 @@ pub fn sample(
     Ok(())
 }
 
-fn take(memory: ProgramMemory<'_>, context: &Context, samples: &mut Samples) -> Sample {
+fn take(memory: ProgramMemory<'_>, context: &Context, samples: &mut Samples, is_step: bool) -> Sample {
     /// Below the stack pointer and above it, where a loop would keep a count that is in no register.
     const STACK: [u64; 2] = [128, 384];
     let (at, locks) = (context.caller(), LOCK_MODE.0.locks_taken.load(Relaxed));
@@ -89,8 +91,13 @@ fn take(memory: ProgramMemory<'_>, context: &Context, samples: &mut Samples) -> 
     let is_near =
         |hint: &&[u8]| [at, at.wrapping_sub(hint.len() as u64)].iter().any(|at| memory.bytes(*at, hint.len()) == *hint);
     samples.count = samples.count.wrapping_add(1);
-    let activity = samples.detector.add(state, arch::SPIN_HINTS.iter().any(is_near));
-    Sample { activity, place: (at % MIN_PAGE_SIZE as u64) as u32, locks }
+    let activity =
+        if is_step { Activity::Spinning } else { samples.detector.add(state, arch::SPIN_HINTS.iter().any(is_near)) };
+    let words = [registers, stack.get(STACK[0] as usize..).unwrap_or(&[])]
+        .into_iter()
+        .flat_map(|bytes| bytes.as_chunks().0.iter().take(16))
+        .map(|word| usize::from_ne_bytes(*word) as u64);
+    Sample { activity, position: Position::new(at, context.stack_pointer(), words), state, is_step, locks }
 }
 
 /// Returns whether the thread stops here, and whether anything waits for that.
@@ -100,12 +107,13 @@ fn lead(leader: &mut Leader<'_>, samples: &mut Samples, sample: &Sample) -> (boo
     let place = match sample.activity {
         // To ask again would look like progress, and hide a leader that never comes to the follower's call.
         _ if samples.refused_at == Some(sample.locks) => return (false, false),
-        Activity::Spinning if thread.inbox.is_full() || process.shares_turn() => sample.place,
+        Activity::Spinning if thread.inbox.is_full() || process.shares_turn() => sample.position.place,
         _ if samples.is_overdue && process.shares_turn() && turns::is_slice_spent(thread) => ANYWHERE,
         _ => return (false, is_awaited),
     };
     let mut event = Call::event(Call::PREEMPT, sample.locks.into());
     event.arguments[1] = place.into();
+    event.arguments[2..].copy_from_slice(&bytemuck::cast::<_, [u64; 4]>(sample.position.words));
     thread.sampler.cancel_soon();
     let stops = leader.propose(&event);
     samples.refused_at = (!stops).then_some(sample.locks);
@@ -113,16 +121,27 @@ fn lead(leader: &mut Leader<'_>, samples: &mut Samples, sample: &Sample) -> (boo
 }
 
 /// As `lead`.
-fn follow(follower: &mut Follower<'_>, samples: &mut Samples, sample: &Sample) -> (bool, bool) {
-    let is_spinning = sample.activity == Activity::Spinning;
-    let Some([locks, place]) = follower.log.proposal(Call::PREEMPT).map(|words| words.map(|word| word as u32)) else {
+fn follow(follower: &mut Follower<'_>, context: &mut Context, samples: &mut Samples, sample: &Sample) -> (bool, bool) {
+    let Some([locks, place, words @ ..]) = follower.log.proposal(Call::PREEMPT) else {
         // The leader's thread is likely to be found spinning soon.
         return (false, sample.activity != Activity::Computing && follower.thread.process().shares_turn());
     };
-    samples.misses += u32::from(is_spinning);
-    let is_there = place == ANYWHERE || is_spinning && (place == sample.place || samples.misses > MOST_MISSES);
-    if sample.locks < locks || sample.locks == locks && !is_there {
+    let (locks, leaders) = (locks as u32, Position { place: place as u32, words: bytemuck::cast(words) });
+    if sample.locks < locks {
         return (false, true);
+    } else if sample.locks == locks && leaders.place != ANYWHERE {
+        let (search, distance) = (&mut samples.search, sample.position.distance(&leaders, samples.detector.counts()));
+        let is_there = match sample.activity {
+            Activity::Spinning if sample.is_step => search.after_step(sample.state, distance),
+            Activity::Spinning => search.after_sample(sample.position.place, distance),
+            _ => return (false, true),
+        };
+        if !is_there {
+            let (thread, is_native) = (follower.thread, follower.thread.process().settings.is_emulated == 0);
+            let steps = is_native && search.wants_step() && context.single_step();
+            thread.sampler.is_stepping.store(steps, Relaxed);
+            return (false, !steps);
+        }
     }
     (follower.log.respond(sample.locks == locks), false)
 }
@@ -141,7 +160,7 @@ pub fn stops_at_lock(checker: &mut Checker<'_>, locks: u64) -> bool {
         Role::Follower(follower) => {
             follower.log.arrive(&event);
             thread.log().status().set(Phase::Computing);
-            let is_here = |[at, place]: [u64; 2]| at == locks && [AT_LOCK, PAST_LOCK].contains(&(place as u32));
+            let is_here = |[at, place, ..]: Arguments| at == locks && [AT_LOCK, PAST_LOCK].contains(&(place as u32));
             follower.log.proposal(Call::PREEMPT).is_some_and(is_here) && follower.log.respond(true)
         }
     }

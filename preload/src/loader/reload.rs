@@ -48,7 +48,7 @@ pub fn agree(
         Role::Leader(leader) => leader.propose(&event),
         Role::Follower(follower) => {
             follower.arrive(&event);
-            let [leaders, _] = follower.log.proposal(Call::LOADED).unwrap_or_else(|| crate::log::corrupt());
+            let [leaders, ..] = follower.log.proposal(Call::LOADED).unwrap_or_else(|| crate::log::corrupt());
             follower.log.respond(leaders == own || reloads >= MOST_RELOADS || !loaded.iter().any(has_just_changed))
         }
     };

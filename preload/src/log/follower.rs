@@ -134,9 +134,9 @@ impl FollowerLog {
     }
 
     /// The arguments of the next record, if it has come and is a proposal of this line.
-    pub fn proposal(&mut self, line: usize) -> Option<[u64; 2]> {
+    pub fn proposal(&mut self, line: usize) -> Option<Arguments> {
         let head = self.is_ready().then(|| self.peek()).filter(|it| (it.tag(), it.index()) == (Tag::Enter, line))?;
-        Some([0, 1].map(|index| self.reader.look(head).word(index).unwrap_or(0)))
+        Some(core::array::from_fn(|index| self.reader.look(head).word(index).unwrap_or(0)))
     }
 
     /// Answers the proposal that comes next, and returns whether every follower has consented.

@@ -34,14 +34,18 @@ fn handle(
 ) {
     let process = thread.process();
     let (leads, actions) = (process.role.variant() == 0, &process.signals);
-    if RESERVED & bit(signal) != 0 && code > 0 || signal == SIGSYS && code == TRAPPED_CODE {
+    if (signal, code) == (SIGTRAP, TRAP_TRACE as i32) && end_step(thread, interrupted) {
+        let has_stepped = enter_shim(thread, interrupted);
+        thread.sampler.has_stepped.store(has_stepped, Relaxed);
+        thread.sampler.has_diverted.store(has_stepped, Relaxed);
+    } else if RESERVED & bit(signal) != 0 && code > 0 || signal == SIGSYS && code == TRAPPED_CODE {
         raised_by_instruction(thread, info, interrupted);
     } else if (signal, code, value) == (OWN_SIGNAL, SI_TIMER, NUDGE) {
         interrupted.abandon_call(false);
     } else if (signal, code, value) == (OWN_SIGNAL, SI_TIMER, TICK) {
         tick(thread, interrupted);
     } else if (signal, code, value) == (OWN_SIGNAL, SI_TIMER, SAMPLE) {
-        if enter_shim(thread, interrupted) {
+        if !thread.sampler.is_stepping.load(Relaxed) && enter_shim(thread, interrupted) {
             thread.sampler.has_diverted.store(true, Relaxed);
         } else {
             // Without CONFIG_POSIX_CPU_TIMERS_TASK_WORK, the timer can end a call after all.
@@ -81,10 +85,18 @@ fn is_in_program(thread: &Thread, interrupted: &Interrupted) -> bool {
     !thread.area.holds_stack(interrupted.stack_pointer()) && !interrupted.is_in_entry_code()
 }
 
+/// Takes the shim's trap flag away before the program can see it, and returns whether there was one.
+fn end_step(thread: &Thread, interrupted: &mut Interrupted) -> bool {
+    let was_stepping = thread.sampler.is_stepping.swap(false, Relaxed);
+    was_stepping.then(|| interrupted.end_single_step());
+    was_stepping
+}
+
 /// Sends a thread that runs the program's code into the shim. Returns false for one that is there already.
 fn enter_shim(thread: &Thread, interrupted: &mut Interrupted) -> bool {
     let is_in_program = is_in_program(thread, interrupted);
     if is_in_program {
+        end_step(thread, interrupted);
         // SAFETY: the thread is outside the shim, which is the only other user of its context.
         interrupted.divert(unsafe { &mut *thread.area.context.get() }, thread.area.this, Entry::Interrupt);
     }
@@ -129,6 +141,7 @@ fn raised_by_instruction(thread: &Thread, info: &SignalInfo, interrupted: &mut I
     if call.is_none() {
         thread.inbox.fault.set(info);
     }
+    end_step(thread, interrupted);
     // SAFETY: the thread is outside the shim, which is the only other user of its context.
     interrupted.divert(unsafe { &mut *thread.area.context.get() }, thread.area.this, call.unwrap_or(Entry::Fault));
 }

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use mvx_state::signals::{AltStack, SignalMask};
-use mvx_state::spin::SpinDetector;
+use mvx_state::spin::{PositionSearch, SpinDetector};
 
 #[derive(Default)]
 pub struct ThreadLocal {
@@ -29,8 +29,8 @@ pub struct Samples {
     pub is_overdue: bool,
     /// In the leader, how many locks it had taken when a follower refused to stop.
     pub refused_at: Option<u32>,
-    /// In a follower, how often it was found spinning at another instruction than the leader.
-    pub misses: u32,
+    /// In a follower.
+    pub search: PositionSearch,
 }
 
 #[derive(Clone, Copy, Default)]

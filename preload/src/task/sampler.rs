@@ -23,6 +23,10 @@ pub struct Sampler {
     is_armed: AtomicBool,
     /// It was one of these timers that has brought the thread into the shim.
     pub has_diverted: AtomicBool,
+    /// The shim has set the program's trap flag.
+    pub is_stepping: AtomicBool,
+    /// It was that flag that has brought the thread into the shim.
+    pub has_stepped: AtomicBool,
 }
 
 impl Sampler {

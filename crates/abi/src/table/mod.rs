@@ -39,7 +39,15 @@ pub use spec::{Argument, Class, Handler, Spec, positions};
 const VERDICT: &[Argument] =
     &[Argument { name: "call", kind: Kind::Int }, Argument { name: "verdict", kind: Kind::Bits }];
 
-const PLACE: &[Argument] = &[Argument { name: "locks", kind: Kind::Int }, Argument { name: "place", kind: Kind::Int }];
+const WORDS: Argument = Argument { name: "words", kind: Kind::Offset };
+const PLACE: &[Argument] = &[
+    Argument { name: "locks", kind: Kind::Int },
+    Argument { name: "place", kind: Kind::Int },
+    WORDS,
+    WORDS,
+    WORDS,
+    WORDS,
+];
 
 /// Events that are no system calls, but are compared as if they were.
 const EVENTS: &[Spec] = &[

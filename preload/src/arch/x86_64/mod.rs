@@ -6,6 +6,7 @@ mod frame;
 mod interrupted;
 mod kernel;
 pub mod random;
+mod step;
 mod strings;
 mod tsc;
 pub mod wrappers;

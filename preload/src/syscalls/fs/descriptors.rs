@@ -106,6 +106,11 @@ fn closing(
 
 pub fn close(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     let fd = call.arguments[0] as u32;
+    // A daemon closes every number up to its limit. With nothing to close, there is no effect to wait for.
+    let is_unknown = checker.process.descriptors.with_file(fd as i32, |_| ()).is_none();
+    if is_unknown && checker.leads() && sys::fd_flags(fd as i32) == Err(Errno(EBADF)) {
+        return checker.replicate_with(call, Class::Input, |_, _| error(EBADF));
+    }
     closing(checker, call, class_of_closing(checker, fd as i32), fd..=fd, |kernel| kernel.execute(call))
 }
 
