@@ -16,6 +16,7 @@ for server in with_cgo static; do
     wait_for "$server" listening 8443
     wrk -t1 -c8 -d2s https://127.0.0.1:8443/work >load
     ! grep Non-2xx load || fail "$server gave errors"
+    expect_match 'a map with integer keys' '^-?[0-9]+$' "$(get /integers)"
     (($(get /collections) > 0)) || fail 'the collector has not run'
     kill -TERM "$served"
     stopped

@@ -1,10 +1,13 @@
 //! Go hashes a pointer that is a key of a map. The hash decides when the map grows and in which order it is walked, and
-//! so which calls the program makes. A follower therefore hashes the leader's address in the place of its own.
+//! so which calls the program makes. So the leader's address is hashed in the place of a follower's.
+//!
+//! An integer can have the value of a follower's address, and is then the same in every variant. That is why each of
+//! them, the leader too, translates the data addresses of all followers.
 
 #![allow(unsafe_code)]
 
 use linux_raw_sys::general::*;
-use mvx_abi::address_plan::DataRange;
+use mvx_abi::address_plan::{DataRange, MAX_VARIANTS};
 
 use crate::arch::uaccess::{copy_to_user, put_user};
 use crate::check::{CallError, Checker};
@@ -13,7 +16,7 @@ use crate::patch::library::{CODE, Library};
 use crate::patch::{self, scan};
 use crate::prelude::*;
 
-/// How much of the heap and of the mappings counts. An integer in that range is taken for a pointer.
+/// How much of the heap and of the mappings counts.
 const WINDOW: u64 = 64 << 30;
 /// `cmpb $0, useAeshash(%rip); je`, with which both hash functions start.
 const TEST_SIZE: u64 = 9;
@@ -46,16 +49,22 @@ mvx_go_hash:
     mov %rsi, (%rsp,%rdx)
     and $~7, %rdx
 3:  mov (%rax,%rdx), %rsi
-    mov %rsi, %r8
-    .irp range, 24, 48, 72
-    mov %r8, %rdi
-    sub 1b + \range(%rip), %rdi
-    cmp 1b + \range + 8(%rip), %rdi
+    mov %rsi, %rdi
+    shr $44, %rdi
+    dec %rdi
+    cmp $7, %rdi
     jae 4f
-    mov 1b + \range + 16(%rip), %rsi
+    lea 1b(%rip), %r8
+7:  add $24, %r8
+    cmpq $0, 8(%r8)
+    je 4f
+    mov %rsi, %rdi
+    sub (%r8), %rdi
+    cmp 8(%r8), %rdi
+    jae 7b
+    mov 16(%r8), %rsi
     add %rdi, %rsi
 4:
-    .endr
     mov %rsi, (%rsp,%rdx)
     sub $8, %rdx
     jnc 3b
@@ -70,11 +79,13 @@ mvx_go_hash:
 .popsection
 "#, parameters = const size_of::<Parameters>(), size = const SIZE, options(att_syntax));
 
-const SIZE: usize = 384;
+const SIZE: usize = size_of::<Parameters>() + 256;
 
 unsafe extern "C" {
     safe static mvx_go_hash: [u8; SIZE];
 }
+
+type Ranges = [[u64; 3]; 2 * MAX_VARIANTS];
 
 /// At the start of that code.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -83,21 +94,24 @@ struct Parameters {
     uses_aes: u64,
     /// The `je` of `memhash64`, and that of `memhash`.
     branches: [u64; 2],
-    /// Of each, its start, its length, and its start in the leader.
-    ranges: [[u64; 3]; 3],
+    /// Of each, its start, its length, and its start in the leader. They end at an empty one.
+    ranges: Ranges,
 }
 
+/// `data` has the range of every variant, the leader's first.
 pub fn hash_leaders_addresses(
     checker: &mut Checker<'_>,
     program: &Library,
-    data: Option<DataRange>,
+    data: &[DataRange],
 ) -> Result<(), CallError> {
-    let [heap, mappings] = data.map_or([0; 2], |data| [data.heap().start, data.mappings().end - WINDOW]);
-    let (own, window) = ([heap, mappings, program.extent.start], if data.is_some() { WINDOW } else { 0 });
-    let leaders = checker.share_before(&Call::event(Call::START, 0), own)?;
-    let lengths = [window, window, program.extent.end - program.extent.start];
-    if own != leaders {
-        redirect(program, core::array::from_fn(|at| [own[at], lengths[at], leaders[at]]));
+    let (own, windows) = (&program.extent, |data: &DataRange| [data.heap().start, data.mappings().end - WINDOW]);
+    let leaders = checker.share_before(&Call::event(Call::START, 0), own.start)?;
+    let pairs = data.iter().flat_map(|followers| windows(followers).into_iter().zip(windows(&data[0])));
+    let all = pairs.map(|(start, leaders)| [start, WINDOW, leaders]).chain([[own.start, own.end - own.start, leaders]]);
+    let mut moved = all.filter(|[start, _, leaders]| start != leaders);
+    let ranges: Ranges = core::array::from_fn(|_| moved.next().unwrap_or_default());
+    if ranges[0] != [0; 3] {
+        redirect(program, ranges, checker.process.settings.variant);
     }
     Ok(())
 }
@@ -109,7 +123,7 @@ fn tested_flag(address: u64) -> Option<u64> {
 }
 
 /// Does nothing to a runtime whose functions have another form.
-fn redirect(program: &Library, ranges: [[u64; 3]; 3]) -> Option<()> {
+fn redirect(program: &Library, ranges: Ranges, variant: u32) -> Option<()> {
     let code = program.code.start..program.code.end.min(program.code.start + SEARCHED);
     let mut loads = scan::find_pairs(&code, [LOAD[0], LOAD[9]], 9).into_iter();
     let word = loads.find(|load| CODE.bytes(*load, LOAD.len()) == LOAD)? - TEST_SIZE;
@@ -125,7 +139,8 @@ fn redirect(program: &Library, ranges: [[u64; 3]; 3]) -> Option<()> {
         )
         .ok()
     };
-    let page = (1..1024).find_map(map)?;
+    // It holds addresses, so no one address may lead to it in every variant.
+    let page = (1 + u64::from(variant)..1024).step_by(MAX_VARIANTS).find_map(map)?;
     copy_to_user(page, &mvx_go_hash)
         .and(put_user(page, &Parameters { uses_aes, branches: [word + 7, general + 7], ranges }))
         .ok()?;

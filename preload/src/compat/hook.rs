@@ -86,9 +86,9 @@ pub fn on_image(library: &Library) {
     }
 }
 
-/// At start-up. `data` is this variant's.
+/// At start-up. `data` has the range of every variant, the leader's first.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub fn on_go_program(checker: &mut Checker<'_>, program: &Library, data: Option<DataRange>) -> Result<(), CallError> {
+pub fn on_go_program(checker: &mut Checker<'_>, program: &Library, data: &[DataRange]) -> Result<(), CallError> {
     #[cfg(target_arch = "x86_64")]
     go::hash_leaders_addresses(checker, program, data)?;
     Ok(())

@@ -160,10 +160,13 @@ fn take_over(
     let data_start = if identity.arch == Arch::NATIVE as u32 { identity.data_start } else { 0 };
     let is_control = settings.variant == settings.control.into();
     let place = [if is_control { 0 } else { settings.variant }, settings.followers];
-    let data = DataRange::new(layout, place, data_start, sys::random());
+    // The variants of a Go program have to know each other's ranges.
+    let random = if settings.is_go != 0 { identity.common_random } else { sys::random() };
+    let data = DataRange::new(layout, place, data_start, random);
     data.inspect(|data| ADDRESS_SPACE.lock().use_range(*data));
     if let Some(program) = loaded.first().filter(|_| settings.is_go != 0) {
-        compat::on_go_program(checker, program, data)?;
+        let range_of = |variant| DataRange::new(layout, [variant, settings.followers], data_start, random);
+        compat::on_go_program(checker, program, &Vec::from_iter((0..=settings.followers).filter_map(range_of)))?;
     }
     // The control follower is to share all data addresses with the leader, and the others to allocate as those two do.
     let moves_all_data = data.is_some() && (layout == Layout::SameData || settings.control != 0);

@@ -26,6 +26,7 @@ pub struct Identity {
     ignored: u64,
     /// Of the leader's `DataRange`.
     pub data_start: u64,
+    pub common_random: u64,
     random: [u8; 16],
     ids: [u64; 5],
     stack_limit: u64,
@@ -63,6 +64,7 @@ pub fn share(
         mask,
         ignored,
         data_start: DataRange::choose_start(vectors.arguments, mm::page_size(), sys::random()),
+        common_random: sys::random(),
         random: get_user(random).unwrap_or_default(),
         ids: IDS.map(|id| vectors.get(id).unwrap_or(0)),
         stack_limit,

@@ -31,6 +31,18 @@ func walkPointers() (sum int) {
 	return sum
 }
 
+// Some of these keys have the value of an address in each variant.
+func walkIntegers() (sum int) {
+	numbers := map[int]int{}
+	for key := 0; key < 1<<47; key += 1 << 35 {
+		numbers[key] = key
+	}
+	for _, value := range numbers {
+		sum = sum*31 + value>>35
+	}
+	return sum
+}
+
 func main() {
 	page := make([]byte, 4096)
 	http.HandleFunc("/", func(out http.ResponseWriter, _ *http.Request) { out.Write(page) })
@@ -38,6 +50,7 @@ func main() {
 		<-time.After(time.Millisecond)
 		fmt.Fprintln(out, walkPointers())
 	})
+	http.HandleFunc("/integers", func(out http.ResponseWriter, _ *http.Request) { fmt.Fprintln(out, walkIntegers()) })
 	http.HandleFunc("/collections", func(out http.ResponseWriter, _ *http.Request) {
 		var statistics runtime.MemStats
 		runtime.ReadMemStats(&statistics)
