@@ -30,5 +30,8 @@ mod task;
 
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
+    if mm::heap::HAS_RUN_OUT.load(core::sync::atomic::Ordering::Relaxed) {
+        monitor::fail(format_args!("the shim has run out of memory: raise RLIMIT_AS and RLIMIT_DATA"));
+    }
     monitor::fail(format_args!("the shim has a bug: {info}"))
 }

@@ -14,6 +14,9 @@ static void use_up_memory(void) {
     while (mmap(NULL, 16 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED) count++;
     CHECK(errno == ENOMEM && !malloc(1 << 20));
     AGREE(count);
+    // The shim's tables have to grow for this.
+    while (mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED) {}
+    CHECK(dup2(0, 900) == 900);
 }
 
 int main(void) {

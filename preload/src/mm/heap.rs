@@ -8,6 +8,7 @@ use crate::prelude::*;
 use crate::sys;
 
 /// The decoder's tables are thousands of small objects that live for ever. They come from here, until start-up ends.
+/// The rest is for when the program has used up its `RLIMIT_AS`.
 const POOL_SIZE: usize = 1 << 20;
 
 #[repr(C, align(64))]
@@ -16,8 +17,12 @@ struct Pool([u8; POOL_SIZE]);
 static mut POOL: Pool = Pool([0; POOL_SIZE]);
 static POOL_USED: AtomicUsize = AtomicUsize::new(0);
 
+/// An allocation has failed, so the panic that follows is no bug.
+pub static HAS_RUN_OUT: AtomicBool = AtomicBool::new(false);
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
 pub fn end_start_up() {
-    POOL_USED.store(POOL_SIZE, Relaxed);
+    HAS_STARTED.store(true, Relaxed);
 }
 
 fn pool() -> *mut u8 {
@@ -93,10 +98,16 @@ unsafe impl GlobalAlloc for Pages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let end =
             |used: usize| Some(used.next_multiple_of(layout.align()) + layout.size()).filter(|end| *end < POOL_SIZE);
-        match POOL_USED.try_update(Relaxed, Relaxed, end) {
-            Ok(used) => pool().wrapping_add(used.next_multiple_of(layout.align())),
-            Err(_) => size_class(layout).map_or_else(|| map(layout.size()), pop) as *mut u8,
-        }
+        let pooled = || {
+            Some(
+                pool().wrapping_add(POOL_USED.try_update(Relaxed, Relaxed, end).ok()?.next_multiple_of(layout.align())),
+            )
+        };
+        let mapped =
+            || Some(size_class(layout).map_or_else(|| map(layout.size()), pop) as *mut u8).filter(|it| !it.is_null());
+        let object = if HAS_STARTED.load(Relaxed) { mapped().or_else(pooled) } else { pooled().or_else(mapped) };
+        object.is_none().then(|| HAS_RUN_OUT.store(true, Relaxed));
+        object.unwrap_or_default()
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {

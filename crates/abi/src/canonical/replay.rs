@@ -16,7 +16,7 @@ use crate::table::kinds::{Count, Element, Kind, Shape};
 #[derive(Default)]
 pub struct Replay {
     control_used: usize,
-    /// The arguments that have been written, and how many messages or holders are complete.
+    /// The arguments that have been written, and how many messages, holders or exchanges are complete.
     written: u8,
     finished: usize,
     overflowed: bool,
@@ -31,7 +31,7 @@ impl Replay {
         // A reported length takes the place of the room, so nothing may follow it into that room.
         let is_late = match kind {
             Kind::Receive(_) | Kind::OutThrough(_) => frame.head.index() < self.finished,
-            Kind::InPlace(_) => self.finished != 0,
+            Kind::InPlace(_) => self.finished > position,
             _ => kind.length_behind().is_some_and(|at| self.written >> at & 1 != 0),
         };
         if is_late || matches!(kind, Kind::OutThrough(_)) && frame.head.index() != 0 {
@@ -68,7 +68,7 @@ impl Replay {
                 bytes(memory, (pointer, usize::try_from(room as i64).unwrap_or(0)), frame)
             }
             Kind::InPlace(layout) if layout.is_answered && frame.head.index() == exchange::HEAD => {
-                self.finished = 1;
+                self.finished = position + 1;
                 bytes(memory, (address, layout.size()), frame)
             }
             Kind::InPlace(layout) if layout.is_answered => {

@@ -23,14 +23,14 @@ super::calls! {
     fcntl(fd: Fd, cmd: Is(&[F_SETOWN_EX, F_SET_RW_HINT]), arg: In(plain(8))) => Critical;
     fcntl(fd: Fd, cmd: Int) => Refused, with(EINVAL, "mvx does not know this command");
 
-    prctl(option: Is(&[PR_GET_DUMPABLE, PR_GET_KEEPCAPS, PR_GET_NO_NEW_PRIVS, PR_GET_SECUREBITS, PR_GET_TIMERSLACK, PR_GET_THP_DISABLE, PR_GET_TIMING, PR_MCE_KILL_GET])) => Input;
+    prctl(option: Is(&[PR_GET_DUMPABLE, PR_GET_KEEPCAPS, PR_GET_NO_NEW_PRIVS, PR_GET_SECUREBITS, PR_GET_TIMERSLACK, PR_GET_THP_DISABLE, PR_GET_TIMING, PR_MCE_KILL_GET, PR_GET_IO_FLUSHER])) => Input;
     prctl(option: Is(&[PR_CAPBSET_READ, PR_GET_SPECULATION_CTRL]), arg: Size) => Input;
-    prctl(option: Is(&[PR_SET_TIMERSLACK]), arg: Size) => Input;
+    prctl(option: Is(&[PR_SET_TIMERSLACK, PR_SET_TIMING]), arg: Size) => Input;
     prctl(option: Is(&[PR_GET_PDEATHSIG, PR_GET_CHILD_SUBREAPER]), arg: Out(INT)) => Input;
     prctl(option: Is(&[PR_GET_NAME]), name: Out(plain(16))) => Input;
     prctl(option: Is(&[PR_SET_NAME]), name: Text(15)) => Output;
     prctl(option: Is(&[PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_SET_NO_NEW_PRIVS, PR_SET_SECUREBITS, PR_CAPBSET_DROP]), arg: Size) => Critical, repeated;
-    prctl(option: Is(&[PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, PR_SET_PTRACER]), arg: Size) => Critical;
+    prctl(option: Is(&[PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, PR_SET_PTRACER, PR_SET_IO_FLUSHER]), arg: Size) => Critical;
     prctl(option: Is(&[PR_CAP_AMBIENT, PR_SET_SPECULATION_CTRL, PR_MCE_KILL]), operation: Size, arg: Size) => Critical, repeated;
     prctl(option: Is(&[PR_SET_THP_DISABLE, PR_SET_VMA])) => Local;
     prctl(option: Is(&[PR_GET_SECCOMP])) => Local, by(SeccompMode);

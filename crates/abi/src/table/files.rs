@@ -1,18 +1,23 @@
 //! Files, directories and descriptors.
 
-use super::exchanges::{Exchange, answered};
+use super::exchanges::{Exchange, Length, answered};
 use crate::generated::constants::EOVERFLOW;
-use crate::generated::structs::FILE_HANDLE_ROOM;
+use crate::generated::structs::{FILE_HANDLE_ROOM, NO_FIELDS};
 
 const NEW_HANDLE: &Exchange = &answered(FILE_HANDLE_ROOM).filling("handle_bytes", 1).also_with(EOVERFLOW);
+
+/// The bytes of a call that fails otherwise stay each variant's own.
+const fn mount_id(size: usize) -> Exchange {
+    answered(NO_FIELDS).with_list(Length::Bytes(size), Length::Bytes(size)).also_with(EOVERFLOW)
+}
 
 super::calls! {
     openat(dir: Fd, path: Path, flags: Has(OPEN_FLAGS, &[O_CREAT, __O_TMPFILE]), mode: Mode) => Critical, blocks, opens, by(Open);
     openat(dir: Fd, path: Path, flags: Has(OPEN_FLAGS, &[O_WRONLY, O_RDWR, O_TRUNC])) => Critical, blocks, opens, by(Open);
     openat(dir: Fd, path: Path, flags: Flags(OPEN_FLAGS)) => Input, blocks, opens, by(Open);
     openat2(dir: Fd, path: Path, how: In(bytes(Given(size))), size: Size) => Critical, blocks, opens, by(OpenAsDescribed);
-    name_to_handle_at(dir: Fd, path: Path, handle: InPlace(NEW_HANDLE), mount: Update(NOTHING, INT64), flags: Has(HANDLE_FLAGS, &[AT_HANDLE_MNT_ID_UNIQUE])) => Input;
-    name_to_handle_at(dir: Fd, path: Path, handle: InPlace(NEW_HANDLE), mount: Update(NOTHING, INT), flags: Bits) => Input;
+    name_to_handle_at(dir: Fd, path: Path, handle: InPlace(NEW_HANDLE), mount: InPlace(&mount_id(8)), flags: Has(HANDLE_FLAGS, &[AT_HANDLE_MNT_ID_UNIQUE])) => Input;
+    name_to_handle_at(dir: Fd, path: Path, handle: InPlace(NEW_HANDLE), mount: InPlace(&mount_id(4)), flags: Bits) => Input;
     open_by_handle_at(mount: Fd, handle: Any, flags: Has(OPEN_FLAGS, &[O_TRUNC])) => Refused, with(EPERM, "the followers' copies of a mapped file would not shrink with it");
     open_by_handle_at(mount: Fd, handle: InPlace(&given(FILE_HANDLE).reading("handle_bytes", 1)), flags: Flags(OPEN_FLAGS)) => Critical, blocks, opens;
     memfd_create(name: Text(250), flags: Bits) => Input, opens;

@@ -2,7 +2,8 @@
 
 super::calls! {
     seccomp(operation: Is(&[SECCOMP_SET_MODE_FILTER]), flags: Bits, filter: InThrough(FILTER_PROGRAM, 8)) => Critical, gated, by(Seccomp);
-    seccomp(operation: Is(&[SECCOMP_SET_MODE_STRICT]), flags: Bits, unused: Size) => Critical, gated, by(Seccomp);
+    seccomp(operation: Is(&[SECCOMP_SET_MODE_STRICT]), flags: Bits, unused: Null) => Critical, gated, by(Seccomp);
+    seccomp(operation: Is(&[SECCOMP_SET_MODE_STRICT])) => Refused, with(EINVAL, "this mode takes no argument");
     seccomp(operation: Is(&[SECCOMP_GET_ACTION_AVAIL]), flags: Bits, action: In(INT)) => Input;
     seccomp(operation: Is(&[SECCOMP_GET_NOTIF_SIZES]), flags: Bits, sizes: Out(plain(6))) => Input;
     seccomp(operation: Uint) => Refused, with(EINVAL, "mvx does not know this operation");
