@@ -23,7 +23,7 @@ fn main() {
     let package = metadata.packages.iter().find(|package| package.name == "syscall-intercept");
     let library = package.expect("syscall-intercept is a dependency").manifest_path.with_file_name("syscall_intercept");
     cc::Build::new()
-        .files(["intercept_desc.c", "patcher.c", "intercept_util.c"].map(|file| library.join("src").join(file)))
+        .files(["patcher.c", "intercept_util.c"].map(|file| library.join("src").join(file)))
         .file("src/patch/x86_64/patch.c")
         .includes([library.join("src"), library.join("include")])
         .define("_GNU_SOURCE", None)

@@ -83,7 +83,7 @@ fn constants() -> Result<String> {
         text.push('\n');
         for (index, name) in names.iter().enumerate() {
             let values: Vec<_> = values.iter().map(|target| target[index]).collect();
-            writeln!(text, "pub const {name}: Constant = Constant {{ name: {name:?}, values: {values:?} }};")?;
+            writeln!(text, "pub const {name}: Constant = Constant::new({name:?}, {values:?});")?;
         }
         for ((set, names), (_, patterns)) in sets.iter().zip(headers.constants).filter(|((set, _), _)| !set.is_empty())
         {
@@ -142,7 +142,7 @@ fn write_structs(text: &mut String, headers: &'static Headers) -> Result<()> {
             let kind = kind.unwrap_or(if !signed.contains(&0) { "Signed" } else { "Unsigned" });
             let places: Vec<_> =
                 offsets.iter().zip(sizes).map(|(offset, size)| format!("Place({offset}, {size})")).collect();
-            writeln!(text, "        Field {{ name: {field:?}, kind: {kind}, places: [{}] }},", places.join(", "))?;
+            writeln!(text, "        Field::new({field:?}, {kind}, [{}]),", places.join(", "))?;
         }
         writeln!(text, "    ],\n}};")?;
     }

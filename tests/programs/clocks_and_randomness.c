@@ -28,6 +28,14 @@ int main(void) {
     RECEIVED(bytes, 32);
     RECEIVED(bytes, OK(read(OK(open("/dev/urandom", O_RDONLY)), bytes, 32)));
 
+    #if defined __x86_64__ && SAME_LAYOUT
+    // The trap of this instruction gives way to a patch after some thousand calls.
+    for (int i = 0; i < 10; i++) {
+        AGREE(__builtin_ia32_rdtsc());
+        for (int j = 0; j < 1000; j++) time(NULL);
+    }
+#endif
+
     // Only newer kernels have this entry. Refusing to describe its state is fine: callers then make the real call.
     long (*fast)(void *, size_t, unsigned, void *, size_t) =
         dlsym(dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD), "__vdso_getrandom");

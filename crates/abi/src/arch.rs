@@ -94,13 +94,37 @@ impl From<Number> for u32 {
     }
 }
 
+/// Text that needs no pointer. Each exec would have to relocate one, and so copy its page of the shim's tables.
+#[derive(Clone, Copy, Debug)]
+struct InlineText<const N: usize>([u8; N], u8);
+
+impl<const N: usize> InlineText<N> {
+    const fn new(text: &str) -> Self {
+        let mut bytes = [0; N];
+        bytes.split_at_mut(text.len()).0.copy_from_slice(text.as_bytes());
+        Self(bytes, text.len() as u8)
+    }
+
+    const fn as_str(&self) -> &str {
+        if let Ok(text) = str::from_utf8(self.0.split_at(self.1 as usize).0) { text } else { "" }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Constant {
-    pub name: &'static str,
+    name: InlineText<39>,
     pub values: [i64; ARCHES],
 }
 
 impl Constant {
+    pub const fn new(name: &str, values: [i64; ARCHES]) -> Self {
+        Self { name: InlineText::new(name), values }
+    }
+
+    pub const fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
     pub const fn on(&self, arch: Arch) -> i64 {
         self.values[arch as usize]
     }
@@ -155,7 +179,7 @@ impl Names {
     }
 
     pub fn name_of(&self, canonical: i64) -> Option<&'static str> {
-        self.constants.iter().find(|constant| constant.canonical() == canonical).map(|constant| constant.name)
+        self.constants.iter().find(|constant| constant.canonical() == canonical).map(Constant::name)
     }
 }
 
@@ -168,7 +192,7 @@ pub struct Struct {
 
 #[derive(Debug)]
 pub struct Field {
-    pub name: &'static str,
+    name: InlineText<30>,
     pub kind: FieldKind,
     pub places: [Place; ARCHES],
 }
@@ -196,7 +220,7 @@ impl Struct {
     /// For use in constants, where a wrong name stops the build.
     pub const fn field(&self, name: &str) -> &'static Field {
         let mut index = 0;
-        while !same_text(self.fields[index].name, name) {
+        while !same_text(self.fields[index].name(), name) {
             index += 1;
         }
         &self.fields[index]
@@ -212,6 +236,14 @@ const fn same_text(left: &str, right: &str) -> bool {
 }
 
 impl Field {
+    pub const fn new(name: &str, kind: FieldKind, places: [Place; ARCHES]) -> Self {
+        Self { name: InlineText::new(name), kind, places }
+    }
+
+    pub const fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
     pub const fn offset(&self, arch: Arch) -> usize {
         self.places[arch as usize].0 as usize
     }

@@ -23,8 +23,9 @@ impl GatedCall {
     const SECCOMP: Self = Self { line: u32::MAX - 1, integers: [0; 3] };
 
     pub fn of(call: &Call) -> Self {
-        let integer =
-            |at: usize| call.spec.arguments.get(at).map_or(0, |it| scalar(Arch::NATIVE, &it.kind, call.arguments[at]));
+        let integer = |at: usize| {
+            call.spec.arguments.get(at).map_or(0, |it| scalar(Arch::NATIVE, &it.kind(), call.arguments[at]))
+        };
         match call.spec.handler {
             Handler::Regular | Handler::UnshareFiles => {
                 Self { line: call.line as u32, integers: core::array::from_fn(|at| integer(at) as u32) }

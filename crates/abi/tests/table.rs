@@ -13,7 +13,7 @@ use mvx_abi::table::legacy::LEGACY;
 use mvx_abi::{Arch, Class};
 
 fn kinds() -> impl Iterator<Item = (&'static str, Kind)> {
-    TABLE.iter().flat_map(|spec| spec.arguments.iter().map(|argument| (spec.name, argument.kind)))
+    TABLE.iter().flat_map(|spec| spec.arguments.iter().map(|argument| (spec.name, argument.kind())))
 }
 
 fn pairs() -> impl Iterator<Item = (Arch, Arch)> {
@@ -79,8 +79,8 @@ fn every_struct_fits_the_buffers_of_the_encoder() {
         for arch in Arch::ALL {
             assert!(layout.size(arch) > 0 && (layout.size(arch) <= BYTES || !kind.is_written()), "{name}");
             for field in layout.fields {
-                assert!(field.offset(arch) + field.size(arch) <= layout.size(arch), "{name}: {}", field.name);
-                assert!(field.size(arch) <= 8 * field.words(), "{name}: {}", field.name);
+                assert!(field.offset(arch) + field.size(arch) <= layout.size(arch), "{name}: {}", field.name());
+                assert!(field.size(arch) <= 8 * field.words(), "{name}: {}", field.name());
             }
         }
     }
@@ -107,11 +107,11 @@ fn no_two_requests_share_a_number() {
     for arch in Arch::ALL {
         let mut taken = HashMap::new();
         for spec in TABLE.iter().filter(|spec| spec.name == "ioctl") {
-            let Kind::Is(requests) = spec.arguments[1].kind else { continue };
+            let Kind::Is(requests) = spec.arguments[1].kind() else { continue };
             for request in requests {
                 let number = request.on(arch) as u32;
-                assert_eq!(taken.get(&number), None, "{} on {arch:?}", request.name);
-                taken.extend((spec.selectors.count_ones() == 1).then_some((number, request.name)));
+                assert_eq!(taken.get(&number), None, "{} on {arch:?}", request.name());
+                taken.extend((spec.selectors.count_ones() == 1).then_some((number, request.name())));
             }
         }
     }
@@ -122,10 +122,10 @@ fn a_size_is_taken_only_from_a_number_that_has_one() {
     for spec in TABLE.iter().filter(|spec| spec.name == "ioctl") {
         let [_, request, argument, ..] = spec.arguments else { continue };
         if let (Kind::Is(requests), Kind::In(shape) | Kind::Out(shape) | Kind::Update(_, shape)) =
-            (request.kind, argument.kind)
+            (request.kind(), argument.kind())
             && matches!(shape.count, Count::Encoded(_))
         {
-            requests.iter().for_each(|it| assert_ne!(it.canonical() >> 16 & 0x3fff, 0, "{}", it.name));
+            requests.iter().for_each(|it| assert_ne!(it.canonical() >> 16 & 0x3fff, 0, "{}", it.name()));
         }
     }
 }
@@ -138,7 +138,7 @@ fn flags_round_trip_between_architectures() {
     });
     for ((name, names), (from, to)) in sets.flat_map(|set| pairs().map(move |pair| (set, pair))) {
         for flag in names.constants {
-            assert_eq!(names.translate_flags(flag.on(from), from, to), flag.on(to), "{name}: {}", flag.name);
+            assert_eq!(names.translate_flags(flag.on(from), from, to), flag.on(to), "{name}: {}", flag.name());
         }
         for value in (0..32).flat_map(|high| (0..=high).map(move |low| 1 << high | 1 << low)) {
             assert_eq!(names.translate_flags(names.translate_flags(value, from, to), to, from), value, "{name}");
@@ -154,10 +154,10 @@ fn names_and_errors_translate_by_name() {
         kinds().filter_map(|(_, kind)| if let Kind::Named(names) = kind { Some(names) } else { None }).collect();
     for (from, to) in pairs() {
         for (names, constant) in sets.iter().flat_map(|names| names.constants.iter().map(move |it| (names, it))) {
-            assert_eq!(names.translate(constant.on(from), from, to), constant.on(to), "{}", constant.name);
+            assert_eq!(names.translate(constant.on(from), from, to), constant.on(to), "{}", constant.name());
         }
         for error in ERRORS.constants {
-            assert_eq!(translate_result(-error.on(from), from, to), -error.on(to), "{}", error.name);
+            assert_eq!(translate_result(-error.on(from), from, to), -error.on(to), "{}", error.name());
         }
     }
 }
@@ -207,7 +207,7 @@ fn only_calls_that_were_judged_run_ahead_of_agreement() {
 fn an_unknown_command_is_critical_or_refused() {
     for lines in TABLE.chunk_by(|left, right| left.name == right.name) {
         let mut arguments = lines.iter().flat_map(|line| line.arguments);
-        let has_commands = arguments.any(|it| matches!(it.kind, Kind::Is(_) | Kind::Operation(_)));
+        let has_commands = arguments.any(|it| matches!(it.kind(), Kind::Is(_) | Kind::Operation(_)));
         let last = lines.last().unwrap();
         assert!(!has_commands || matches!(last.class, Class::Critical | Class::Refused), "{}", last.name);
     }

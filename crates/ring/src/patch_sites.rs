@@ -4,7 +4,7 @@
 
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-/// Tells one file from every other, and from itself after a change.
+/// Tells one build from every other.
 pub type FileKey = [u64; 4];
 
 #[repr(C)]

@@ -89,6 +89,8 @@ pub struct OpenFile {
     /// No other process can have it: it was made here, since the last fork, and not passed on.
     pub is_private: bool,
     pub is_epoll: bool,
+    /// One of the files that libc maps for a locale.
+    pub is_locale_data: bool,
     /// How much its last huge write left unwritten.
     pub unwritten: u64,
     pub status: Option<Status>,

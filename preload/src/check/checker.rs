@@ -150,9 +150,9 @@ impl<'a> Checker<'a> {
     }
 
     /// All of a regular call: the leader runs it, and followers get its outputs.
-    #[inline]
+    #[inline(never)]
     pub fn replicate(&mut self, call: &Call) -> Outcome {
-        self.replicate_with(call, call.spec.class, |kernel, call| kernel.execute(call))
+        self.replicate_inline(call, call.spec.class, |kernel, call| kernel.execute(call))
     }
 
     /// As `replicate`, with `run` in the place of the kernel. `run` may be without the turn if the call blocks.
@@ -162,6 +162,18 @@ impl<'a> Checker<'a> {
         call: &Call,
         class: Class,
         run: impl FnOnce(&Kernel<'_>, &Call) -> i64,
+    ) -> Outcome {
+        let mut run = Some(run);
+        self.replicate_dynamic(call, class, &mut |kernel, call| run.take().map_or(0, |run| run(kernel, call)))
+    }
+
+    /// One copy for all handlers: a process takes a fault for each 64 KiB of the shim that it runs, after every fork.
+    #[inline(never)]
+    fn replicate_dynamic(
+        &mut self,
+        call: &Call,
+        class: Class,
+        run: &mut dyn FnMut(&Kernel<'_>, &Call) -> i64,
     ) -> Outcome {
         self.replicate_inline(call, class, run)
     }

@@ -63,7 +63,7 @@ pub(super) fn on_call(checker: &mut Checker<'_>, signals: &mut ThreadSignals, ca
 /// The position of the path in `call`, and the same path for the canonical architecture.
 fn without_triplet(scratch: &Scratch, call: &Call) -> Option<(usize, u64)> {
     let position =
-        positions(call.spec.pointers).find(|at| matches!(call.spec.arguments[*at].kind, Kind::Text(PATH_MAX)))?;
+        positions(call.spec.pointers).find(|at| matches!(call.spec.arguments[*at].kind(), Kind::Text(PATH_MAX)))?;
     let path = scratch.memory().path(call.arguments[position]);
     let rest = path.strip_prefix(b"/usr").unwrap_or(path).strip_prefix(b"/lib/")?;
     let after = Arch::ALL.iter().find_map(|arch| rest.strip_prefix(arch.triplet().as_bytes()))?;

@@ -16,7 +16,7 @@ use crate::patch::library::LOADER_CODE;
 use crate::prelude::*;
 use crate::syscalls::memory::{limits, outside_writers};
 use crate::task::{Thread, ThreadLocal};
-use crate::{compat, loader, syscalls};
+use crate::{compat, loader, patch, syscalls};
 
 /// Where the entry code passes control. Its `.hidden` keeps this name from the program.
 #[unsafe(no_mangle)]
@@ -26,7 +26,7 @@ unsafe extern "C" fn mvx_dispatch(thread: &Thread) -> ! {
     unsafe {
         let (context, scratch, local) = thread.private();
         #[cfg(target_arch = "arm")]
-        crate::patch::on_cache_flush(context);
+        patch::on_cache_flush(context);
         #[cfg(target_arch = "x86_64")]
         if context.is_trapped_call() {
             on_trapped_call(thread, context);
@@ -48,8 +48,9 @@ fn on_trapped_call(thread: &Thread, context: &Context) {
     loader::injected::on_trapped_call(context.caller());
     // Unwinders know a signal frame by the bytes of its call, and the loader is known by where its calls come from.
     let must_stay = context.call().0 == numbers::rt_sigreturn.native() || LOADER_CODE.contains(context.caller());
-    if !must_stay && !thread.filters.is_on() && !thread.process().orders_locks.load(Relaxed) {
-        crate::patch::hot_sites::note_trap(thread, context.caller());
+    let is_to_be_patched = patch::deferred::is_pending() && patch::library::LIBC.contains(context.caller());
+    if !must_stay && !is_to_be_patched && !thread.filters.is_on() && !thread.process().orders_locks.load(Relaxed) {
+        patch::hot_sites::note_trap(thread, context.caller());
     }
 }
 
@@ -92,6 +93,7 @@ fn handle(checker: &mut Checker<'_>, context: &mut Context, local: &mut ThreadLo
         Entry::Interrupt => return events::interrupt(checker, context, local),
         Entry::Fault => return events::fault(checker, context, &mut local.signals),
     };
+    patch::deferred::before_call(context, &call);
     sanitize(&mut call, memory, checker.scratch.spare());
     if checker.process.shares_descriptors.load(Relaxed) {
         checker.process.descriptors.with(|table| table.forget_plain_files());

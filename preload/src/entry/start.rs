@@ -29,7 +29,7 @@ use crate::syscalls::memory::code;
 use crate::syscalls::process::exec;
 use crate::syscalls::process::exec_state::{ExecState, Lists};
 use crate::task::{Key, Process, Thread, ThreadAllocation, ThreadGroup, ThreadLocal};
-use crate::{compat, handover, sched, signal};
+use crate::{compat, handover, patch, sched, signal};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -191,6 +191,9 @@ fn take_over(
     mm::heap::end_start_up();
     code::HAS_BACKSTOP
         .store(arch::arm_backstop().or_fail("arm Syscall User Dispatch, which needs Linux 5.11"), Relaxed);
+    if !code::HAS_BACKSTOP.load(Relaxed) || thread.filters.is_on() || identity.has_memory_limit != 0 {
+        patch::deferred::apply();
+    }
     if thread.leads() {
         thread.set_kernel_mask(identity.mask);
     }

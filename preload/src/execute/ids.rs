@@ -28,7 +28,7 @@ pub(super) fn with_real_ids(
     mut arguments: Arguments,
 ) -> Arguments {
     for (argument, value) in call.spec.arguments.iter().zip(&mut arguments) {
-        match argument.kind {
+        match argument.kind() {
             Kind::Int if matches!(argument.name, "pid" | "tid" | "who") => {
                 *value = real_id(group, *value as u32).into()
             }

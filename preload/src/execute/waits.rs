@@ -57,7 +57,7 @@ pub(super) fn wait(
     let (mut arguments, waited) = (asked, now - since.unwrap_or(now).min(now));
     for (argument, value) in call.spec.arguments.iter().zip(&mut arguments) {
         let per_second = if call.spec.number == numbers::select { 1_000_000 } else { SECOND };
-        match (argument.name, argument.kind) {
+        match (argument.name, argument.kind()) {
             ("timeout", Kind::Int) if *value as i32 > 0 => {
                 *value = u64::from(*value as u32).saturating_sub(waited / 1_000_000)
             }

@@ -48,6 +48,7 @@ unsafe extern "C" {
     fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
 }
 
+#[derive(Clone)]
 pub struct Library {
     /// Empty for a program that the kernel has mapped, and for a library that is loaded later.
     pub path: &'static CStr,

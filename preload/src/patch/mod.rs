@@ -16,12 +16,18 @@ pub use ilp32::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 
-/// Only on x86-64 does a clock need an instruction that traps.
+/// The other architectures patch everything at start-up.
+#[cfg(not(target_arch = "x86_64"))]
+pub mod deferred {
+    pub fn before_call(_: &mut crate::arch::Context, _: &crate::prelude::Call) {}
+    pub fn apply() {}
+}
+
+/// Only on x86-64 does the time counter trap.
 #[cfg(not(target_arch = "x86_64"))]
 pub mod counter {
     use crate::task::Thread;
 
-    pub fn before_clock_read(_: &Thread) {}
     pub fn note_new_code(_is_generated: bool) {}
     pub fn before_resuming(_: &Thread) {}
 }

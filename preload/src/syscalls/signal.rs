@@ -159,7 +159,7 @@ pub(super) fn queue(checker: &mut Checker<'_>, call: &mut Call) -> Outcome {
     let (position, process) = (call.spec.pointers.trailing_zeros() as usize, checker.process);
     if let Ok(Some(given)) = get_optional(call.arguments[position]).map(|given| given.map(SignalInfo::from_native)) {
         let stays =
-            matches!(call.spec.arguments[0].kind, Kind::Int) && call.arguments[0] as u32 == process.pid.load(Relaxed);
+            matches!(call.spec.arguments[0].kind(), Kind::Int) && call.arguments[0] as u32 == process.pid.load(Relaxed);
         let value = values::keep(process, given.value) << 32 | if stays { 0 } else { given.value & 0xffff_ffff };
         call.arguments[position] = checker.scratch.value(&SignalInfo { value, padding: 0, rest: [0; _], ..given })?;
     }

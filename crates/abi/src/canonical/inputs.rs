@@ -20,7 +20,7 @@ pub fn enter<M: Memory>(memory: &M, call: &Call, thread: u32, sink: &mut impl Si
     let arguments = call.spec.arguments;
     let mut words = [0; 6];
     for ((word, argument), value) in words.iter_mut().zip(arguments).zip(call.arguments) {
-        *word = scalar(M::ARCH, &argument.kind, value);
+        *word = scalar(M::ARCH, &argument.kind(), value);
     }
     sink.words(Head::new(Tag::Enter, 0, call.line, thread as usize), &words[..arguments.len()]);
     for position in positions(call.spec.pointers) {
@@ -65,7 +65,7 @@ fn pointee<M: Memory>(memory: &M, call: &Call, position: usize, sink: &mut impl 
     let address = call.arguments[position];
     let given = |at| capacity(memory, call, Count::Given(at));
     let head = Head::new(Tag::Bytes, position, 0, 0);
-    match call.spec.arguments[position].kind {
+    match call.spec.arguments[position].kind() {
         Kind::Text(limit) => {
             let text = memory.text(address, limit);
             sink.frame(Frame::new(head, text.unwrap_or_else(|part| part)));

@@ -58,7 +58,7 @@ impl Element {
 fn capacity<M: Memory>(memory: &M, call: &crate::Call, count: Count) -> usize {
     let value = |at: usize| {
         let value =
-            call.spec.arguments.get(at).map_or(0, |argument| scalar(M::ARCH, &argument.kind, call.arguments[at]));
+            call.spec.arguments.get(at).map_or(0, |argument| scalar(M::ARCH, &argument.kind(), call.arguments[at]));
         (value as i64).clamp(0, MAX_TRANSFER as i64) as usize
     };
     match count {

@@ -34,7 +34,7 @@ fn output<M: Memory>(
     let address = ran.arguments[position];
     let head = Head::new(Tag::Bytes, position, 0, 0);
     let returned = result as usize;
-    match ran.spec.arguments[position].kind {
+    match ran.spec.arguments[position].kind() {
         Kind::Update(read, shape @ Shape { count: Count::Pointed(at), .. }) => {
             let reported = if is_error(result) { 0 } else { pointed(memory, &ran.arguments, at) };
             let filled = reported.max(size_of_shape(memory, asked, read));
@@ -94,7 +94,7 @@ pub fn written_through<M: Memory>(memory: &M, call: &Call, position: usize, matt
     let address = call.arguments[position];
     let any_segment =
         |segments: Result<Segments<'_>, Fault>| segments.is_ok_and(|all| all.iter().any(|(base, _)| matters(base)));
-    match call.spec.arguments[position].kind {
+    match call.spec.arguments[position].kind() {
         Kind::Scatter(count) => {
             any_segment(Segments::read(memory, address, capacity(memory, call, Count::Given(count))))
         }

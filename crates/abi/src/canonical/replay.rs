@@ -26,7 +26,7 @@ impl Replay {
     #[inline]
     pub fn apply<M: Memory>(&mut self, memory: &M, call: &Call, frame: Frame<'_>) -> Result<(), ReplayError> {
         let position = frame.head.argument();
-        let kind = call.spec.arguments.get(position).ok_or(ReplayError::Malformed)?.kind;
+        let kind = call.spec.arguments.get(position).ok_or(ReplayError::Malformed)?.kind();
         let address = call.arguments[position];
         // A reported length takes the place of the room, so nothing may follow it into that room.
         let is_late = match kind {

@@ -25,8 +25,8 @@ pub fn stage<M: Memory>(memory: &M, arena: &mut impl Arena, call: &Call) -> Call
     for position in (0..call.spec.arguments.len()).rev() {
         if call.spec.pointers >> position & 1 != 0 && call.arguments[position] != 0 {
             let is_sent =
-                matches!(call.spec.arguments[position].kind, Kind::In(_) | Kind::Gather(_) | Kind::Send(None));
-            let needs_copy = is_sent || matches!(call.spec.arguments[position].kind, Kind::InPlace(_));
+                matches!(call.spec.arguments[position].kind(), Kind::In(_) | Kind::Gather(_) | Kind::Send(None));
+            let needs_copy = is_sent || matches!(call.spec.arguments[position].kind(), Kind::InPlace(_));
             let uncopied = if needs_copy { BAD_POINTER } else { call.arguments[position] };
             staged.arguments[position] = stage.argument(&staged, position).unwrap_or(uncopied);
         }
@@ -58,7 +58,7 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
         let (memory, address) = (self.memory, call.arguments[position]);
         let given = |at| capacity(memory, call, Count::Given(at));
         let size = |shape: Shape| size_of_shape(memory, call, shape);
-        match call.spec.arguments[position].kind {
+        match call.spec.arguments[position].kind() {
             Kind::Text(limit) => self.text(address, limit),
             Kind::Texts => self.texts(address),
             Kind::Out(shape @ Shape { count: Count::Returned(_), .. }) => self.room(address, size(shape)),
@@ -159,7 +159,7 @@ impl<M: Memory, A: Arena> Stage<'_, M, A> {
         count: Option<usize>,
         each: Buffer<Self>,
     ) -> Result<u64, Fault> {
-        let (memory, is_sent) = (self.memory, matches!(call.spec.arguments[position].kind, Kind::Send(_)));
+        let (memory, is_sent) = (self.memory, matches!(call.spec.arguments[position].kind(), Kind::Send(_)));
         let size = if count.is_some() { MMSGHDR.size(M::ARCH) } else { MSGHDR.size(M::ARCH) };
         let mut staged = *call;
         let length = message::each(memory, call, position, count).len() * size;

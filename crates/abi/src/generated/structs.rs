@@ -4,857 +4,857 @@ use crate::arch::{Field, FieldKind::*, Place, Struct};
 pub const STAT: &Struct = &Struct {
     sizes: [144, 128, 104, 96],
     fields: &[
-        Field { name: "st_dev", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "st_rdev", kind: Unsigned, places: [Place(40, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "st_ino", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(96, 8), Place(88, 8)] },
-        Field { name: "st_mode", kind: Unsigned, places: [Place(24, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "st_nlink", kind: Unsigned, places: [Place(16, 8), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "st_uid", kind: Unsigned, places: [Place(28, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "st_gid", kind: Unsigned, places: [Place(32, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
-        Field { name: "st_size", kind: Signed, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(44, 8)] },
-        Field { name: "st_blksize", kind: Unsigned, places: [Place(56, 8), Place(56, 4), Place(56, 4), Place(52, 4)] },
-        Field { name: "st_blocks", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(64, 8), Place(56, 8)] },
-        Field { name: "st_atime", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(72, 4), Place(64, 4)] },
-        Field { name: "st_atime_nsec", kind: Unsigned, places: [Place(80, 8), Place(80, 8), Place(76, 4), Place(68, 4)] },
-        Field { name: "st_mtime", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(80, 4), Place(72, 4)] },
-        Field { name: "st_mtime_nsec", kind: Unsigned, places: [Place(96, 8), Place(96, 8), Place(84, 4), Place(76, 4)] },
-        Field { name: "st_ctime", kind: Unsigned, places: [Place(104, 8), Place(104, 8), Place(88, 4), Place(80, 4)] },
-        Field { name: "st_ctime_nsec", kind: Unsigned, places: [Place(112, 8), Place(112, 8), Place(92, 4), Place(84, 4)] },
+        Field::new("st_dev", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("st_rdev", Unsigned, [Place(40, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("st_ino", Unsigned, [Place(8, 8), Place(8, 8), Place(96, 8), Place(88, 8)]),
+        Field::new("st_mode", Unsigned, [Place(24, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("st_nlink", Unsigned, [Place(16, 8), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("st_uid", Unsigned, [Place(28, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("st_gid", Unsigned, [Place(32, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
+        Field::new("st_size", Signed, [Place(48, 8), Place(48, 8), Place(48, 8), Place(44, 8)]),
+        Field::new("st_blksize", Unsigned, [Place(56, 8), Place(56, 4), Place(56, 4), Place(52, 4)]),
+        Field::new("st_blocks", Unsigned, [Place(64, 8), Place(64, 8), Place(64, 8), Place(56, 8)]),
+        Field::new("st_atime", Unsigned, [Place(72, 8), Place(72, 8), Place(72, 4), Place(64, 4)]),
+        Field::new("st_atime_nsec", Unsigned, [Place(80, 8), Place(80, 8), Place(76, 4), Place(68, 4)]),
+        Field::new("st_mtime", Unsigned, [Place(88, 8), Place(88, 8), Place(80, 4), Place(72, 4)]),
+        Field::new("st_mtime_nsec", Unsigned, [Place(96, 8), Place(96, 8), Place(84, 4), Place(76, 4)]),
+        Field::new("st_ctime", Unsigned, [Place(104, 8), Place(104, 8), Place(88, 4), Place(80, 4)]),
+        Field::new("st_ctime_nsec", Unsigned, [Place(112, 8), Place(112, 8), Place(92, 4), Place(84, 4)]),
     ],
 };
 
 pub const STATX: &Struct = &Struct {
     sizes: [256, 256, 256, 256],
     fields: &[
-        Field { name: "stx_dev_major", kind: Unsigned, places: [Place(136, 4), Place(136, 4), Place(136, 4), Place(136, 4)] },
-        Field { name: "stx_rdev_major", kind: Unsigned, places: [Place(128, 4), Place(128, 4), Place(128, 4), Place(128, 4)] },
-        Field { name: "stx_ino", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "stx_mode", kind: Unsigned, places: [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)] },
-        Field { name: "stx_nlink", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "stx_uid", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "stx_gid", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "stx_size", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
-        Field { name: "stx_blksize", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "stx_blocks", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
-        Field { name: "stx_atime.tv_sec", kind: Signed, places: [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)] },
-        Field { name: "stx_atime.tv_nsec", kind: Unsigned, places: [Place(72, 4), Place(72, 4), Place(72, 4), Place(72, 4)] },
-        Field { name: "stx_mtime.tv_sec", kind: Signed, places: [Place(112, 8), Place(112, 8), Place(112, 8), Place(112, 8)] },
-        Field { name: "stx_mtime.tv_nsec", kind: Unsigned, places: [Place(120, 4), Place(120, 4), Place(120, 4), Place(120, 4)] },
-        Field { name: "stx_ctime.tv_sec", kind: Signed, places: [Place(96, 8), Place(96, 8), Place(96, 8), Place(96, 8)] },
-        Field { name: "stx_ctime.tv_nsec", kind: Unsigned, places: [Place(104, 4), Place(104, 4), Place(104, 4), Place(104, 4)] },
-        Field { name: "stx_dev_minor", kind: Unsigned, places: [Place(140, 4), Place(140, 4), Place(140, 4), Place(140, 4)] },
-        Field { name: "stx_rdev_minor", kind: Unsigned, places: [Place(132, 4), Place(132, 4), Place(132, 4), Place(132, 4)] },
+        Field::new("stx_dev_major", Unsigned, [Place(136, 4), Place(136, 4), Place(136, 4), Place(136, 4)]),
+        Field::new("stx_rdev_major", Unsigned, [Place(128, 4), Place(128, 4), Place(128, 4), Place(128, 4)]),
+        Field::new("stx_ino", Unsigned, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("stx_mode", Unsigned, [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)]),
+        Field::new("stx_nlink", Unsigned, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("stx_uid", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("stx_gid", Unsigned, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("stx_size", Unsigned, [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)]),
+        Field::new("stx_blksize", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("stx_blocks", Unsigned, [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)]),
+        Field::new("stx_atime.tv_sec", Signed, [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)]),
+        Field::new("stx_atime.tv_nsec", Unsigned, [Place(72, 4), Place(72, 4), Place(72, 4), Place(72, 4)]),
+        Field::new("stx_mtime.tv_sec", Signed, [Place(112, 8), Place(112, 8), Place(112, 8), Place(112, 8)]),
+        Field::new("stx_mtime.tv_nsec", Unsigned, [Place(120, 4), Place(120, 4), Place(120, 4), Place(120, 4)]),
+        Field::new("stx_ctime.tv_sec", Signed, [Place(96, 8), Place(96, 8), Place(96, 8), Place(96, 8)]),
+        Field::new("stx_ctime.tv_nsec", Unsigned, [Place(104, 4), Place(104, 4), Place(104, 4), Place(104, 4)]),
+        Field::new("stx_dev_minor", Unsigned, [Place(140, 4), Place(140, 4), Place(140, 4), Place(140, 4)]),
+        Field::new("stx_rdev_minor", Unsigned, [Place(132, 4), Place(132, 4), Place(132, 4), Place(132, 4)]),
     ],
 };
 
 pub const STATFS: &Struct = &Struct {
     sizes: [120, 120, 84, 84],
     fields: &[
-        Field { name: "f_type", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "f_bsize", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "f_blocks", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "f_bfree", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "f_bavail", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "f_files", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "f_ffree", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(40, 8), Place(40, 8)] },
-        Field { name: "f_fsid", kind: Bytes, places: [Place(56, 8), Place(56, 8), Place(48, 8), Place(48, 8)] },
-        Field { name: "f_namelen", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(56, 4), Place(56, 4)] },
-        Field { name: "f_frsize", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(60, 4), Place(60, 4)] },
-        Field { name: "f_flags", kind: Unsigned, places: [Place(80, 8), Place(80, 8), Place(64, 4), Place(64, 4)] },
+        Field::new("f_type", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("f_bsize", Unsigned, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("f_blocks", Unsigned, [Place(16, 8), Place(16, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("f_bfree", Unsigned, [Place(24, 8), Place(24, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("f_bavail", Unsigned, [Place(32, 8), Place(32, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("f_files", Unsigned, [Place(40, 8), Place(40, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("f_ffree", Unsigned, [Place(48, 8), Place(48, 8), Place(40, 8), Place(40, 8)]),
+        Field::new("f_fsid", Bytes, [Place(56, 8), Place(56, 8), Place(48, 8), Place(48, 8)]),
+        Field::new("f_namelen", Unsigned, [Place(64, 8), Place(64, 8), Place(56, 4), Place(56, 4)]),
+        Field::new("f_frsize", Unsigned, [Place(72, 8), Place(72, 8), Place(60, 4), Place(60, 4)]),
+        Field::new("f_flags", Unsigned, [Place(80, 8), Place(80, 8), Place(64, 4), Place(64, 4)]),
     ],
 };
 
 pub const OLD_STATFS: &Struct = &Struct {
     sizes: [120, 120, 64, 64],
     fields: &[
-        Field { name: "f_type", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "f_bsize", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "f_blocks", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "f_bfree", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
-        Field { name: "f_bavail", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
-        Field { name: "f_files", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)] },
-        Field { name: "f_ffree", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(24, 4), Place(24, 4)] },
-        Field { name: "f_fsid", kind: Bytes, places: [Place(56, 8), Place(56, 8), Place(28, 8), Place(28, 8)] },
-        Field { name: "f_namelen", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(36, 4), Place(36, 4)] },
-        Field { name: "f_frsize", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(40, 4), Place(40, 4)] },
-        Field { name: "f_flags", kind: Unsigned, places: [Place(80, 8), Place(80, 8), Place(44, 4), Place(44, 4)] },
+        Field::new("f_type", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("f_bsize", Unsigned, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("f_blocks", Unsigned, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("f_bfree", Unsigned, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
+        Field::new("f_bavail", Unsigned, [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)]),
+        Field::new("f_files", Unsigned, [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)]),
+        Field::new("f_ffree", Unsigned, [Place(48, 8), Place(48, 8), Place(24, 4), Place(24, 4)]),
+        Field::new("f_fsid", Bytes, [Place(56, 8), Place(56, 8), Place(28, 8), Place(28, 8)]),
+        Field::new("f_namelen", Unsigned, [Place(64, 8), Place(64, 8), Place(36, 4), Place(36, 4)]),
+        Field::new("f_frsize", Unsigned, [Place(72, 8), Place(72, 8), Place(40, 4), Place(40, 4)]),
+        Field::new("f_flags", Unsigned, [Place(80, 8), Place(80, 8), Place(44, 4), Place(44, 4)]),
     ],
 };
 
 pub const LONG: &Struct = &Struct {
     sizes: [8, 8, 4, 4],
     fields: &[
-        Field { name: "value", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field::new("value", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const LONG_LONG: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "value", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field::new("value", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
     ],
 };
 
 pub const TIMESPEC: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 4), Place(8, 4)] },
+        Field::new("tv_sec", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("tv_nsec", Signed, [Place(8, 8), Place(8, 8), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const OLD_TIMESPEC: &Struct = &Struct {
     sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field::new("tv_sec", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("tv_nsec", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const TIMEVAL: &Struct = &Struct {
     sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field::new("tv_sec", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("tv_usec", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const ITIMERSPEC: &Struct = &Struct {
     sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "it_interval.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "it_interval.tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "it_value.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "it_value.tv_nsec", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(24, 4), Place(24, 4)] },
+        Field::new("it_interval.tv_sec", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("it_interval.tv_nsec", Signed, [Place(8, 8), Place(8, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("it_value.tv_sec", Signed, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("it_value.tv_nsec", Signed, [Place(24, 8), Place(24, 8), Place(24, 4), Place(24, 4)]),
     ],
 };
 
 pub const OLD_ITIMERSPEC: &Struct = &Struct {
     sizes: [32, 32, 16, 16],
     fields: &[
-        Field { name: "it_interval.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "it_interval.tv_nsec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "it_value.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "it_value.tv_nsec", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field::new("it_interval.tv_sec", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("it_interval.tv_nsec", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("it_value.tv_sec", Signed, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("it_value.tv_nsec", Signed, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const ITIMERVAL: &Struct = &Struct {
     sizes: [32, 32, 16, 16],
     fields: &[
-        Field { name: "it_interval.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "it_interval.tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "it_value.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "it_value.tv_usec", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field::new("it_interval.tv_sec", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("it_interval.tv_usec", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("it_value.tv_sec", Signed, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("it_value.tv_usec", Signed, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const TMS: &Struct = &Struct {
     sizes: [32, 32, 16, 16],
     fields: &[
-        Field { name: "tms_utime", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "tms_stime", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "tms_cutime", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "tms_cstime", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field::new("tms_utime", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("tms_stime", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("tms_cutime", Signed, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("tms_cstime", Signed, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const TIMEX: &Struct = &Struct {
     sizes: [208, 208, 208, 208],
     fields: &[
-        Field { name: "modes", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "offset", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "freq", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "maxerror", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "esterror", kind: Signed, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "status", kind: Signed, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
-        Field { name: "constant", kind: Signed, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
-        Field { name: "precision", kind: Signed, places: [Place(56, 8), Place(56, 8), Place(56, 8), Place(56, 8)] },
-        Field { name: "tolerance", kind: Signed, places: [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)] },
-        Field { name: "time.tv_sec", kind: Signed, places: [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)] },
-        Field { name: "time.tv_usec", kind: Signed, places: [Place(80, 8), Place(80, 8), Place(80, 8), Place(80, 8)] },
-        Field { name: "tick", kind: Signed, places: [Place(88, 8), Place(88, 8), Place(88, 8), Place(88, 8)] },
-        Field { name: "ppsfreq", kind: Signed, places: [Place(96, 8), Place(96, 8), Place(96, 8), Place(96, 8)] },
-        Field { name: "jitter", kind: Signed, places: [Place(104, 8), Place(104, 8), Place(104, 8), Place(104, 8)] },
-        Field { name: "shift", kind: Signed, places: [Place(112, 4), Place(112, 4), Place(112, 4), Place(112, 4)] },
-        Field { name: "stabil", kind: Signed, places: [Place(120, 8), Place(120, 8), Place(120, 8), Place(120, 8)] },
-        Field { name: "jitcnt", kind: Signed, places: [Place(128, 8), Place(128, 8), Place(128, 8), Place(128, 8)] },
-        Field { name: "calcnt", kind: Signed, places: [Place(136, 8), Place(136, 8), Place(136, 8), Place(136, 8)] },
-        Field { name: "errcnt", kind: Signed, places: [Place(144, 8), Place(144, 8), Place(144, 8), Place(144, 8)] },
-        Field { name: "stbcnt", kind: Signed, places: [Place(152, 8), Place(152, 8), Place(152, 8), Place(152, 8)] },
-        Field { name: "tai", kind: Signed, places: [Place(160, 4), Place(160, 4), Place(160, 4), Place(160, 4)] },
+        Field::new("modes", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("offset", Signed, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("freq", Signed, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("maxerror", Signed, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("esterror", Signed, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("status", Signed, [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)]),
+        Field::new("constant", Signed, [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)]),
+        Field::new("precision", Signed, [Place(56, 8), Place(56, 8), Place(56, 8), Place(56, 8)]),
+        Field::new("tolerance", Signed, [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)]),
+        Field::new("time.tv_sec", Signed, [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)]),
+        Field::new("time.tv_usec", Signed, [Place(80, 8), Place(80, 8), Place(80, 8), Place(80, 8)]),
+        Field::new("tick", Signed, [Place(88, 8), Place(88, 8), Place(88, 8), Place(88, 8)]),
+        Field::new("ppsfreq", Signed, [Place(96, 8), Place(96, 8), Place(96, 8), Place(96, 8)]),
+        Field::new("jitter", Signed, [Place(104, 8), Place(104, 8), Place(104, 8), Place(104, 8)]),
+        Field::new("shift", Signed, [Place(112, 4), Place(112, 4), Place(112, 4), Place(112, 4)]),
+        Field::new("stabil", Signed, [Place(120, 8), Place(120, 8), Place(120, 8), Place(120, 8)]),
+        Field::new("jitcnt", Signed, [Place(128, 8), Place(128, 8), Place(128, 8), Place(128, 8)]),
+        Field::new("calcnt", Signed, [Place(136, 8), Place(136, 8), Place(136, 8), Place(136, 8)]),
+        Field::new("errcnt", Signed, [Place(144, 8), Place(144, 8), Place(144, 8), Place(144, 8)]),
+        Field::new("stbcnt", Signed, [Place(152, 8), Place(152, 8), Place(152, 8), Place(152, 8)]),
+        Field::new("tai", Signed, [Place(160, 4), Place(160, 4), Place(160, 4), Place(160, 4)]),
     ],
 };
 
 pub const TIMEX_REQUEST: &Struct = &Struct {
     sizes: [208, 208, 208, 208],
     fields: &[
-        Field { name: "modes", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "offset", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "freq", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "maxerror", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "esterror", kind: Signed, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "status", kind: Signed, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
-        Field { name: "constant", kind: Signed, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
-        Field { name: "time.tv_sec", kind: Signed, places: [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)] },
-        Field { name: "time.tv_usec", kind: Signed, places: [Place(80, 8), Place(80, 8), Place(80, 8), Place(80, 8)] },
-        Field { name: "tick", kind: Signed, places: [Place(88, 8), Place(88, 8), Place(88, 8), Place(88, 8)] },
+        Field::new("modes", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("offset", Signed, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("freq", Signed, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("maxerror", Signed, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("esterror", Signed, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("status", Signed, [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)]),
+        Field::new("constant", Signed, [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)]),
+        Field::new("time.tv_sec", Signed, [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)]),
+        Field::new("time.tv_usec", Signed, [Place(80, 8), Place(80, 8), Place(80, 8), Place(80, 8)]),
+        Field::new("tick", Signed, [Place(88, 8), Place(88, 8), Place(88, 8), Place(88, 8)]),
     ],
 };
 
 pub const RLIMIT: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "rlim_cur", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "rlim_max", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field::new("rlim_cur", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("rlim_max", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
     ],
 };
 
 pub const OLD_RLIMIT: &Struct = &Struct {
     sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "rlim_cur", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "rlim_max", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field::new("rlim_cur", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("rlim_max", Unsigned, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const RUSAGE: &Struct = &Struct {
     sizes: [144, 144, 72, 72],
     fields: &[
-        Field { name: "ru_utime.tv_sec", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "ru_utime.tv_usec", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "ru_stime.tv_sec", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "ru_stime.tv_usec", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
-        Field { name: "ru_maxrss", kind: Signed, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
-        Field { name: "ru_minflt", kind: Signed, places: [Place(64, 8), Place(64, 8), Place(32, 4), Place(32, 4)] },
-        Field { name: "ru_majflt", kind: Signed, places: [Place(72, 8), Place(72, 8), Place(36, 4), Place(36, 4)] },
-        Field { name: "ru_nswap", kind: Signed, places: [Place(80, 8), Place(80, 8), Place(40, 4), Place(40, 4)] },
-        Field { name: "ru_inblock", kind: Signed, places: [Place(88, 8), Place(88, 8), Place(44, 4), Place(44, 4)] },
-        Field { name: "ru_oublock", kind: Signed, places: [Place(96, 8), Place(96, 8), Place(48, 4), Place(48, 4)] },
-        Field { name: "ru_msgsnd", kind: Signed, places: [Place(104, 8), Place(104, 8), Place(52, 4), Place(52, 4)] },
-        Field { name: "ru_msgrcv", kind: Signed, places: [Place(112, 8), Place(112, 8), Place(56, 4), Place(56, 4)] },
-        Field { name: "ru_nsignals", kind: Signed, places: [Place(120, 8), Place(120, 8), Place(60, 4), Place(60, 4)] },
-        Field { name: "ru_nvcsw", kind: Signed, places: [Place(128, 8), Place(128, 8), Place(64, 4), Place(64, 4)] },
-        Field { name: "ru_nivcsw", kind: Signed, places: [Place(136, 8), Place(136, 8), Place(68, 4), Place(68, 4)] },
+        Field::new("ru_utime.tv_sec", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("ru_utime.tv_usec", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("ru_stime.tv_sec", Signed, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("ru_stime.tv_usec", Signed, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
+        Field::new("ru_maxrss", Signed, [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)]),
+        Field::new("ru_minflt", Signed, [Place(64, 8), Place(64, 8), Place(32, 4), Place(32, 4)]),
+        Field::new("ru_majflt", Signed, [Place(72, 8), Place(72, 8), Place(36, 4), Place(36, 4)]),
+        Field::new("ru_nswap", Signed, [Place(80, 8), Place(80, 8), Place(40, 4), Place(40, 4)]),
+        Field::new("ru_inblock", Signed, [Place(88, 8), Place(88, 8), Place(44, 4), Place(44, 4)]),
+        Field::new("ru_oublock", Signed, [Place(96, 8), Place(96, 8), Place(48, 4), Place(48, 4)]),
+        Field::new("ru_msgsnd", Signed, [Place(104, 8), Place(104, 8), Place(52, 4), Place(52, 4)]),
+        Field::new("ru_msgrcv", Signed, [Place(112, 8), Place(112, 8), Place(56, 4), Place(56, 4)]),
+        Field::new("ru_nsignals", Signed, [Place(120, 8), Place(120, 8), Place(60, 4), Place(60, 4)]),
+        Field::new("ru_nvcsw", Signed, [Place(128, 8), Place(128, 8), Place(64, 4), Place(64, 4)]),
+        Field::new("ru_nivcsw", Signed, [Place(136, 8), Place(136, 8), Place(68, 4), Place(68, 4)]),
     ],
 };
 
 pub const SYSINFO: &Struct = &Struct {
     sizes: [112, 112, 104, 104],
     fields: &[
-        Field { name: "uptime", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "loads[0]", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "loads[1]", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "loads[2]", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "totalram", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "freeram", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
-        Field { name: "sharedram", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
-        Field { name: "bufferram", kind: Unsigned, places: [Place(56, 8), Place(56, 8), Place(56, 8), Place(56, 8)] },
-        Field { name: "totalswap", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)] },
-        Field { name: "freeswap", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)] },
-        Field { name: "procs", kind: Unsigned, places: [Place(80, 2), Place(80, 2), Place(96, 2), Place(96, 2)] },
-        Field { name: "totalhigh", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(80, 8), Place(80, 8)] },
-        Field { name: "freehigh", kind: Unsigned, places: [Place(96, 8), Place(96, 8), Place(88, 8), Place(88, 8)] },
-        Field { name: "mem_unit", kind: Unsigned, places: [Place(104, 4), Place(104, 4), Place(100, 4), Place(100, 4)] },
+        Field::new("uptime", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("loads[0]", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("loads[1]", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("loads[2]", Unsigned, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("totalram", Unsigned, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("freeram", Unsigned, [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)]),
+        Field::new("sharedram", Unsigned, [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)]),
+        Field::new("bufferram", Unsigned, [Place(56, 8), Place(56, 8), Place(56, 8), Place(56, 8)]),
+        Field::new("totalswap", Unsigned, [Place(64, 8), Place(64, 8), Place(64, 8), Place(64, 8)]),
+        Field::new("freeswap", Unsigned, [Place(72, 8), Place(72, 8), Place(72, 8), Place(72, 8)]),
+        Field::new("procs", Unsigned, [Place(80, 2), Place(80, 2), Place(96, 2), Place(96, 2)]),
+        Field::new("totalhigh", Unsigned, [Place(88, 8), Place(88, 8), Place(80, 8), Place(80, 8)]),
+        Field::new("freehigh", Unsigned, [Place(96, 8), Place(96, 8), Place(88, 8), Place(88, 8)]),
+        Field::new("mem_unit", Unsigned, [Place(104, 4), Place(104, 4), Place(100, 4), Place(100, 4)]),
     ],
 };
 
 pub const OLD_SYSINFO: &Struct = &Struct {
     sizes: [112, 112, 64, 64],
     fields: &[
-        Field { name: "uptime", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "loads[0]", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "loads[1]", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "loads[2]", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
-        Field { name: "totalram", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
-        Field { name: "freeram", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)] },
-        Field { name: "sharedram", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(24, 4), Place(24, 4)] },
-        Field { name: "bufferram", kind: Unsigned, places: [Place(56, 8), Place(56, 8), Place(28, 4), Place(28, 4)] },
-        Field { name: "totalswap", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(32, 4), Place(32, 4)] },
-        Field { name: "freeswap", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(36, 4), Place(36, 4)] },
-        Field { name: "procs", kind: Unsigned, places: [Place(80, 2), Place(80, 2), Place(40, 2), Place(40, 2)] },
-        Field { name: "totalhigh", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(44, 4), Place(44, 4)] },
-        Field { name: "freehigh", kind: Unsigned, places: [Place(96, 8), Place(96, 8), Place(48, 4), Place(48, 4)] },
-        Field { name: "mem_unit", kind: Unsigned, places: [Place(104, 4), Place(104, 4), Place(52, 4), Place(52, 4)] },
+        Field::new("uptime", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("loads[0]", Unsigned, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("loads[1]", Unsigned, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("loads[2]", Unsigned, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
+        Field::new("totalram", Unsigned, [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)]),
+        Field::new("freeram", Unsigned, [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)]),
+        Field::new("sharedram", Unsigned, [Place(48, 8), Place(48, 8), Place(24, 4), Place(24, 4)]),
+        Field::new("bufferram", Unsigned, [Place(56, 8), Place(56, 8), Place(28, 4), Place(28, 4)]),
+        Field::new("totalswap", Unsigned, [Place(64, 8), Place(64, 8), Place(32, 4), Place(32, 4)]),
+        Field::new("freeswap", Unsigned, [Place(72, 8), Place(72, 8), Place(36, 4), Place(36, 4)]),
+        Field::new("procs", Unsigned, [Place(80, 2), Place(80, 2), Place(40, 2), Place(40, 2)]),
+        Field::new("totalhigh", Unsigned, [Place(88, 8), Place(88, 8), Place(44, 4), Place(44, 4)]),
+        Field::new("freehigh", Unsigned, [Place(96, 8), Place(96, 8), Place(48, 4), Place(48, 4)]),
+        Field::new("mem_unit", Unsigned, [Place(104, 4), Place(104, 4), Place(52, 4), Place(52, 4)]),
     ],
 };
 
 pub const FLOCK: &Struct = &Struct {
     sizes: [32, 32, 32, 24],
     fields: &[
-        Field { name: "l_type", kind: Signed, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "l_whence", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
-        Field { name: "l_start", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(4, 8)] },
-        Field { name: "l_len", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(12, 8)] },
-        Field { name: "l_pid", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(20, 4)] },
+        Field::new("l_type", Signed, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("l_whence", Signed, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
+        Field::new("l_start", Signed, [Place(8, 8), Place(8, 8), Place(8, 8), Place(4, 8)]),
+        Field::new("l_len", Signed, [Place(16, 8), Place(16, 8), Place(16, 8), Place(12, 8)]),
+        Field::new("l_pid", Signed, [Place(24, 4), Place(24, 4), Place(24, 4), Place(20, 4)]),
     ],
 };
 
 pub const OLD_FLOCK: &Struct = &Struct {
     sizes: [32, 32, 16, 16],
     fields: &[
-        Field { name: "l_type", kind: Signed, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "l_whence", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
-        Field { name: "l_start", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "l_len", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "l_pid", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(12, 4), Place(12, 4)] },
+        Field::new("l_type", Signed, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("l_whence", Signed, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
+        Field::new("l_start", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("l_len", Signed, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("l_pid", Signed, [Place(24, 4), Place(24, 4), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const FLOCK_REQUEST: &Struct = &Struct {
     sizes: [32, 32, 32, 24],
     fields: &[
-        Field { name: "l_type", kind: Signed, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "l_whence", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
-        Field { name: "l_start", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(4, 8)] },
-        Field { name: "l_len", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(12, 8)] },
+        Field::new("l_type", Signed, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("l_whence", Signed, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
+        Field::new("l_start", Signed, [Place(8, 8), Place(8, 8), Place(8, 8), Place(4, 8)]),
+        Field::new("l_len", Signed, [Place(16, 8), Place(16, 8), Place(16, 8), Place(12, 8)]),
     ],
 };
 
 pub const POLL_REQUEST: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "fd", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "events", kind: Signed, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
+        Field::new("fd", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("events", Signed, [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)]),
     ],
 };
 
 pub const POLL_ANSWER: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "revents", kind: Signed, places: [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)] },
+        Field::new("revents", Signed, [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)]),
     ],
 };
 
 pub const EPOLL_EVENT: &Struct = &Struct {
     sizes: [12, 16, 16, 12],
     fields: &[
-        Field { name: "events", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "data", kind: Unsigned, places: [Place(4, 8), Place(8, 8), Place(8, 8), Place(4, 8)] },
+        Field::new("events", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("data", Unsigned, [Place(4, 8), Place(8, 8), Place(8, 8), Place(4, 8)]),
     ],
 };
 
 pub const EPOLL_REQUEST: &Struct = &Struct {
     sizes: [12, 16, 16, 12],
     fields: &[
-        Field { name: "events", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("events", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const IOVEC: &Struct = &Struct {
     sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "iov_base", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "iov_len", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field::new("iov_base", Pointer, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("iov_len", Unsigned, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const SIGACTION: &Struct = &Struct {
     sizes: [32, 32, 20, 20],
     fields: &[
-        Field { name: "handler", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "flags", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "mask", kind: Bytes, places: [Place(24, 8), Place(24, 8), Place(12, 8), Place(12, 8)] },
+        Field::new("handler", Pointer, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("flags", Unsigned, [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("mask", Bytes, [Place(24, 8), Place(24, 8), Place(12, 8), Place(12, 8)]),
     ],
 };
 
 pub const SIGEVENT_VALUE: &Struct = &Struct {
     sizes: [64, 64, 64, 64],
     fields: &[
-        Field { name: "sigev_value.sival_ptr", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field::new("sigev_value.sival_ptr", Pointer, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const SIGINFO_SENT: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "si_pid", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "si_uid", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "si_ptr", kind: Pointer, places: [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)] },
+        Field::new("si_signo", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("si_errno", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("si_code", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("si_pid", Signed, [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("si_uid", Unsigned, [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("si_ptr", Pointer, [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)]),
     ],
 };
 
 pub const SIGINFO_CHILD: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "si_pid", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "si_uid", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "si_status", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "si_utime", kind: Signed, places: [Place(32, 8), Place(32, 8), Place(24, 4), Place(24, 4)] },
-        Field { name: "si_stime", kind: Signed, places: [Place(40, 8), Place(40, 8), Place(28, 4), Place(28, 4)] },
+        Field::new("si_signo", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("si_errno", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("si_code", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("si_pid", Signed, [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("si_uid", Unsigned, [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("si_status", Signed, [Place(24, 4), Place(24, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("si_utime", Signed, [Place(32, 8), Place(32, 8), Place(24, 4), Place(24, 4)]),
+        Field::new("si_stime", Signed, [Place(40, 8), Place(40, 8), Place(28, 4), Place(28, 4)]),
     ],
 };
 
 pub const SIGINFO_WAITED: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "si_pid", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "si_uid", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "si_status", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(20, 4), Place(20, 4)] },
+        Field::new("si_signo", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("si_errno", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("si_code", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("si_pid", Signed, [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("si_uid", Unsigned, [Place(20, 4), Place(20, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("si_status", Signed, [Place(24, 4), Place(24, 4), Place(20, 4), Place(20, 4)]),
     ],
 };
 
 pub const SIGINFO_FAULT: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "si_addr", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)] },
+        Field::new("si_signo", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("si_errno", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("si_code", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("si_addr", Pointer, [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const SIGINFO_POLL: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "si_band", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)] },
-        Field { name: "si_fd", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(16, 4), Place(16, 4)] },
+        Field::new("si_signo", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("si_errno", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("si_code", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("si_band", Signed, [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)]),
+        Field::new("si_fd", Signed, [Place(24, 4), Place(24, 4), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const SIGINFO_SYS: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "si_signo", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "si_errno", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "si_code", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "si_call_addr", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)] },
-        Field { name: "si_syscall", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "si_arch", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(20, 4), Place(20, 4)] },
+        Field::new("si_signo", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("si_errno", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("si_code", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("si_call_addr", Pointer, [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)]),
+        Field::new("si_syscall", Signed, [Place(24, 4), Place(24, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("si_arch", Unsigned, [Place(28, 4), Place(28, 4), Place(20, 4), Place(20, 4)]),
     ],
 };
 
 pub const SIGEVENT: &Struct = &Struct {
     sizes: [64, 64, 64, 64],
     fields: &[
-        Field { name: "sigev_notify", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "sigev_signo", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "_sigev_un._tid", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)] },
+        Field::new("sigev_notify", Signed, [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("sigev_signo", Signed, [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("_sigev_un._tid", Signed, [Place(16, 4), Place(16, 4), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const WINDOW_SIZE: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "ws_row", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "ws_col", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
-        Field { name: "ws_xpixel", kind: Unsigned, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "ws_ypixel", kind: Unsigned, places: [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)] },
+        Field::new("ws_row", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("ws_col", Unsigned, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
+        Field::new("ws_xpixel", Unsigned, [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("ws_ypixel", Unsigned, [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)]),
     ],
 };
 
 pub const TERMIOS: &Struct = &Struct {
     sizes: [36, 36, 36, 36],
     fields: &[
-        Field { name: "c_iflag", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "c_oflag", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "c_cflag", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "c_lflag", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "c_line", kind: Unsigned, places: [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)] },
-        Field { name: "c_cc", kind: Bytes, places: [Place(17, 19), Place(17, 19), Place(17, 19), Place(17, 19)] },
+        Field::new("c_iflag", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("c_oflag", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("c_cflag", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("c_lflag", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("c_line", Unsigned, [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)]),
+        Field::new("c_cc", Bytes, [Place(17, 19), Place(17, 19), Place(17, 19), Place(17, 19)]),
     ],
 };
 
 pub const TERMIOS2: &Struct = &Struct {
     sizes: [44, 44, 44, 44],
     fields: &[
-        Field { name: "c_iflag", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "c_oflag", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "c_cflag", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "c_lflag", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "c_line", kind: Unsigned, places: [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)] },
-        Field { name: "c_cc", kind: Bytes, places: [Place(17, 19), Place(17, 19), Place(17, 19), Place(17, 19)] },
-        Field { name: "c_ispeed", kind: Unsigned, places: [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)] },
-        Field { name: "c_ospeed", kind: Unsigned, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
+        Field::new("c_iflag", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("c_oflag", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("c_cflag", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("c_lflag", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("c_line", Unsigned, [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)]),
+        Field::new("c_cc", Bytes, [Place(17, 19), Place(17, 19), Place(17, 19), Place(17, 19)]),
+        Field::new("c_ispeed", Unsigned, [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)]),
+        Field::new("c_ospeed", Unsigned, [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)]),
     ],
 };
 
 pub const FILTER_PROGRAM: &Struct = &Struct {
     sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "filter", kind: Pointer, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "len", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
+        Field::new("filter", Pointer, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("len", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
     ],
 };
 
 pub const SEMBUF: &Struct = &Struct {
     sizes: [6, 6, 6, 6],
     fields: &[
-        Field { name: "sem_num", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "sem_op", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
-        Field { name: "sem_flg", kind: Signed, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
+        Field::new("sem_num", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("sem_op", Signed, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
+        Field::new("sem_flg", Signed, [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)]),
     ],
 };
 
 pub const IPC_OWNER: &Struct = &Struct {
     sizes: [48, 48, 36, 36],
     fields: &[
-        Field { name: "uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
+        Field::new("uid", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("gid", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("mode", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)]),
     ],
 };
 
 pub const SHMID_DS: &Struct = &Struct {
     sizes: [112, 112, 84, 84],
     fields: &[
-        Field { name: "shm_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "shm_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "shm_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "shm_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "shm_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "shm_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
-        Field { name: "shm_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)] },
-        Field { name: "shm_segsz", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)] },
-        Field { name: "shm_atime", kind: Unsigned, places: [Place(56, 8), Place(56, 8), Place(40, 4), Place(40, 4)] },
-        Field { name: "shm_dtime", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(48, 4), Place(48, 4)] },
-        Field { name: "shm_ctime", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(56, 4), Place(56, 4)] },
-        Field { name: "shm_cpid", kind: Signed, places: [Place(80, 4), Place(80, 4), Place(64, 4), Place(64, 4)] },
-        Field { name: "shm_lpid", kind: Signed, places: [Place(84, 4), Place(84, 4), Place(68, 4), Place(68, 4)] },
-        Field { name: "shm_nattch", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(72, 4), Place(72, 4)] },
+        Field::new("shm_perm.key", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("shm_perm.uid", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("shm_perm.gid", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("shm_perm.cuid", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("shm_perm.cgid", Unsigned, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("shm_perm.mode", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)]),
+        Field::new("shm_perm.seq", Unsigned, [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)]),
+        Field::new("shm_segsz", Unsigned, [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)]),
+        Field::new("shm_atime", Unsigned, [Place(56, 8), Place(56, 8), Place(40, 4), Place(40, 4)]),
+        Field::new("shm_dtime", Unsigned, [Place(64, 8), Place(64, 8), Place(48, 4), Place(48, 4)]),
+        Field::new("shm_ctime", Unsigned, [Place(72, 8), Place(72, 8), Place(56, 4), Place(56, 4)]),
+        Field::new("shm_cpid", Signed, [Place(80, 4), Place(80, 4), Place(64, 4), Place(64, 4)]),
+        Field::new("shm_lpid", Signed, [Place(84, 4), Place(84, 4), Place(68, 4), Place(68, 4)]),
+        Field::new("shm_nattch", Unsigned, [Place(88, 8), Place(88, 8), Place(72, 4), Place(72, 4)]),
     ],
 };
 
 pub const SEMID_DS: &Struct = &Struct {
     sizes: [104, 88, 64, 64],
     fields: &[
-        Field { name: "sem_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "sem_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "sem_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "sem_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "sem_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "sem_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
-        Field { name: "sem_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)] },
-        Field { name: "sem_otime", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)] },
-        Field { name: "sem_ctime", kind: Unsigned, places: [Place(64, 8), Place(56, 8), Place(44, 4), Place(44, 4)] },
-        Field { name: "sem_nsems", kind: Unsigned, places: [Place(80, 8), Place(64, 8), Place(52, 4), Place(52, 4)] },
+        Field::new("sem_perm.key", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("sem_perm.uid", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("sem_perm.gid", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("sem_perm.cuid", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("sem_perm.cgid", Unsigned, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("sem_perm.mode", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)]),
+        Field::new("sem_perm.seq", Unsigned, [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)]),
+        Field::new("sem_otime", Unsigned, [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)]),
+        Field::new("sem_ctime", Unsigned, [Place(64, 8), Place(56, 8), Place(44, 4), Place(44, 4)]),
+        Field::new("sem_nsems", Unsigned, [Place(80, 8), Place(64, 8), Place(52, 4), Place(52, 4)]),
     ],
 };
 
 pub const MSQID_DS: &Struct = &Struct {
     sizes: [120, 120, 88, 88],
     fields: &[
-        Field { name: "msg_perm.key", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "msg_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "msg_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "msg_perm.cuid", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "msg_perm.cgid", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "msg_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
-        Field { name: "msg_perm.seq", kind: Unsigned, places: [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)] },
-        Field { name: "msg_stime", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)] },
-        Field { name: "msg_rtime", kind: Unsigned, places: [Place(56, 8), Place(56, 8), Place(44, 4), Place(44, 4)] },
-        Field { name: "msg_ctime", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(52, 4), Place(52, 4)] },
-        Field { name: "msg_cbytes", kind: Unsigned, places: [Place(72, 8), Place(72, 8), Place(60, 4), Place(60, 4)] },
-        Field { name: "msg_qnum", kind: Unsigned, places: [Place(80, 8), Place(80, 8), Place(64, 4), Place(64, 4)] },
-        Field { name: "msg_qbytes", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)] },
-        Field { name: "msg_lspid", kind: Signed, places: [Place(96, 4), Place(96, 4), Place(72, 4), Place(72, 4)] },
-        Field { name: "msg_lrpid", kind: Signed, places: [Place(100, 4), Place(100, 4), Place(76, 4), Place(76, 4)] },
+        Field::new("msg_perm.key", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("msg_perm.uid", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("msg_perm.gid", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("msg_perm.cuid", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("msg_perm.cgid", Unsigned, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("msg_perm.mode", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)]),
+        Field::new("msg_perm.seq", Unsigned, [Place(24, 2), Place(24, 2), Place(24, 2), Place(24, 2)]),
+        Field::new("msg_stime", Unsigned, [Place(48, 8), Place(48, 8), Place(36, 4), Place(36, 4)]),
+        Field::new("msg_rtime", Unsigned, [Place(56, 8), Place(56, 8), Place(44, 4), Place(44, 4)]),
+        Field::new("msg_ctime", Unsigned, [Place(64, 8), Place(64, 8), Place(52, 4), Place(52, 4)]),
+        Field::new("msg_cbytes", Unsigned, [Place(72, 8), Place(72, 8), Place(60, 4), Place(60, 4)]),
+        Field::new("msg_qnum", Unsigned, [Place(80, 8), Place(80, 8), Place(64, 4), Place(64, 4)]),
+        Field::new("msg_qbytes", Unsigned, [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)]),
+        Field::new("msg_lspid", Signed, [Place(96, 4), Place(96, 4), Place(72, 4), Place(72, 4)]),
+        Field::new("msg_lrpid", Signed, [Place(100, 4), Place(100, 4), Place(76, 4), Place(76, 4)]),
     ],
 };
 
 pub const SHM_LIMITS: &Struct = &Struct {
     sizes: [72, 72, 36, 36],
     fields: &[
-        Field { name: "shmmax", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "shmmin", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "shmmni", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "shmseg", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
-        Field { name: "shmall", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
+        Field::new("shmmax", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("shmmin", Unsigned, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("shmmni", Unsigned, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("shmseg", Unsigned, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
+        Field::new("shmall", Unsigned, [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const SHM_USAGE: &Struct = &Struct {
     sizes: [48, 48, 24, 24],
     fields: &[
-        Field { name: "used_ids", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "shm_tot", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "shm_rss", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "shm_swp", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
-        Field { name: "swap_attempts", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
-        Field { name: "swap_successes", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)] },
+        Field::new("used_ids", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("shm_tot", Unsigned, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("shm_rss", Unsigned, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("shm_swp", Unsigned, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
+        Field::new("swap_attempts", Unsigned, [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)]),
+        Field::new("swap_successes", Unsigned, [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)]),
     ],
 };
 
 pub const SEM_LIMITS: &Struct = &Struct {
     sizes: [40, 40, 40, 40],
     fields: &[
-        Field { name: "semmap", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "semmni", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "semmns", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "semmnu", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "semmsl", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "semopm", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "semume", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "semusz", kind: Signed, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
-        Field { name: "semvmx", kind: Signed, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
-        Field { name: "semaem", kind: Signed, places: [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)] },
+        Field::new("semmap", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("semmni", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("semmns", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("semmnu", Signed, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("semmsl", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("semopm", Signed, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("semume", Signed, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("semusz", Signed, [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
+        Field::new("semvmx", Signed, [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)]),
+        Field::new("semaem", Signed, [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)]),
     ],
 };
 
 pub const MSG_LIMITS: &Struct = &Struct {
     sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "msgpool", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "msgmap", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "msgmax", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "msgmnb", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "msgmni", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "msgssz", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "msgtql", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "msgseg", kind: Unsigned, places: [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)] },
+        Field::new("msgpool", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("msgmap", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("msgmax", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("msgmnb", Signed, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("msgmni", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("msgssz", Signed, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("msgtql", Signed, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("msgseg", Unsigned, [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)]),
     ],
 };
 
 pub const MSQID_REQUEST: &Struct = &Struct {
     sizes: [120, 120, 88, 88],
     fields: &[
-        Field { name: "msg_perm.uid", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "msg_perm.gid", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "msg_perm.mode", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)] },
-        Field { name: "msg_qbytes", kind: Unsigned, places: [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)] },
+        Field::new("msg_perm.uid", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("msg_perm.gid", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("msg_perm.mode", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 2), Place(20, 2)]),
+        Field::new("msg_qbytes", Unsigned, [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)]),
     ],
 };
 
 pub const MQ_ATTR: &Struct = &Struct {
     sizes: [64, 64, 32, 32],
     fields: &[
-        Field { name: "mq_flags", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "mq_maxmsg", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "mq_msgsize", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "mq_curmsgs", kind: Signed, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
+        Field::new("mq_flags", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("mq_maxmsg", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("mq_msgsize", Signed, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("mq_curmsgs", Signed, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const MQ_SIZES: &Struct = &Struct {
     sizes: [64, 64, 32, 32],
     fields: &[
-        Field { name: "mq_maxmsg", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "mq_msgsize", kind: Signed, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
+        Field::new("mq_maxmsg", Signed, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("mq_msgsize", Signed, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const MQ_FLAGS: &Struct = &Struct {
     sizes: [64, 64, 32, 32],
     fields: &[
-        Field { name: "mq_flags", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
+        Field::new("mq_flags", Signed, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const CLONE_RANGE: &Struct = &Struct {
     sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "src_fd", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "src_offset", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "src_length", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "dest_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field::new("src_fd", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("src_offset", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("src_length", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("dest_offset", Unsigned, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
     ],
 };
 
 pub const CAP_HEADER: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "version", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "pid", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("version", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("pid", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const MSGHDR: &Struct = &Struct {
     sizes: [56, 56, 28, 28],
     fields: &[
-        Field { name: "msg_name", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "msg_namelen", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "msg_iov", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "msg_iovlen", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)] },
-        Field { name: "msg_control", kind: Pointer, places: [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)] },
-        Field { name: "msg_controllen", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)] },
-        Field { name: "msg_flags", kind: Signed, places: [Place(48, 4), Place(48, 4), Place(24, 4), Place(24, 4)] },
+        Field::new("msg_name", Pointer, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("msg_namelen", Unsigned, [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("msg_iov", Pointer, [Place(16, 8), Place(16, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("msg_iovlen", Unsigned, [Place(24, 8), Place(24, 8), Place(12, 4), Place(12, 4)]),
+        Field::new("msg_control", Pointer, [Place(32, 8), Place(32, 8), Place(16, 4), Place(16, 4)]),
+        Field::new("msg_controllen", Unsigned, [Place(40, 8), Place(40, 8), Place(20, 4), Place(20, 4)]),
+        Field::new("msg_flags", Signed, [Place(48, 4), Place(48, 4), Place(24, 4), Place(24, 4)]),
     ],
 };
 
 pub const MMSGHDR: &Struct = &Struct {
     sizes: [64, 64, 32, 32],
     fields: &[
-        Field { name: "msg_len", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(28, 4), Place(28, 4)] },
+        Field::new("msg_len", Unsigned, [Place(56, 4), Place(56, 4), Place(28, 4), Place(28, 4)]),
     ],
 };
 
 pub const CMSGHDR: &Struct = &Struct {
     sizes: [16, 16, 12, 12],
     fields: &[
-        Field { name: "cmsg_len", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)] },
-        Field { name: "cmsg_level", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "cmsg_type", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
+        Field::new("cmsg_len", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 4), Place(0, 4)]),
+        Field::new("cmsg_level", Signed, [Place(8, 4), Place(8, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("cmsg_type", Signed, [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const IFCONF: &Struct = &Struct {
     sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "ifc_ifcu.ifcu_buf", kind: Pointer, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
-        Field { name: "ifc_len", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("ifc_ifcu.ifcu_buf", Pointer, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
+        Field::new("ifc_len", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const IFREQ_WHOLE_NAME: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Bytes, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field::new("ifr_ifrn.ifrn_name", Bytes, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
     ],
 };
 
 pub const IFREQ_NUMBER: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name[15]", kind: Bytes, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
-        Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field::new("ifr_ifrn.ifrn_name[15]", Bytes, [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)]),
+        Field::new("ifr_ifru.ifru_ivalue", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const IFREQ_ADDRESS: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name[15]", kind: Bytes, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
-        Field { name: "ifr_ifru.ifru_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)] },
+        Field::new("ifr_ifrn.ifrn_name[15]", Bytes, [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)]),
+        Field::new("ifr_ifru.ifru_addr", Bytes, [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)]),
     ],
 };
 
 pub const IFREQ_SHORT: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name[15]", kind: Bytes, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
-        Field { name: "ifr_ifru.ifru_flags", kind: Signed, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field::new("ifr_ifrn.ifrn_name[15]", Bytes, [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)]),
+        Field::new("ifr_ifru.ifru_flags", Signed, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
     ],
 };
 
 pub const IFREQ_NAME: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field::new("ifr_ifrn.ifrn_name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
     ],
 };
 
 pub const IFREQ_INDEX: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field::new("ifr_ifru.ifru_ivalue", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const IFREQ_FLAGS: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_flags", kind: Signed, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field::new("ifr_ifrn.ifrn_name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("ifr_ifru.ifru_flags", Signed, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
     ],
 };
 
 pub const IFREQ_MAP: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name[15]", kind: Bytes, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
-        Field { name: "ifr_ifru.ifru_map.mem_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)] },
-        Field { name: "ifr_ifru.ifru_map.mem_end", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)] },
-        Field { name: "ifr_ifru.ifru_map.base_addr", kind: Unsigned, places: [Place(32, 2), Place(32, 2), Place(24, 2), Place(24, 2)] },
-        Field { name: "ifr_ifru.ifru_map.irq", kind: Unsigned, places: [Place(34, 1), Place(34, 1), Place(26, 1), Place(26, 1)] },
-        Field { name: "ifr_ifru.ifru_map.dma", kind: Unsigned, places: [Place(35, 1), Place(35, 1), Place(27, 1), Place(27, 1)] },
-        Field { name: "ifr_ifru.ifru_map.port", kind: Unsigned, places: [Place(36, 1), Place(36, 1), Place(28, 1), Place(28, 1)] },
+        Field::new("ifr_ifrn.ifrn_name[15]", Bytes, [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)]),
+        Field::new("ifr_ifru.ifru_map.mem_start", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)]),
+        Field::new("ifr_ifru.ifru_map.mem_end", Unsigned, [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)]),
+        Field::new("ifr_ifru.ifru_map.base_addr", Unsigned, [Place(32, 2), Place(32, 2), Place(24, 2), Place(24, 2)]),
+        Field::new("ifr_ifru.ifru_map.irq", Unsigned, [Place(34, 1), Place(34, 1), Place(26, 1), Place(26, 1)]),
+        Field::new("ifr_ifru.ifru_map.dma", Unsigned, [Place(35, 1), Place(35, 1), Place(27, 1), Place(27, 1)]),
+        Field::new("ifr_ifru.ifru_map.port", Unsigned, [Place(36, 1), Place(36, 1), Place(28, 1), Place(28, 1)]),
     ],
 };
 
 pub const IFREQ_INT: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_ivalue", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field::new("ifr_ifrn.ifrn_name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("ifr_ifru.ifru_ivalue", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const INTERFACE_REQUEST: &Struct = &Struct {
     sizes: [12, 12, 12, 12],
     fields: &[
-        Field { name: "imr_address", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "imr_ifindex", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field::new("imr_address", Bytes, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("imr_ifindex", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const GROUP_REQUEST: &Struct = &Struct {
     sizes: [136, 136, 132, 132],
     fields: &[
-        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "group.v4.sin_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "group.v4.sin_addr", kind: Bytes, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
+        Field::new("interface", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("group.v4.sin_family", Unsigned, [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("group.v4.sin_addr", Bytes, [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const GROUP6_REQUEST: &Struct = &Struct {
     sizes: [136, 136, 132, 132],
     fields: &[
-        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "group.v6.sin6_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "group.v6.sin6_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)] },
+        Field::new("interface", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("group.v6.sin6_family", Unsigned, [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("group.v6.sin6_addr", Bytes, [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)]),
     ],
 };
 
 pub const SOURCE_REQUEST: &Struct = &Struct {
     sizes: [264, 264, 260, 260],
     fields: &[
-        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "group.v4.sin_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "group.v4.sin_addr", kind: Bytes, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "source.v4.sin_family", kind: Unsigned, places: [Place(136, 2), Place(136, 2), Place(132, 2), Place(132, 2)] },
-        Field { name: "source.v4.sin_addr", kind: Bytes, places: [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)] },
+        Field::new("interface", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("group.v4.sin_family", Unsigned, [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("group.v4.sin_addr", Bytes, [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("source.v4.sin_family", Unsigned, [Place(136, 2), Place(136, 2), Place(132, 2), Place(132, 2)]),
+        Field::new("source.v4.sin_addr", Bytes, [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)]),
     ],
 };
 
 pub const SOURCE6_REQUEST: &Struct = &Struct {
     sizes: [264, 264, 260, 260],
     fields: &[
-        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "group.v6.sin6_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "group.v6.sin6_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)] },
-        Field { name: "source.v6.sin6_family", kind: Unsigned, places: [Place(136, 2), Place(136, 2), Place(132, 2), Place(132, 2)] },
-        Field { name: "source.v6.sin6_addr", kind: Bytes, places: [Place(144, 16), Place(144, 16), Place(140, 16), Place(140, 16)] },
+        Field::new("interface", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("group.v6.sin6_family", Unsigned, [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("group.v6.sin6_addr", Bytes, [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)]),
+        Field::new("source.v6.sin6_family", Unsigned, [Place(136, 2), Place(136, 2), Place(132, 2), Place(132, 2)]),
+        Field::new("source.v6.sin6_addr", Bytes, [Place(144, 16), Place(144, 16), Place(140, 16), Place(140, 16)]),
     ],
 };
 
 pub const IP_FILTER_REQUEST: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "group", kind: Bytes, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "interface", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "sources", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field::new("group", Bytes, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("interface", Bytes, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("sources", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const GROUP_FILTER_REQUEST: &Struct = &Struct {
     sizes: [144, 144, 140, 140],
     fields: &[
-        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "group.v4.sin_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "group.v4.sin_addr", kind: Bytes, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "sources", kind: Unsigned, places: [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)] },
+        Field::new("interface", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("group.v4.sin_family", Unsigned, [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("group.v4.sin_addr", Bytes, [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("sources", Unsigned, [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)]),
     ],
 };
 
 pub const GROUP6_FILTER_REQUEST: &Struct = &Struct {
     sizes: [144, 144, 140, 140],
     fields: &[
-        Field { name: "interface", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "group.v6.sin6_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "group.v6.sin6_addr", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)] },
-        Field { name: "sources", kind: Unsigned, places: [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)] },
+        Field::new("interface", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("group.v6.sin6_family", Unsigned, [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("group.v6.sin6_addr", Bytes, [Place(16, 16), Place(16, 16), Place(12, 16), Place(12, 16)]),
+        Field::new("sources", Unsigned, [Place(140, 4), Place(140, 4), Place(136, 4), Place(136, 4)]),
     ],
 };
 
@@ -867,53 +867,53 @@ pub const NO_FIELDS: &Struct = &Struct {
 pub const TERMIO: &Struct = &Struct {
     sizes: [18, 18, 18, 18],
     fields: &[
-        Field { name: "c_iflag", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "c_oflag", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
-        Field { name: "c_cflag", kind: Unsigned, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "c_lflag", kind: Unsigned, places: [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)] },
-        Field { name: "c_line", kind: Unsigned, places: [Place(8, 1), Place(8, 1), Place(8, 1), Place(8, 1)] },
-        Field { name: "c_cc", kind: Bytes, places: [Place(9, 8), Place(9, 8), Place(9, 8), Place(9, 8)] },
+        Field::new("c_iflag", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("c_oflag", Unsigned, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
+        Field::new("c_cflag", Unsigned, [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("c_lflag", Unsigned, [Place(6, 2), Place(6, 2), Place(6, 2), Place(6, 2)]),
+        Field::new("c_line", Unsigned, [Place(8, 1), Place(8, 1), Place(8, 1), Place(8, 1)]),
+        Field::new("c_cc", Bytes, [Place(9, 8), Place(9, 8), Place(9, 8), Place(9, 8)]),
     ],
 };
 
 pub const SERIAL_PORT: &Struct = &Struct {
     sizes: [72, 72, 60, 60],
     fields: &[
-        Field { name: "type", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "line", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "port", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "irq", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "flags", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "xmit_fifo_size", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "custom_divisor", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "baud_base", kind: Signed, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
-        Field { name: "close_delay", kind: Unsigned, places: [Place(32, 2), Place(32, 2), Place(32, 2), Place(32, 2)] },
-        Field { name: "io_type", kind: Bytes, places: [Place(34, 1), Place(34, 1), Place(34, 1), Place(34, 1)] },
-        Field { name: "hub6", kind: Signed, places: [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)] },
-        Field { name: "closing_wait", kind: Unsigned, places: [Place(40, 2), Place(40, 2), Place(40, 2), Place(40, 2)] },
-        Field { name: "closing_wait2", kind: Unsigned, places: [Place(42, 2), Place(42, 2), Place(42, 2), Place(42, 2)] },
-        Field { name: "iomem_base", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(44, 4), Place(44, 4)] },
-        Field { name: "iomem_reg_shift", kind: Unsigned, places: [Place(56, 2), Place(56, 2), Place(48, 2), Place(48, 2)] },
-        Field { name: "port_high", kind: Unsigned, places: [Place(60, 4), Place(60, 4), Place(52, 4), Place(52, 4)] },
-        Field { name: "iomap_base", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(56, 4), Place(56, 4)] },
+        Field::new("type", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("line", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("port", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("irq", Signed, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("flags", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("xmit_fifo_size", Signed, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("custom_divisor", Signed, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("baud_base", Signed, [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
+        Field::new("close_delay", Unsigned, [Place(32, 2), Place(32, 2), Place(32, 2), Place(32, 2)]),
+        Field::new("io_type", Bytes, [Place(34, 1), Place(34, 1), Place(34, 1), Place(34, 1)]),
+        Field::new("hub6", Signed, [Place(36, 4), Place(36, 4), Place(36, 4), Place(36, 4)]),
+        Field::new("closing_wait", Unsigned, [Place(40, 2), Place(40, 2), Place(40, 2), Place(40, 2)]),
+        Field::new("closing_wait2", Unsigned, [Place(42, 2), Place(42, 2), Place(42, 2), Place(42, 2)]),
+        Field::new("iomem_base", Unsigned, [Place(48, 8), Place(48, 8), Place(44, 4), Place(44, 4)]),
+        Field::new("iomem_reg_shift", Unsigned, [Place(56, 2), Place(56, 2), Place(48, 2), Place(48, 2)]),
+        Field::new("port_high", Unsigned, [Place(60, 4), Place(60, 4), Place(52, 4), Place(52, 4)]),
+        Field::new("iomap_base", Unsigned, [Place(64, 8), Place(64, 8), Place(56, 4), Place(56, 4)]),
     ],
 };
 
 pub const CONSOLE_MODE: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "mode", kind: Bytes, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
-        Field { name: "waitv", kind: Bytes, places: [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)] },
-        Field { name: "relsig", kind: Signed, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
-        Field { name: "acqsig", kind: Signed, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
+        Field::new("mode", Bytes, [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)]),
+        Field::new("waitv", Bytes, [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)]),
+        Field::new("relsig", Signed, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
+        Field::new("acqsig", Signed, [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)]),
     ],
 };
 
 pub const CONSOLE_STATE: &Struct = &Struct {
     sizes: [6, 6, 6, 6],
     fields: &[
-        Field { name: "v_active", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "v_state", kind: Unsigned, places: [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)] },
+        Field::new("v_active", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("v_state", Unsigned, [Place(4, 2), Place(4, 2), Place(4, 2), Place(4, 2)]),
     ],
 };
 
@@ -926,1000 +926,1000 @@ pub const ACCENTS: &Struct = &Struct {
 pub const ACCENT_COUNT: &Struct = &Struct {
     sizes: [4, 4, 4, 4],
     fields: &[
-        Field { name: "count", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("count", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const KEY_NUMBER: &Struct = &Struct {
     sizes: [1, 1, 1, 1],
     fields: &[
-        Field { name: "number", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
+        Field::new("number", Unsigned, [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)]),
     ],
 };
 
 pub const FUNCTION_KEY: &Struct = &Struct {
     sizes: [513, 513, 513, 513],
     fields: &[
-        Field { name: "kb_func", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
-        Field { name: "kb_string", kind: Text, places: [Place(1, 512), Place(1, 512), Place(1, 512), Place(1, 512)] },
+        Field::new("kb_func", Unsigned, [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)]),
+        Field::new("kb_string", Text, [Place(1, 512), Place(1, 512), Place(1, 512), Place(1, 512)]),
     ],
 };
 
 pub const FILE_ATTRIBUTES: &Struct = &Struct {
     sizes: [28, 28, 28, 28],
     fields: &[
-        Field { name: "fsx_xflags", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "fsx_extsize", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "fsx_projid", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "fsx_cowextsize", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field::new("fsx_xflags", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("fsx_extsize", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("fsx_projid", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("fsx_cowextsize", Unsigned, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const LABEL: &Struct = &Struct {
     sizes: [256, 256, 256, 256],
     fields: &[
-        Field { name: "name", kind: Text, places: [Place(0, 256), Place(0, 256), Place(0, 256), Place(0, 256)] },
+        Field::new("name", Text, [Place(0, 256), Place(0, 256), Place(0, 256), Place(0, 256)]),
     ],
 };
 
 pub const EXTENT_MAP: &Struct = &Struct {
     sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "fm_start", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "fm_length", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "fm_flags", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "fm_extent_count", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field::new("fm_start", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("fm_length", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("fm_flags", Unsigned, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("fm_extent_count", Unsigned, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
     ],
 };
 
 pub const EXTENTS_MAPPED: &Struct = &Struct {
     sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "fm_mapped_extents", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field::new("fm_mapped_extents", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
     ],
 };
 
 pub const SPACE_MAP: &Struct = &Struct {
     sizes: [192, 192, 192, 192],
     fields: &[
-        Field { name: "fmh_iflags", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "fmh_count", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "fmh_reserved", kind: Bytes, places: [Place(16, 48), Place(16, 48), Place(16, 48), Place(16, 48)] },
-        Field { name: "fmh_keys", kind: Bytes, places: [Place(64, 128), Place(64, 128), Place(64, 128), Place(64, 128)] },
+        Field::new("fmh_iflags", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("fmh_count", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("fmh_reserved", Bytes, [Place(16, 48), Place(16, 48), Place(16, 48), Place(16, 48)]),
+        Field::new("fmh_keys", Bytes, [Place(64, 128), Place(64, 128), Place(64, 128), Place(64, 128)]),
     ],
 };
 
 pub const SPACE_MAPPED: &Struct = &Struct {
     sizes: [192, 192, 192, 192],
     fields: &[
-        Field { name: "fmh_entries", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field::new("fmh_entries", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const DEDUPE_SOURCE: &Struct = &Struct {
     sizes: [24, 24, 24, 24],
     fields: &[
-        Field { name: "src_offset", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "src_length", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "dest_count", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
-        Field { name: "reserved1", kind: Unsigned, places: [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)] },
-        Field { name: "reserved2", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field::new("src_offset", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("src_length", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("dest_count", Unsigned, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
+        Field::new("reserved1", Unsigned, [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)]),
+        Field::new("reserved2", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
     ],
 };
 
 pub const DEDUPE_TARGET: &Struct = &Struct {
     sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "dest_fd", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "dest_offset", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "reserved", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field::new("dest_fd", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("dest_offset", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("reserved", Unsigned, [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
     ],
 };
 
 pub const VERITY_DIGEST: &Struct = &Struct {
     sizes: [4, 4, 4, 4],
     fields: &[
-        Field { name: "digest_size", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field::new("digest_size", Unsigned, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
     ],
 };
 
 pub const VERITY_METADATA: &Struct = &Struct {
     sizes: [40, 40, 40, 40],
     fields: &[
-        Field { name: "metadata_type", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "offset", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "length", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "buf_ptr", kind: Pointer, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "__reserved", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
+        Field::new("metadata_type", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("offset", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("length", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("buf_ptr", Pointer, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("__reserved", Unsigned, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
     ],
 };
 
 pub const VERITY_SETTINGS: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "version", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "hash_algorithm", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "block_size", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "salt_size", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "salt_ptr", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "sig_size", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "__reserved1", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
-        Field { name: "sig_ptr", kind: Pointer, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "__reserved2", kind: Bytes, places: [Place(40, 88), Place(40, 88), Place(40, 88), Place(40, 88)] },
+        Field::new("version", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("hash_algorithm", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("block_size", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("salt_size", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("salt_ptr", Pointer, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("sig_size", Unsigned, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("__reserved1", Unsigned, [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
+        Field::new("sig_ptr", Pointer, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("__reserved2", Bytes, [Place(40, 88), Place(40, 88), Place(40, 88), Place(40, 88)]),
     ],
 };
 
 pub const POLICY_V1: &Struct = &Struct {
     sizes: [12, 12, 12, 12],
     fields: &[
-        Field { name: "version", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
-        Field { name: "contents_encryption_mode", kind: Unsigned, places: [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)] },
-        Field { name: "filenames_encryption_mode", kind: Unsigned, places: [Place(2, 1), Place(2, 1), Place(2, 1), Place(2, 1)] },
-        Field { name: "flags", kind: Unsigned, places: [Place(3, 1), Place(3, 1), Place(3, 1), Place(3, 1)] },
-        Field { name: "master_key_descriptor", kind: Bytes, places: [Place(4, 8), Place(4, 8), Place(4, 8), Place(4, 8)] },
+        Field::new("version", Unsigned, [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)]),
+        Field::new("contents_encryption_mode", Unsigned, [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)]),
+        Field::new("filenames_encryption_mode", Unsigned, [Place(2, 1), Place(2, 1), Place(2, 1), Place(2, 1)]),
+        Field::new("flags", Unsigned, [Place(3, 1), Place(3, 1), Place(3, 1), Place(3, 1)]),
+        Field::new("master_key_descriptor", Bytes, [Place(4, 8), Place(4, 8), Place(4, 8), Place(4, 8)]),
     ],
 };
 
 pub const POLICY_V2: &Struct = &Struct {
     sizes: [24, 24, 24, 24],
     fields: &[
-        Field { name: "version", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
-        Field { name: "contents_encryption_mode", kind: Unsigned, places: [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)] },
-        Field { name: "filenames_encryption_mode", kind: Unsigned, places: [Place(2, 1), Place(2, 1), Place(2, 1), Place(2, 1)] },
-        Field { name: "flags", kind: Unsigned, places: [Place(3, 1), Place(3, 1), Place(3, 1), Place(3, 1)] },
-        Field { name: "__reserved", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "master_key_identifier", kind: Bytes, places: [Place(8, 16), Place(8, 16), Place(8, 16), Place(8, 16)] },
+        Field::new("version", Unsigned, [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)]),
+        Field::new("contents_encryption_mode", Unsigned, [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)]),
+        Field::new("filenames_encryption_mode", Unsigned, [Place(2, 1), Place(2, 1), Place(2, 1), Place(2, 1)]),
+        Field::new("flags", Unsigned, [Place(3, 1), Place(3, 1), Place(3, 1), Place(3, 1)]),
+        Field::new("__reserved", Bytes, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("master_key_identifier", Bytes, [Place(8, 16), Place(8, 16), Place(8, 16), Place(8, 16)]),
     ],
 };
 
 pub const POLICY_SIZE: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "size", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field::new("size", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
     ],
 };
 
 pub const KEY_STATUS: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "key_spec", kind: Bytes, places: [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)] },
-        Field { name: "__reserved", kind: Bytes, places: [Place(40, 24), Place(40, 24), Place(40, 24), Place(40, 24)] },
+        Field::new("key_spec", Bytes, [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)]),
+        Field::new("__reserved", Bytes, [Place(40, 24), Place(40, 24), Place(40, 24), Place(40, 24)]),
     ],
 };
 
 pub const KEY_ADDITION: &Struct = &Struct {
     sizes: [80, 80, 80, 80],
     fields: &[
-        Field { name: "key_spec", kind: Bytes, places: [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)] },
-        Field { name: "raw_size", kind: Unsigned, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
-        Field { name: "key_id", kind: Unsigned, places: [Place(44, 4), Place(44, 4), Place(44, 4), Place(44, 4)] },
-        Field { name: "__reserved", kind: Bytes, places: [Place(48, 32), Place(48, 32), Place(48, 32), Place(48, 32)] },
+        Field::new("key_spec", Bytes, [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)]),
+        Field::new("raw_size", Unsigned, [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)]),
+        Field::new("key_id", Unsigned, [Place(44, 4), Place(44, 4), Place(44, 4), Place(44, 4)]),
+        Field::new("__reserved", Bytes, [Place(48, 32), Place(48, 32), Place(48, 32), Place(48, 32)]),
     ],
 };
 
 pub const KEY_REMOVAL: &Struct = &Struct {
     sizes: [64, 64, 64, 64],
     fields: &[
-        Field { name: "key_spec", kind: Bytes, places: [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)] },
-        Field { name: "__reserved", kind: Bytes, places: [Place(44, 20), Place(44, 20), Place(44, 20), Place(44, 20)] },
+        Field::new("key_spec", Bytes, [Place(0, 40), Place(0, 40), Place(0, 40), Place(0, 40)]),
+        Field::new("__reserved", Bytes, [Place(44, 20), Place(44, 20), Place(44, 20), Place(44, 20)]),
     ],
 };
 
 pub const EXT4_UUID: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "fsu_len", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "fsu_flags", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("fsu_len", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("fsu_flags", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const EXT4_MOVE: &Struct = &Struct {
     sizes: [40, 40, 40, 40],
     fields: &[
-        Field { name: "donor_fd", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "orig_start", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "donor_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "len", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
+        Field::new("donor_fd", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("orig_start", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("donor_start", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("len", Unsigned, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
     ],
 };
 
 pub const XFS_GROUP: &Struct = &Struct {
     sizes: [128, 128, 128, 128],
     fields: &[
-        Field { name: "ag_number", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "ag_flags", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
-        Field { name: "ag_reserved", kind: Bytes, places: [Place(32, 96), Place(32, 96), Place(32, 96), Place(32, 96)] },
+        Field::new("ag_number", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("ag_flags", Unsigned, [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
+        Field::new("ag_reserved", Bytes, [Place(32, 96), Place(32, 96), Place(32, 96), Place(32, 96)]),
     ],
 };
 
 pub const BTRFS_INFO: &Struct = &Struct {
     sizes: [1024, 1024, 1024, 1024],
     fields: &[
-        Field { name: "flags", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
+        Field::new("flags", Unsigned, [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)]),
     ],
 };
 
 pub const BTRFS_DEVICE: &Struct = &Struct {
     sizes: [4096, 4096, 4096, 4096],
     fields: &[
-        Field { name: "devid", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "uuid", kind: Bytes, places: [Place(8, 16), Place(8, 16), Place(8, 16), Place(8, 16)] },
+        Field::new("devid", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("uuid", Bytes, [Place(8, 16), Place(8, 16), Place(8, 16), Place(8, 16)]),
     ],
 };
 
 pub const BTRFS_ERRORS: &Struct = &Struct {
     sizes: [1032, 1032, 1032, 1032],
     fields: &[
-        Field { name: "devid", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "nr_items", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "flags", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
+        Field::new("devid", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("nr_items", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("flags", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
     ],
 };
 
 pub const BTRFS_INODE: &Struct = &Struct {
     sizes: [4096, 4096, 4096, 4096],
     fields: &[
-        Field { name: "treeid", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "objectid", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field::new("treeid", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("objectid", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
     ],
 };
 
 pub const BTRFS_SPACES: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "space_slots", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
+        Field::new("space_slots", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
     ],
 };
 
 pub const BTRFS_SPACES_FOUND: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "total_spaces", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field::new("total_spaces", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
     ],
 };
 
 pub const BTRFS_SEARCH: &Struct = &Struct {
     sizes: [4096, 4096, 4096, 4096],
     fields: &[
-        Field { name: "key.tree_id", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "key.min_objectid", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "key.max_objectid", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "key.min_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "key.max_offset", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "key.min_transid", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
-        Field { name: "key.max_transid", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
-        Field { name: "key.min_type", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)] },
-        Field { name: "key.max_type", kind: Unsigned, places: [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)] },
-        Field { name: "key.nr_items", kind: Unsigned, places: [Place(64, 4), Place(64, 4), Place(64, 4), Place(64, 4)] },
+        Field::new("key.tree_id", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("key.min_objectid", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("key.max_objectid", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("key.min_offset", Unsigned, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("key.max_offset", Unsigned, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("key.min_transid", Unsigned, [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)]),
+        Field::new("key.max_transid", Unsigned, [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)]),
+        Field::new("key.min_type", Unsigned, [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)]),
+        Field::new("key.max_type", Unsigned, [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)]),
+        Field::new("key.nr_items", Unsigned, [Place(64, 4), Place(64, 4), Place(64, 4), Place(64, 4)]),
     ],
 };
 
 pub const BTRFS_LONG_SEARCH: &Struct = &Struct {
     sizes: [112, 112, 112, 112],
     fields: &[
-        Field { name: "key.tree_id", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "key.min_objectid", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "key.max_objectid", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "key.min_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "key.max_offset", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "key.min_transid", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
-        Field { name: "key.max_transid", kind: Unsigned, places: [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)] },
-        Field { name: "key.min_type", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)] },
-        Field { name: "key.max_type", kind: Unsigned, places: [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)] },
-        Field { name: "key.nr_items", kind: Unsigned, places: [Place(64, 4), Place(64, 4), Place(64, 4), Place(64, 4)] },
-        Field { name: "buf_size", kind: Unsigned, places: [Place(104, 8), Place(104, 8), Place(104, 8), Place(104, 8)] },
+        Field::new("key.tree_id", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("key.min_objectid", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("key.max_objectid", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("key.min_offset", Unsigned, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("key.max_offset", Unsigned, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("key.min_transid", Unsigned, [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)]),
+        Field::new("key.max_transid", Unsigned, [Place(48, 8), Place(48, 8), Place(48, 8), Place(48, 8)]),
+        Field::new("key.min_type", Unsigned, [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)]),
+        Field::new("key.max_type", Unsigned, [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)]),
+        Field::new("key.nr_items", Unsigned, [Place(64, 4), Place(64, 4), Place(64, 4), Place(64, 4)]),
+        Field::new("buf_size", Unsigned, [Place(104, 8), Place(104, 8), Place(104, 8), Place(104, 8)]),
     ],
 };
 
 pub const BTRFS_NAME: &Struct = &Struct {
     sizes: [4096, 4096, 4096, 4096],
     fields: &[
-        Field { name: "name", kind: Text, places: [Place(8, 4088), Place(8, 4088), Place(8, 4088), Place(8, 4088)] },
+        Field::new("name", Text, [Place(8, 4088), Place(8, 4088), Place(8, 4088), Place(8, 4088)]),
     ],
 };
 
 pub const BTRFS_SNAPSHOT: &Struct = &Struct {
     sizes: [4096, 4096, 4096, 4096],
     fields: &[
-        Field { name: "fd", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "name", kind: Text, places: [Place(8, 4088), Place(8, 4088), Place(8, 4088), Place(8, 4088)] },
+        Field::new("fd", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("name", Text, [Place(8, 4088), Place(8, 4088), Place(8, 4088), Place(8, 4088)]),
     ],
 };
 
 pub const BTRFS_NAME_V2: &Struct = &Struct {
     sizes: [4096, 4096, 4096, 4096],
     fields: &[
-        Field { name: "flags", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "name", kind: Text, places: [Place(56, 4040), Place(56, 4040), Place(56, 4040), Place(56, 4040)] },
+        Field::new("flags", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("name", Text, [Place(56, 4040), Place(56, 4040), Place(56, 4040), Place(56, 4040)]),
     ],
 };
 
 pub const BTRFS_SNAPSHOT_V2: &Struct = &Struct {
     sizes: [4096, 4096, 4096, 4096],
     fields: &[
-        Field { name: "fd", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "flags", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)] },
-        Field { name: "name", kind: Text, places: [Place(56, 4040), Place(56, 4040), Place(56, 4040), Place(56, 4040)] },
+        Field::new("fd", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("flags", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 8), Place(16, 8)]),
+        Field::new("name", Text, [Place(56, 4040), Place(56, 4040), Place(56, 4040), Place(56, 4040)]),
     ],
 };
 
 pub const FILE_HANDLE_ROOM: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "handle_bytes", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("handle_bytes", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const FILE_HANDLE: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "handle_bytes", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "handle_type", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("handle_bytes", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("handle_type", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const XATTR_VALUE: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "value", kind: Pointer, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "size", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "flags", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field::new("value", Pointer, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("size", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("flags", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const DISK_GEOMETRY: &Struct = &Struct {
     sizes: [16, 16, 8, 8],
     fields: &[
-        Field { name: "heads", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
-        Field { name: "sectors", kind: Unsigned, places: [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)] },
-        Field { name: "cylinders", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
-        Field { name: "start", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)] },
+        Field::new("heads", Unsigned, [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)]),
+        Field::new("sectors", Unsigned, [Place(1, 1), Place(1, 1), Place(1, 1), Place(1, 1)]),
+        Field::new("cylinders", Unsigned, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
+        Field::new("start", Unsigned, [Place(8, 8), Place(8, 8), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const ZONE_REPORT: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "sector", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "nr_zones", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field::new("sector", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("nr_zones", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const PARTITION_CHANGE: &Struct = &Struct {
     sizes: [24, 24, 16, 16],
     fields: &[
-        Field { name: "op", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "data", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)] },
+        Field::new("op", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("data", Pointer, [Place(16, 8), Place(16, 8), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const PARTITION: &Struct = &Struct {
     sizes: [152, 152, 152, 148],
     fields: &[
-        Field { name: "start", kind: Signed, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "length", kind: Signed, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
-        Field { name: "pno", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field::new("start", Signed, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("length", Signed, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
+        Field::new("pno", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const PARTITION_NUMBER: &Struct = &Struct {
     sizes: [152, 152, 152, 148],
     fields: &[
-        Field { name: "pno", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field::new("pno", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const OLD_LOOP_STATUS: &Struct = &Struct {
     sizes: [168, 160, 140, 140],
     fields: &[
-        Field { name: "lo_number", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "lo_device", kind: Unsigned, places: [Place(8, 8), Place(4, 4), Place(4, 2), Place(4, 2)] },
-        Field { name: "lo_inode", kind: Unsigned, places: [Place(16, 8), Place(8, 8), Place(8, 4), Place(8, 4)] },
-        Field { name: "lo_rdevice", kind: Unsigned, places: [Place(24, 8), Place(16, 4), Place(12, 2), Place(12, 2)] },
-        Field { name: "lo_offset", kind: Signed, places: [Place(32, 4), Place(20, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "lo_encrypt_type", kind: Signed, places: [Place(36, 4), Place(24, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "lo_encrypt_key_size", kind: Signed, places: [Place(40, 4), Place(28, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "lo_flags", kind: Signed, places: [Place(44, 4), Place(32, 4), Place(28, 4), Place(28, 4)] },
-        Field { name: "lo_name", kind: Bytes, places: [Place(48, 64), Place(36, 64), Place(32, 64), Place(32, 64)] },
+        Field::new("lo_number", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("lo_device", Unsigned, [Place(8, 8), Place(4, 4), Place(4, 2), Place(4, 2)]),
+        Field::new("lo_inode", Unsigned, [Place(16, 8), Place(8, 8), Place(8, 4), Place(8, 4)]),
+        Field::new("lo_rdevice", Unsigned, [Place(24, 8), Place(16, 4), Place(12, 2), Place(12, 2)]),
+        Field::new("lo_offset", Signed, [Place(32, 4), Place(20, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("lo_encrypt_type", Signed, [Place(36, 4), Place(24, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("lo_encrypt_key_size", Signed, [Place(40, 4), Place(28, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("lo_flags", Signed, [Place(44, 4), Place(32, 4), Place(28, 4), Place(28, 4)]),
+        Field::new("lo_name", Bytes, [Place(48, 64), Place(36, 64), Place(32, 64), Place(32, 64)]),
     ],
 };
 
 pub const LOOP_STATUS: &Struct = &Struct {
     sizes: [232, 232, 232, 232],
     fields: &[
-        Field { name: "lo_offset", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "lo_sizelimit", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "lo_encrypt_type", kind: Unsigned, places: [Place(44, 4), Place(44, 4), Place(44, 4), Place(44, 4)] },
-        Field { name: "lo_encrypt_key_size", kind: Unsigned, places: [Place(48, 4), Place(48, 4), Place(48, 4), Place(48, 4)] },
-        Field { name: "lo_flags", kind: Unsigned, places: [Place(52, 4), Place(52, 4), Place(52, 4), Place(52, 4)] },
-        Field { name: "lo_file_name", kind: Text, places: [Place(56, 64), Place(56, 64), Place(56, 64), Place(56, 64)] },
+        Field::new("lo_offset", Unsigned, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("lo_sizelimit", Unsigned, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("lo_encrypt_type", Unsigned, [Place(44, 4), Place(44, 4), Place(44, 4), Place(44, 4)]),
+        Field::new("lo_encrypt_key_size", Unsigned, [Place(48, 4), Place(48, 4), Place(48, 4), Place(48, 4)]),
+        Field::new("lo_flags", Unsigned, [Place(52, 4), Place(52, 4), Place(52, 4), Place(52, 4)]),
+        Field::new("lo_file_name", Text, [Place(56, 64), Place(56, 64), Place(56, 64), Place(56, 64)]),
     ],
 };
 
 pub const LOOP_SETTINGS: &Struct = &Struct {
     sizes: [304, 304, 304, 304],
     fields: &[
-        Field { name: "fd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "block_size", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "info.lo_offset", kind: Unsigned, places: [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)] },
-        Field { name: "info.lo_sizelimit", kind: Unsigned, places: [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)] },
-        Field { name: "info.lo_encrypt_type", kind: Unsigned, places: [Place(52, 4), Place(52, 4), Place(52, 4), Place(52, 4)] },
-        Field { name: "info.lo_encrypt_key_size", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)] },
-        Field { name: "info.lo_flags", kind: Unsigned, places: [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)] },
-        Field { name: "info.lo_file_name", kind: Text, places: [Place(64, 64), Place(64, 64), Place(64, 64), Place(64, 64)] },
+        Field::new("fd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("block_size", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("info.lo_offset", Unsigned, [Place(32, 8), Place(32, 8), Place(32, 8), Place(32, 8)]),
+        Field::new("info.lo_sizelimit", Unsigned, [Place(40, 8), Place(40, 8), Place(40, 8), Place(40, 8)]),
+        Field::new("info.lo_encrypt_type", Unsigned, [Place(52, 4), Place(52, 4), Place(52, 4), Place(52, 4)]),
+        Field::new("info.lo_encrypt_key_size", Unsigned, [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)]),
+        Field::new("info.lo_flags", Unsigned, [Place(60, 4), Place(60, 4), Place(60, 4), Place(60, 4)]),
+        Field::new("info.lo_file_name", Text, [Place(64, 64), Place(64, 64), Place(64, 64), Place(64, 64)]),
     ],
 };
 
 pub const CD_SESSION: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "addr_format", kind: Unsigned, places: [Place(5, 1), Place(5, 1), Place(5, 1), Place(5, 1)] },
+        Field::new("addr_format", Unsigned, [Place(5, 1), Place(5, 1), Place(5, 1), Place(5, 1)]),
     ],
 };
 
 pub const RTC_DATE: &Struct = &Struct {
     sizes: [36, 36, 36, 36],
     fields: &[
-        Field { name: "tm_sec", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "tm_min", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "tm_hour", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "tm_mday", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "tm_mon", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "tm_year", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field::new("tm_sec", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("tm_min", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("tm_hour", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("tm_mday", Signed, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("tm_mon", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("tm_year", Signed, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
     ],
 };
 
 pub const RTC_TIME_OF_DAY: &Struct = &Struct {
     sizes: [36, 36, 36, 36],
     fields: &[
-        Field { name: "tm_sec", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "tm_min", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "tm_hour", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field::new("tm_sec", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("tm_min", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("tm_hour", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const RTC_ALARM: &Struct = &Struct {
     sizes: [40, 40, 40, 40],
     fields: &[
-        Field { name: "enabled", kind: Unsigned, places: [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)] },
-        Field { name: "time.tm_sec", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "time.tm_min", kind: Signed, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "time.tm_hour", kind: Signed, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "time.tm_mday", kind: Signed, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
-        Field { name: "time.tm_mon", kind: Signed, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "time.tm_year", kind: Signed, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
+        Field::new("enabled", Unsigned, [Place(0, 1), Place(0, 1), Place(0, 1), Place(0, 1)]),
+        Field::new("time.tm_sec", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("time.tm_min", Signed, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("time.tm_hour", Signed, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("time.tm_mday", Signed, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
+        Field::new("time.tm_mon", Signed, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("time.tm_year", Signed, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
     ],
 };
 
 pub const RTC_PARAMETER: &Struct = &Struct {
     sizes: [24, 24, 24, 24],
     fields: &[
-        Field { name: "param", kind: Unsigned, places: [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)] },
-        Field { name: "index", kind: Unsigned, places: [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)] },
+        Field::new("param", Unsigned, [Place(0, 8), Place(0, 8), Place(0, 8), Place(0, 8)]),
+        Field::new("index", Unsigned, [Place(16, 4), Place(16, 4), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const ENTROPY: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "entropy_count", kind: Signed, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "buf_size", kind: Signed, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("entropy_count", Signed, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("buf_size", Signed, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const IFREQ_DATA: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_data", kind: Pointer, places: [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)] },
+        Field::new("ifr_ifrn.ifrn_name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("ifr_ifru.ifru_data", Pointer, [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)]),
     ],
 };
 
 pub const IFREQ_TWO_NAMES: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_newname", kind: Text, places: [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)] },
+        Field::new("ifr_ifrn.ifrn_name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("ifr_ifru.ifru_newname", Text, [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)]),
     ],
 };
 
 pub const IFREQ_HOST: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "host.sin_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
-        Field { name: "host.sin_addr", kind: Bytes, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field::new("name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("host.sin_family", Unsigned, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
+        Field::new("host.sin_addr", Bytes, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
     ],
 };
 
 pub const IFREQ_ETHERNET: &Struct = &Struct {
     sizes: [24, 24, 24, 24],
     fields: &[
-        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "sa_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
-        Field { name: "address", kind: Bytes, places: [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)] },
+        Field::new("name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("sa_family", Unsigned, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
+        Field::new("address", Bytes, [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)]),
     ],
 };
 
 pub const IFREQ_HARDWARE: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_hwaddr.sa_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
-        Field { name: "ifr_ifru.ifru_hwaddr.sa_data", kind: Bytes, places: [Place(18, 14), Place(18, 14), Place(18, 14), Place(18, 14)] },
+        Field::new("ifr_ifrn.ifrn_name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("ifr_ifru.ifru_hwaddr.sa_family", Unsigned, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
+        Field::new("ifr_ifru.ifru_hwaddr.sa_data", Bytes, [Place(18, 14), Place(18, 14), Place(18, 14), Place(18, 14)]),
     ],
 };
 
 pub const IFREQ_NEW_MAP: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "ifr_ifru.ifru_map.mem_start", kind: Unsigned, places: [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)] },
-        Field { name: "ifr_ifru.ifru_map.mem_end", kind: Unsigned, places: [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)] },
-        Field { name: "ifr_ifru.ifru_map.base_addr", kind: Unsigned, places: [Place(32, 2), Place(32, 2), Place(24, 2), Place(24, 2)] },
-        Field { name: "ifr_ifru.ifru_map.irq", kind: Unsigned, places: [Place(34, 1), Place(34, 1), Place(26, 1), Place(26, 1)] },
-        Field { name: "ifr_ifru.ifru_map.dma", kind: Unsigned, places: [Place(35, 1), Place(35, 1), Place(27, 1), Place(27, 1)] },
-        Field { name: "ifr_ifru.ifru_map.port", kind: Unsigned, places: [Place(36, 1), Place(36, 1), Place(28, 1), Place(28, 1)] },
+        Field::new("ifr_ifrn.ifrn_name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("ifr_ifru.ifru_map.mem_start", Unsigned, [Place(16, 8), Place(16, 8), Place(16, 4), Place(16, 4)]),
+        Field::new("ifr_ifru.ifru_map.mem_end", Unsigned, [Place(24, 8), Place(24, 8), Place(20, 4), Place(20, 4)]),
+        Field::new("ifr_ifru.ifru_map.base_addr", Unsigned, [Place(32, 2), Place(32, 2), Place(24, 2), Place(24, 2)]),
+        Field::new("ifr_ifru.ifru_map.irq", Unsigned, [Place(34, 1), Place(34, 1), Place(26, 1), Place(26, 1)]),
+        Field::new("ifr_ifru.ifru_map.dma", Unsigned, [Place(35, 1), Place(35, 1), Place(27, 1), Place(27, 1)]),
+        Field::new("ifr_ifru.ifru_map.port", Unsigned, [Place(36, 1), Place(36, 1), Place(28, 1), Place(28, 1)]),
     ],
 };
 
 pub const WIRELESS_NAME: &Struct = &Struct {
     sizes: [32, 32, 32, 32],
     fields: &[
-        Field { name: "ifr_ifrn.ifrn_name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field::new("ifr_ifrn.ifrn_name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
     ],
 };
 
 pub const TUN_INTERFACE: &Struct = &Struct {
     sizes: [18, 18, 18, 18],
     fields: &[
-        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "flags", kind: Signed, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field::new("name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("flags", Signed, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
     ],
 };
 
 pub const TUN_QUEUE: &Struct = &Struct {
     sizes: [40, 40, 32, 32],
     fields: &[
-        Field { name: "ifr_ifru.ifru_flags", kind: Signed, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
+        Field::new("ifr_ifru.ifru_flags", Signed, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
     ],
 };
 
 pub const TUN_FILTER: &Struct = &Struct {
     sizes: [4, 4, 4, 4],
     fields: &[
-        Field { name: "flags", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "count", kind: Unsigned, places: [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)] },
+        Field::new("flags", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("count", Unsigned, [Place(2, 2), Place(2, 2), Place(2, 2), Place(2, 2)]),
     ],
 };
 
 pub const MII_NAME: &Struct = &Struct {
     sizes: [24, 24, 24, 24],
     fields: &[
-        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
+        Field::new("name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
     ],
 };
 
 pub const MII_REGISTER: &Struct = &Struct {
     sizes: [24, 24, 24, 24],
     fields: &[
-        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "mii.phy_id", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
-        Field { name: "mii.reg_num", kind: Unsigned, places: [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)] },
+        Field::new("name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("mii.phy_id", Unsigned, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
+        Field::new("mii.reg_num", Unsigned, [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)]),
     ],
 };
 
 pub const MII_VALUE: &Struct = &Struct {
     sizes: [24, 24, 24, 24],
     fields: &[
-        Field { name: "name", kind: Text, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "mii.phy_id", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
-        Field { name: "mii.reg_num", kind: Unsigned, places: [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)] },
-        Field { name: "mii.val_in", kind: Unsigned, places: [Place(20, 2), Place(20, 2), Place(20, 2), Place(20, 2)] },
+        Field::new("name", Text, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("mii.phy_id", Unsigned, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
+        Field::new("mii.reg_num", Unsigned, [Place(18, 2), Place(18, 2), Place(18, 2), Place(18, 2)]),
+        Field::new("mii.val_in", Unsigned, [Place(20, 2), Place(20, 2), Place(20, 2), Place(20, 2)]),
     ],
 };
 
 pub const ARP_HOST: &Struct = &Struct {
     sizes: [68, 68, 68, 68],
     fields: &[
-        Field { name: "host.sin_family", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "host.sin_addr", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "arp_flags", kind: Signed, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
-        Field { name: "device", kind: Text, places: [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)] },
+        Field::new("host.sin_family", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("host.sin_addr", Bytes, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("arp_flags", Signed, [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)]),
+        Field::new("device", Text, [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)]),
     ],
 };
 
 pub const ARP_ETHERNET: &Struct = &Struct {
     sizes: [68, 68, 68, 68],
     fields: &[
-        Field { name: "host.sin_family", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "host.sin_addr", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "sa_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
-        Field { name: "address", kind: Bytes, places: [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)] },
-        Field { name: "arp_flags", kind: Signed, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
-        Field { name: "device", kind: Text, places: [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)] },
+        Field::new("host.sin_family", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("host.sin_addr", Bytes, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("sa_family", Unsigned, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
+        Field::new("address", Bytes, [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)]),
+        Field::new("arp_flags", Signed, [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)]),
+        Field::new("device", Text, [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)]),
     ],
 };
 
 pub const ARP_ENTRY: &Struct = &Struct {
     sizes: [68, 68, 68, 68],
     fields: &[
-        Field { name: "host.sin_family", kind: Unsigned, places: [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)] },
-        Field { name: "host.sin_addr", kind: Bytes, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "sa_family", kind: Unsigned, places: [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)] },
-        Field { name: "address", kind: Bytes, places: [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)] },
-        Field { name: "longer_address", kind: Bytes, places: [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)] },
-        Field { name: "arp_flags", kind: Signed, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
-        Field { name: "mask.sin_addr", kind: Bytes, places: [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)] },
-        Field { name: "device", kind: Text, places: [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)] },
+        Field::new("host.sin_family", Unsigned, [Place(0, 2), Place(0, 2), Place(0, 2), Place(0, 2)]),
+        Field::new("host.sin_addr", Bytes, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("sa_family", Unsigned, [Place(16, 2), Place(16, 2), Place(16, 2), Place(16, 2)]),
+        Field::new("address", Bytes, [Place(18, 6), Place(18, 6), Place(18, 6), Place(18, 6)]),
+        Field::new("longer_address", Bytes, [Place(24, 8), Place(24, 8), Place(24, 8), Place(24, 8)]),
+        Field::new("arp_flags", Signed, [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)]),
+        Field::new("mask.sin_addr", Bytes, [Place(40, 4), Place(40, 4), Place(40, 4), Place(40, 4)]),
+        Field::new("device", Text, [Place(52, 16), Place(52, 16), Place(52, 16), Place(52, 16)]),
     ],
 };
 
 pub const ROUTE: &Struct = &Struct {
     sizes: [120, 120, 84, 84],
     fields: &[
-        Field { name: "to.sin_family", kind: Unsigned, places: [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)] },
-        Field { name: "to.sin_addr", kind: Bytes, places: [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "gateway.sin_family", kind: Unsigned, places: [Place(24, 2), Place(24, 2), Place(20, 2), Place(20, 2)] },
-        Field { name: "gateway.sin_addr", kind: Bytes, places: [Place(28, 4), Place(28, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "mask.sin_family", kind: Unsigned, places: [Place(40, 2), Place(40, 2), Place(36, 2), Place(36, 2)] },
-        Field { name: "mask.sin_addr", kind: Bytes, places: [Place(44, 4), Place(44, 4), Place(40, 4), Place(40, 4)] },
-        Field { name: "flags", kind: Unsigned, places: [Place(56, 2), Place(56, 2), Place(52, 2), Place(52, 2)] },
-        Field { name: "metric", kind: Signed, places: [Place(80, 2), Place(80, 2), Place(64, 2), Place(64, 2)] },
-        Field { name: "device", kind: Pointer, places: [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)] },
-        Field { name: "mtu", kind: Unsigned, places: [Place(96, 8), Place(96, 8), Place(72, 4), Place(72, 4)] },
-        Field { name: "window", kind: Unsigned, places: [Place(104, 8), Place(104, 8), Place(76, 4), Place(76, 4)] },
-        Field { name: "irtt", kind: Unsigned, places: [Place(112, 2), Place(112, 2), Place(80, 2), Place(80, 2)] },
+        Field::new("to.sin_family", Unsigned, [Place(8, 2), Place(8, 2), Place(4, 2), Place(4, 2)]),
+        Field::new("to.sin_addr", Bytes, [Place(12, 4), Place(12, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("gateway.sin_family", Unsigned, [Place(24, 2), Place(24, 2), Place(20, 2), Place(20, 2)]),
+        Field::new("gateway.sin_addr", Bytes, [Place(28, 4), Place(28, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("mask.sin_family", Unsigned, [Place(40, 2), Place(40, 2), Place(36, 2), Place(36, 2)]),
+        Field::new("mask.sin_addr", Bytes, [Place(44, 4), Place(44, 4), Place(40, 4), Place(40, 4)]),
+        Field::new("flags", Unsigned, [Place(56, 2), Place(56, 2), Place(52, 2), Place(52, 2)]),
+        Field::new("metric", Signed, [Place(80, 2), Place(80, 2), Place(64, 2), Place(64, 2)]),
+        Field::new("device", Pointer, [Place(88, 8), Place(88, 8), Place(68, 4), Place(68, 4)]),
+        Field::new("mtu", Unsigned, [Place(96, 8), Place(96, 8), Place(72, 4), Place(72, 4)]),
+        Field::new("window", Unsigned, [Place(104, 8), Place(104, 8), Place(76, 4), Place(76, 4)]),
+        Field::new("irtt", Unsigned, [Place(112, 2), Place(112, 2), Place(80, 2), Place(80, 2)]),
     ],
 };
 
 pub const ROUTE6: &Struct = &Struct {
     sizes: [80, 80, 72, 72],
     fields: &[
-        Field { name: "rtmsg_dst", kind: Bytes, places: [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)] },
-        Field { name: "rtmsg_src", kind: Bytes, places: [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)] },
-        Field { name: "rtmsg_gateway", kind: Bytes, places: [Place(32, 16), Place(32, 16), Place(32, 16), Place(32, 16)] },
-        Field { name: "rtmsg_type", kind: Unsigned, places: [Place(48, 4), Place(48, 4), Place(48, 4), Place(48, 4)] },
-        Field { name: "rtmsg_dst_len", kind: Unsigned, places: [Place(52, 2), Place(52, 2), Place(52, 2), Place(52, 2)] },
-        Field { name: "rtmsg_src_len", kind: Unsigned, places: [Place(54, 2), Place(54, 2), Place(54, 2), Place(54, 2)] },
-        Field { name: "rtmsg_metric", kind: Unsigned, places: [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)] },
-        Field { name: "rtmsg_info", kind: Unsigned, places: [Place(64, 8), Place(64, 8), Place(60, 4), Place(60, 4)] },
-        Field { name: "rtmsg_flags", kind: Unsigned, places: [Place(72, 4), Place(72, 4), Place(64, 4), Place(64, 4)] },
-        Field { name: "rtmsg_ifindex", kind: Signed, places: [Place(76, 4), Place(76, 4), Place(68, 4), Place(68, 4)] },
+        Field::new("rtmsg_dst", Bytes, [Place(0, 16), Place(0, 16), Place(0, 16), Place(0, 16)]),
+        Field::new("rtmsg_src", Bytes, [Place(16, 16), Place(16, 16), Place(16, 16), Place(16, 16)]),
+        Field::new("rtmsg_gateway", Bytes, [Place(32, 16), Place(32, 16), Place(32, 16), Place(32, 16)]),
+        Field::new("rtmsg_type", Unsigned, [Place(48, 4), Place(48, 4), Place(48, 4), Place(48, 4)]),
+        Field::new("rtmsg_dst_len", Unsigned, [Place(52, 2), Place(52, 2), Place(52, 2), Place(52, 2)]),
+        Field::new("rtmsg_src_len", Unsigned, [Place(54, 2), Place(54, 2), Place(54, 2), Place(54, 2)]),
+        Field::new("rtmsg_metric", Unsigned, [Place(56, 4), Place(56, 4), Place(56, 4), Place(56, 4)]),
+        Field::new("rtmsg_info", Unsigned, [Place(64, 8), Place(64, 8), Place(60, 4), Place(60, 4)]),
+        Field::new("rtmsg_flags", Unsigned, [Place(72, 4), Place(72, 4), Place(64, 4), Place(64, 4)]),
+        Field::new("rtmsg_ifindex", Signed, [Place(76, 4), Place(76, 4), Place(68, 4), Place(68, 4)]),
     ],
 };
 
 pub const NIC_COMMAND: &Struct = &Struct {
     sizes: [4, 4, 4, 4],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_VALUE: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_NEW_VALUE: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "data", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("data", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const NIC_SETTINGS: &Struct = &Struct {
     sizes: [44, 44, 44, 44],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_NEW_SETTINGS: &Struct = &Struct {
     sizes: [44, 44, 44, 44],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "supported", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "advertising", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "speed", kind: Unsigned, places: [Place(12, 2), Place(12, 2), Place(12, 2), Place(12, 2)] },
-        Field { name: "duplex", kind: Unsigned, places: [Place(14, 1), Place(14, 1), Place(14, 1), Place(14, 1)] },
-        Field { name: "port", kind: Unsigned, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
-        Field { name: "phy_address", kind: Unsigned, places: [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)] },
-        Field { name: "autoneg", kind: Unsigned, places: [Place(18, 1), Place(18, 1), Place(18, 1), Place(18, 1)] },
-        Field { name: "mdio_support", kind: Unsigned, places: [Place(19, 1), Place(19, 1), Place(19, 1), Place(19, 1)] },
-        Field { name: "maxtxpkt", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "maxrxpkt", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "speed_hi", kind: Unsigned, places: [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)] },
-        Field { name: "eth_tp_mdix", kind: Unsigned, places: [Place(30, 1), Place(30, 1), Place(30, 1), Place(30, 1)] },
-        Field { name: "eth_tp_mdix_ctrl", kind: Unsigned, places: [Place(31, 1), Place(31, 1), Place(31, 1), Place(31, 1)] },
-        Field { name: "lp_advertising", kind: Unsigned, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("supported", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("advertising", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("speed", Unsigned, [Place(12, 2), Place(12, 2), Place(12, 2), Place(12, 2)]),
+        Field::new("duplex", Unsigned, [Place(14, 1), Place(14, 1), Place(14, 1), Place(14, 1)]),
+        Field::new("port", Unsigned, [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)]),
+        Field::new("phy_address", Unsigned, [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)]),
+        Field::new("autoneg", Unsigned, [Place(18, 1), Place(18, 1), Place(18, 1), Place(18, 1)]),
+        Field::new("mdio_support", Unsigned, [Place(19, 1), Place(19, 1), Place(19, 1), Place(19, 1)]),
+        Field::new("maxtxpkt", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("maxrxpkt", Unsigned, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("speed_hi", Unsigned, [Place(28, 2), Place(28, 2), Place(28, 2), Place(28, 2)]),
+        Field::new("eth_tp_mdix", Unsigned, [Place(30, 1), Place(30, 1), Place(30, 1), Place(30, 1)]),
+        Field::new("eth_tp_mdix_ctrl", Unsigned, [Place(31, 1), Place(31, 1), Place(31, 1), Place(31, 1)]),
+        Field::new("lp_advertising", Unsigned, [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)]),
     ],
 };
 
 pub const NIC_LINK: &Struct = &Struct {
     sizes: [48, 48, 48, 48],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "link_mode_masks_nwords", kind: Signed, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("link_mode_masks_nwords", Signed, [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)]),
     ],
 };
 
 pub const NIC_NEW_LINK: &Struct = &Struct {
     sizes: [48, 48, 48, 48],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "speed", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "duplex", kind: Unsigned, places: [Place(8, 1), Place(8, 1), Place(8, 1), Place(8, 1)] },
-        Field { name: "port", kind: Unsigned, places: [Place(9, 1), Place(9, 1), Place(9, 1), Place(9, 1)] },
-        Field { name: "phy_address", kind: Unsigned, places: [Place(10, 1), Place(10, 1), Place(10, 1), Place(10, 1)] },
-        Field { name: "autoneg", kind: Unsigned, places: [Place(11, 1), Place(11, 1), Place(11, 1), Place(11, 1)] },
-        Field { name: "mdio_support", kind: Unsigned, places: [Place(12, 1), Place(12, 1), Place(12, 1), Place(12, 1)] },
-        Field { name: "eth_tp_mdix", kind: Unsigned, places: [Place(13, 1), Place(13, 1), Place(13, 1), Place(13, 1)] },
-        Field { name: "eth_tp_mdix_ctrl", kind: Unsigned, places: [Place(14, 1), Place(14, 1), Place(14, 1), Place(14, 1)] },
-        Field { name: "link_mode_masks_nwords", kind: Signed, places: [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)] },
-        Field { name: "transceiver", kind: Unsigned, places: [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)] },
-        Field { name: "master_slave_cfg", kind: Unsigned, places: [Place(17, 1), Place(17, 1), Place(17, 1), Place(17, 1)] },
-        Field { name: "master_slave_state", kind: Unsigned, places: [Place(18, 1), Place(18, 1), Place(18, 1), Place(18, 1)] },
-        Field { name: "rate_matching", kind: Unsigned, places: [Place(19, 1), Place(19, 1), Place(19, 1), Place(19, 1)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("speed", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("duplex", Unsigned, [Place(8, 1), Place(8, 1), Place(8, 1), Place(8, 1)]),
+        Field::new("port", Unsigned, [Place(9, 1), Place(9, 1), Place(9, 1), Place(9, 1)]),
+        Field::new("phy_address", Unsigned, [Place(10, 1), Place(10, 1), Place(10, 1), Place(10, 1)]),
+        Field::new("autoneg", Unsigned, [Place(11, 1), Place(11, 1), Place(11, 1), Place(11, 1)]),
+        Field::new("mdio_support", Unsigned, [Place(12, 1), Place(12, 1), Place(12, 1), Place(12, 1)]),
+        Field::new("eth_tp_mdix", Unsigned, [Place(13, 1), Place(13, 1), Place(13, 1), Place(13, 1)]),
+        Field::new("eth_tp_mdix_ctrl", Unsigned, [Place(14, 1), Place(14, 1), Place(14, 1), Place(14, 1)]),
+        Field::new("link_mode_masks_nwords", Signed, [Place(15, 1), Place(15, 1), Place(15, 1), Place(15, 1)]),
+        Field::new("transceiver", Unsigned, [Place(16, 1), Place(16, 1), Place(16, 1), Place(16, 1)]),
+        Field::new("master_slave_cfg", Unsigned, [Place(17, 1), Place(17, 1), Place(17, 1), Place(17, 1)]),
+        Field::new("master_slave_state", Unsigned, [Place(18, 1), Place(18, 1), Place(18, 1), Place(18, 1)]),
+        Field::new("rate_matching", Unsigned, [Place(19, 1), Place(19, 1), Place(19, 1), Place(19, 1)]),
     ],
 };
 
 pub const NIC_DRIVER: &Struct = &Struct {
     sizes: [196, 196, 196, 196],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_DRIVER_COUNTS: &Struct = &Struct {
     sizes: [196, 196, 196, 196],
     fields: &[
-        Field { name: "testinfo_len", kind: Unsigned, places: [Place(184, 4), Place(184, 4), Place(184, 4), Place(184, 4)] },
-        Field { name: "n_stats", kind: Unsigned, places: [Place(180, 4), Place(180, 4), Place(180, 4), Place(180, 4)] },
-        Field { name: "n_priv_flags", kind: Unsigned, places: [Place(176, 4), Place(176, 4), Place(176, 4), Place(176, 4)] },
+        Field::new("testinfo_len", Unsigned, [Place(184, 4), Place(184, 4), Place(184, 4), Place(184, 4)]),
+        Field::new("n_stats", Unsigned, [Place(180, 4), Place(180, 4), Place(180, 4), Place(180, 4)]),
+        Field::new("n_priv_flags", Unsigned, [Place(176, 4), Place(176, 4), Place(176, 4), Place(176, 4)]),
     ],
 };
 
 pub const NIC_WAKING: &Struct = &Struct {
     sizes: [20, 20, 20, 20],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_NEW_WAKING: &Struct = &Struct {
     sizes: [20, 20, 20, 20],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "wolopts", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "sopass", kind: Bytes, places: [Place(12, 6), Place(12, 6), Place(12, 6), Place(12, 6)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("wolopts", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("sopass", Bytes, [Place(12, 6), Place(12, 6), Place(12, 6), Place(12, 6)]),
     ],
 };
 
 pub const NIC_COALESCING: &Struct = &Struct {
     sizes: [92, 92, 92, 92],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_RINGS: &Struct = &Struct {
     sizes: [36, 36, 36, 36],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_NEW_RINGS: &Struct = &Struct {
     sizes: [36, 36, 36, 36],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "rx_pending", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "rx_mini_pending", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "rx_jumbo_pending", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
-        Field { name: "tx_pending", kind: Unsigned, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("rx_pending", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("rx_mini_pending", Unsigned, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("rx_jumbo_pending", Unsigned, [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
+        Field::new("tx_pending", Unsigned, [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)]),
     ],
 };
 
 pub const NIC_CHANNELS: &Struct = &Struct {
     sizes: [36, 36, 36, 36],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_NEW_CHANNELS: &Struct = &Struct {
     sizes: [36, 36, 36, 36],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "rx_count", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "tx_count", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "other_count", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
-        Field { name: "combined_count", kind: Unsigned, places: [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("rx_count", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("tx_count", Unsigned, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("other_count", Unsigned, [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
+        Field::new("combined_count", Unsigned, [Place(32, 4), Place(32, 4), Place(32, 4), Place(32, 4)]),
     ],
 };
 
 pub const NIC_PAUSING: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_TIME_STAMPS: &Struct = &Struct {
     sizes: [44, 44, 44, 44],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_MODULE: &Struct = &Struct {
     sizes: [44, 44, 44, 44],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_ENERGY: &Struct = &Struct {
     sizes: [40, 40, 40, 40],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_NEW_ENERGY: &Struct = &Struct {
     sizes: [40, 40, 40, 40],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "advertised", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "eee_enabled", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
-        Field { name: "tx_lpi_enabled", kind: Unsigned, places: [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)] },
-        Field { name: "tx_lpi_timer", kind: Unsigned, places: [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("advertised", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("eee_enabled", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
+        Field::new("tx_lpi_enabled", Unsigned, [Place(24, 4), Place(24, 4), Place(24, 4), Place(24, 4)]),
+        Field::new("tx_lpi_timer", Unsigned, [Place(28, 4), Place(28, 4), Place(28, 4), Place(28, 4)]),
     ],
 };
 
 pub const NIC_CORRECTION: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_NEW_CORRECTION: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "fec", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("fec", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const NIC_DUMP: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_REGISTERS: &Struct = &Struct {
     sizes: [12, 12, 12, 12],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "len", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("len", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const NIC_EEPROM: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "offset", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "len", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("offset", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("len", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const NIC_ADDRESS: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "size", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("size", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const NIC_STRING_SETS: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "sset_mask", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("sset_mask", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
     ],
 };
 
 pub const NIC_STRINGS: &Struct = &Struct {
     sizes: [12, 12, 12, 12],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "string_set", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "len", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("string_set", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("len", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
     ],
 };
 
 pub const NIC_STATISTICS: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "n_stats", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("n_stats", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const NIC_TEST: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "flags", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "len", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("flags", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("len", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const NIC_FEATURES: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "size", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("size", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const NIC_TUNABLE: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "id", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "type_id", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "len", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("id", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("type_id", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("len", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
     ],
 };
 
 pub const NIC_RING_COUNT: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
     ],
 };
 
 pub const NIC_FLOW: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "flow_type", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("flow_type", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const NIC_NEW_FLOW: &Struct = &Struct {
     sizes: [16, 16, 16, 16],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "flow_type", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "data", kind: Unsigned, places: [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("flow_type", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("data", Unsigned, [Place(8, 8), Place(8, 8), Place(8, 8), Place(8, 8)]),
     ],
 };
 
 pub const NIC_INDIRECTION: &Struct = &Struct {
     sizes: [8, 8, 8, 8],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "size", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("size", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
     ],
 };
 
 pub const NIC_HASHING: &Struct = &Struct {
     sizes: [24, 24, 24, 24],
     fields: &[
-        Field { name: "cmd", kind: Unsigned, places: [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)] },
-        Field { name: "rss_context", kind: Unsigned, places: [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)] },
-        Field { name: "indir_size", kind: Unsigned, places: [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)] },
-        Field { name: "key_size", kind: Unsigned, places: [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)] },
-        Field { name: "rsvd8", kind: Bytes, places: [Place(17, 3), Place(17, 3), Place(17, 3), Place(17, 3)] },
-        Field { name: "rsvd32", kind: Unsigned, places: [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)] },
+        Field::new("cmd", Unsigned, [Place(0, 4), Place(0, 4), Place(0, 4), Place(0, 4)]),
+        Field::new("rss_context", Unsigned, [Place(4, 4), Place(4, 4), Place(4, 4), Place(4, 4)]),
+        Field::new("indir_size", Unsigned, [Place(8, 4), Place(8, 4), Place(8, 4), Place(8, 4)]),
+        Field::new("key_size", Unsigned, [Place(12, 4), Place(12, 4), Place(12, 4), Place(12, 4)]),
+        Field::new("rsvd8", Bytes, [Place(17, 3), Place(17, 3), Place(17, 3), Place(17, 3)]),
+        Field::new("rsvd32", Unsigned, [Place(20, 4), Place(20, 4), Place(20, 4), Place(20, 4)]),
     ],
 };

@@ -116,12 +116,12 @@ fn status(arch: Arch, statx: &[u8], stat: &mut [u8]) -> Result<(), Overflow> {
 
 fn scaled(arch: Arch, modern: &[u8], old: &mut [u8]) -> Result<(), Overflow> {
     const PAGE_SHIFT: u32 = 12;
-    let is_amount = |field: &Field| ["ram", "swap", "high"].iter().any(|ending| field.name.ends_with(ending));
+    let is_amount = |field: &Field| ["ram", "swap", "high"].iter().any(|ending| field.name().ends_with(ending));
     let with_shift = |shift: u32, old: &mut [u8]| {
         SYSTEM.pairs().try_for_each(|(to, from)| {
             let value = match read_field(arch, from, modern) {
                 amount if is_amount(from) => amount >> shift,
-                unit if from.name == "mem_unit" => unit << shift,
+                unit if from.name() == "mem_unit" => unit << shift,
                 value => value,
             };
             try_write_field(arch, to, old, value)

@@ -36,26 +36,19 @@ pub use rewriter::{SPARE_SIZE, Spare};
 use spec::calls;
 pub use spec::{Argument, Class, Handler, Spec, positions};
 
-const VERDICT: &[Argument] =
-    &[Argument { name: "call", kind: Kind::Int }, Argument { name: "verdict", kind: Kind::Bits }];
+const VERDICT: &[Argument] = &[Argument::new("call", &Kind::Int), Argument::new("verdict", &Kind::Bits)];
 
-const WORDS: Argument = Argument { name: "words", kind: Kind::Offset };
-const PLACE: &[Argument] = &[
-    Argument { name: "locks", kind: Kind::Int },
-    Argument { name: "place", kind: Kind::Int },
-    WORDS,
-    WORDS,
-    WORDS,
-    WORDS,
-];
+const WORDS: Argument = Argument::new("words", &Kind::Offset);
+const PLACE: &[Argument] =
+    &[Argument::new("locks", &Kind::Int), Argument::new("place", &Kind::Int), WORDS, WORDS, WORDS, WORDS];
 
 /// Events that are no system calls, but are compared as if they were.
 const EVENTS: &[Spec] = &[
-    Spec::new("unknown", Number::NONE, &[Argument { name: "number", kind: Kind::Int }], Class::Refused)
+    Spec::new("unknown", Number::NONE, &[Argument::new("number", &Kind::Int)], Class::Refused)
         .because("mvx does not know it"),
-    Spec::new("fault", Number::NONE, &[Argument { name: "signal", kind: Kind::Named(SIGNALS) }], Class::Critical),
+    Spec::new("fault", Number::NONE, &[Argument::new("signal", &Kind::Named(SIGNALS))], Class::Critical),
     Spec::new("start", Number::NONE, &[], Class::Input),
-    Spec::new("lock", Number::NONE, &[Argument { name: "operation", kind: Kind::Int }], Class::Input),
+    Spec::new("lock", Number::NONE, &[Argument::new("operation", &Kind::Int)], Class::Input),
     Spec::new("interrupt", Number::NONE, &[], Class::Input),
     Spec::new("rdtsc", Number::NONE, &[], Class::Input),
     Spec::new("pause", Number::NONE, &[], Class::Input),
@@ -63,7 +56,7 @@ const EVENTS: &[Spec] = &[
     Spec::new("preempt", Number::NONE, PLACE, Class::Input),
     Spec::new("owner_died", Number::NONE, &[], Class::Input),
     Spec::new("file_changed", Number::NONE, &[], Class::Input),
-    Spec::new("loaded", Number::NONE, &[Argument { name: "files", kind: Kind::Offset }], Class::Input),
+    Spec::new("loaded", Number::NONE, &[Argument::new("files", &Kind::Offset)], Class::Input),
 ];
 
 const FAMILIES: &[&[Spec]] = &[
@@ -204,7 +197,7 @@ impl Call {
     #[inline(always)]
     fn first_fit(arch: Arch, mut line: usize, number: u32, arguments: Arguments) -> Self {
         while let Some(spec) = TABLE.get(line).filter(|_| line != Self::UNKNOWN) {
-            if positions(spec.selectors).all(|at| fits(arch, &spec.arguments[at].kind, arguments[at])) {
+            if positions(spec.selectors).all(|at| fits(arch, &spec.arguments[at].kind(), arguments[at])) {
                 return Self { line, spec, arguments };
             }
             line += 1;

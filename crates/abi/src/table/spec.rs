@@ -120,7 +120,19 @@ pub enum Handler {
 #[derive(Clone, Copy, Debug)]
 pub struct Argument {
     pub name: &'static str,
-    pub kind: Kind,
+    /// Equal kinds are stored once, which keeps the table that each exec relocates small.
+    kind: &'static Kind,
+}
+
+impl Argument {
+    pub const fn new(name: &'static str, kind: &'static Kind) -> Self {
+        Self { name, kind }
+    }
+
+    #[inline]
+    pub const fn kind(&self) -> Kind {
+        *self.kind
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -175,7 +187,7 @@ impl Spec {
         };
         let mut position = 0;
         while position < arguments.len() {
-            let kind = &arguments[position].kind;
+            let kind = arguments[position].kind;
             spec.pointers |= (kind.is_pointer() as u8) << position;
             spec.written |= (kind.is_written() as u8) << position;
             spec.descriptors |= (matches!(kind, Kind::Fd) as u8) << position;
@@ -254,7 +266,7 @@ macro_rules! calls {
             &[$({
                 enum Order { $($argument),* }
                 $(const $argument: Position = Order::$argument as Position;)*
-                const ARGUMENTS: &[Argument] = &[$(Argument { name: stringify!($argument), kind: $kind }),*];
+                const ARGUMENTS: &[Argument] = &[$(Argument::new(stringify!($argument), &const { $kind })),*];
                 Spec::new(stringify!($name), numbers::$name, ARGUMENTS, Class::$class)$(.$trait($($($value),*)?))*
             }),*]
         };

@@ -8,8 +8,8 @@ use mvx_abi::memory::Memory;
 
 use crate::fake::{Fake, each_arch};
 
-const ZERO: Constant = Constant { name: "0", values: [0; 4] };
-const UNKNOWN: Constant = Constant { name: "unknown", values: [9999; 4] };
+const ZERO: Constant = Constant::new("0", [0; 4]);
+const UNKNOWN: Constant = Constant::new("unknown", [9999; 4]);
 
 const EXPECTED: &[(Number, &[Constant], Class)] = &[
     (getsockopt, &[ZERO, SOL_SOCKET, SO_ERROR], Input),

@@ -27,7 +27,7 @@ fn with_rooms<const A: usize>(memory: &Fake<A>, line: usize) -> Call {
             arguments[at] = value as u64;
             count
         };
-        let address = match spec.arguments[position].kind {
+        let address = match spec.arguments[position].kind() {
             Kind::Out(shape) | Kind::Update(_, shape) | Kind::Remainder(shape) => {
                 let Shape { element, count } = shape;
                 let count = match count {
@@ -52,7 +52,7 @@ fn with_rooms<const A: usize>(memory: &Fake<A>, line: usize) -> Call {
                 memory.message(room(), (memory.iovec([room()]), segments), (memory.room(4 * ROOM), 4 * ROOM))
             }
             Kind::OutThrough(layout) => {
-                let fields = [(layout.fields[0].name, room().0), (layout.fields[1].name, ROOM as u64)];
+                let fields = [(layout.fields[0].name(), room().0), (layout.fields[1].name(), ROOM as u64)];
                 memory.map(memory.lay_out(layout, &fields), true)
             }
             Kind::InPlace(exchange) => {

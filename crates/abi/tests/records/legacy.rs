@@ -47,7 +47,7 @@ fn a_number_leads_to_its_own_call() {
 fn stat<const A: usize>(memory: Fake<A>, size: u64, inode: u64) -> (i64, u64, u64) {
     let buffer = memory.room(STAT.size(Fake::<A>::ARCH));
     let (call, spare) = memory.call_with_spare(numbers::fstat, &[3, buffer]);
-    let mut fields: Vec<_> = STATX.fields.iter().map(|field| (field.name, 0)).collect();
+    let mut fields: Vec<_> = STATX.fields.iter().map(|field| (field.name(), 0)).collect();
     fields.extend([("stx_size", size), ("stx_ino", inode), ("stx_dev_major", 8), ("stx_dev_minor", 0x123)]);
     memory.write(call.arguments[4], &memory.lay_out(STATX, &fields)).unwrap();
     (spare.complete(&memory, 0), field(&memory, STAT, buffer, "st_size"), field(&memory, STAT, buffer, "st_dev"))
@@ -81,7 +81,7 @@ fn a_large_machine_is_counted_in_pages() {
     let memory = Arm::new(0);
     let buffer = memory.room(64);
     let (call, spare) = memory.call_with_spare(numbers::sysinfo, &[buffer]);
-    let mut fields: Vec<_> = SYSINFO.fields.iter().map(|field| (field.name, 1)).collect();
+    let mut fields: Vec<_> = SYSINFO.fields.iter().map(|field| (field.name(), 1)).collect();
     fields.push(("totalram", 24 << 30));
     memory.write(call.arguments[0], &memory.lay_out(SYSINFO, &fields)).unwrap();
     assert_eq!(spare.complete(&memory, 0), 0);

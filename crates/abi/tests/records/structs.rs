@@ -19,7 +19,7 @@ pub struct Argument {
 /// The struct arguments whose shape `choose` gives.
 pub fn arguments(choose: fn(Kind) -> Option<Shape>) -> Vec<Argument> {
     let all = (0..TABLE.len()).flat_map(|line| (0..TABLE[line].arguments.len()).map(move |position| (line, position)));
-    all.filter_map(|(line, position)| match choose(TABLE[line].arguments[position].kind)? {
+    all.filter_map(|(line, position)| match choose(TABLE[line].arguments[position].kind())? {
         Shape { element: Element::Fields(layout), count } => Some(Argument { line, position, layout, count }),
         _ => None,
     })

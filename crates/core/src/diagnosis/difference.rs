@@ -48,7 +48,7 @@ pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Mismatch) -> 
     let Some(head) = heads.into_iter().filter(|head| head.tag() != Tag::End).min_by_key(|head| head.argument()) else {
         return whole(6);
     };
-    let (difference, kind) = (whole(head.argument()), arguments.get(head.argument()).map(|argument| argument.kind));
+    let (difference, kind) = (whole(head.argument()), arguments.get(head.argument()).map(|argument| argument.kind()));
     if heads[0].with_length(0) != heads[1].with_length(0) {
         return difference;
     }
@@ -92,7 +92,7 @@ pub fn find(leader: &Record<'_>, follower: &Record<'_>, evidence: &Mismatch) -> 
             let is_array = matches!(kind, Some(Kind::In(Shape { count, .. }) | Kind::Update(Shape { count, .. }, _)) if !matches!(count, Count::Fixed(1)));
             let index = if is_array { format!("[{}]", head.offset() + at / size) } else { String::new() };
             let values = sides.map(|side| text::field_value(field, &from(side, field_start.max(start))));
-            let argument = format!("{}{index}.{}", difference.argument, field.name);
+            let argument = format!("{}{index}.{}", difference.argument, field.name());
             Difference { argument, offset: None, values, ..difference }
         }
         _ => difference,

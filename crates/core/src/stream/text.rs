@@ -72,12 +72,12 @@ impl<'a> Record<'a> {
         let Some((argument, word)) = self.spec.arguments.get(position).zip(self.enter.word(position)) else {
             return "?".into();
         };
-        if !argument.kind.is_pointer() || word == 0 {
-            return scalar(&argument.kind, word);
+        if !argument.kind().is_pointer() || word == 0 {
+            return scalar(&argument.kind(), word);
         }
         let own = frames(self.bytes).skip(1).filter(|frame| frame.head.argument() == position);
         let parts: Vec<_> = own.filter_map(|frame| part(self.spec, frame)).collect();
-        match (argument.kind, &parts[..]) {
+        match (argument.kind(), &parts[..]) {
             (_, []) => "_".into(),
             (Kind::Texts, _) | (_, [_, _, ..]) => format!("[{}]", parts.join(", ")),
             (_, [only]) => only.clone(),
@@ -88,10 +88,10 @@ impl<'a> Record<'a> {
 pub fn scalar(kind: &Kind, word: u64) -> String {
     let chosen = |constants: &[Constant], word: u64| {
         let constant = constants.iter().find(|constant| constant.canonical() as u32 == word as u32);
-        constant.map_or_else(|| format!("{word:#x}"), |constant| constant.name.into())
+        constant.map_or_else(|| format!("{word:#x}"), |constant| constant.name().into())
     };
     match kind {
-        Kind::Fd if word as i64 == AT_FDCWD.canonical() => AT_FDCWD.name.into(),
+        Kind::Fd if word as i64 == AT_FDCWD.canonical() => AT_FDCWD.name().into(),
         Kind::Int | Kind::Long | Kind::Offset | Kind::Fd => (word as i64).to_string(),
         Kind::Uint | Kind::Size => word.to_string(),
         Kind::Mode => format!("0{word:02o}"),
@@ -110,7 +110,7 @@ fn flags(names: &Names, word: u64) -> String {
     let set = names.constants.iter().filter(|flag| flag.canonical() as u64 & word != 0);
     let rest = set.clone().fold(word, |rest, flag| rest & !flag.canonical() as u64);
     let words: Vec<String> =
-        set.map(|flag| flag.name.into()).chain((rest != 0).then(|| format!("{rest:#x}"))).collect();
+        set.map(|flag| flag.name().into()).chain((rest != 0).then(|| format!("{rest:#x}"))).collect();
     if words.is_empty() { "0".into() } else { words.join("|") }
 }
 
@@ -141,8 +141,8 @@ pub fn field_value(field: &Field, bytes: &[u8]) -> String {
 
 /// Bytes that the table calls plain, and that a person would rather read as numbers or as an address.
 fn plain(spec: &Spec, argument: &Argument, bytes: &[u8]) -> Option<String> {
-    let (Kind::In(shape) | Kind::Out(shape) | Kind::Update(shape, _)) = argument.kind else {
-        return matches!(argument.kind, Kind::Mask).then(|| bytes.try_into().ok().map(signals)).flatten();
+    let (Kind::In(shape) | Kind::Out(shape) | Kind::Update(shape, _)) = argument.kind() else {
+        return matches!(argument.kind(), Kind::Mask).then(|| bytes.try_into().ok().map(signals)).flatten();
     };
     let numbers = || bytes.as_chunks().0.iter().map(|number| i32::from_le_bytes(*number).to_string());
     match shape.count {
@@ -169,7 +169,7 @@ fn signals(set: [u8; 8]) -> String {
 /// One frame of an argument, read or written. Bytes that are cut short have an offset.
 pub fn part(spec: &Spec, frame: Frame<'_>) -> Option<String> {
     let argument = spec.arguments.get(frame.head.argument())?;
-    let kind = &argument.kind;
+    let kind = &argument.kind();
     Some(match frame.head.tag() {
         Tag::Bytes if let Some(text) = plain(spec, argument, frame.payload) => text,
         Tag::Bytes => quoted(frame.payload) + if frame.head.offset() == 0 { "" } else { "..." },
@@ -182,7 +182,7 @@ pub fn part(spec: &Spec, frame: Frame<'_>) -> Option<String> {
             let element = |mut bytes: &[u8]| {
                 let fields = layout.fields.iter().map_while(|field| {
                     let value = bytes.split_off(..8 * field.words())?;
-                    Some(format!("{}={}", field.name, field_value(field, value)))
+                    Some(format!("{}={}", field.name(), field_value(field, value)))
                 });
                 format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
             };

@@ -29,7 +29,7 @@ impl Arguments {
     pub fn add(&mut self, spec: &Spec, Frame { head, payload }: Frame<'_>) {
         let Some(argument) = spec.arguments.get(head.argument()) else { return };
         let (parts, count) = (&mut self.parts[head.argument()], &mut self.counts[head.argument()]);
-        let limit = match (head.tag(), argument.kind) {
+        let limit = match (head.tag(), argument.kind()) {
             (Tag::Bytes | Tag::Address, Kind::Text(_) | Kind::Address(_)) => PATH_MAX,
             (Tag::Fields, kind) if let Some(layout) = text::layout(&kind) => MAX_ELEMENTS * 8 * layout.words(),
             (Tag::Text | Tag::Address, _) => MAX_STRING,
@@ -59,8 +59,9 @@ impl Arguments {
             Some(text::part(spec, Frame::new(part.head, &part.payload))? + if part.is_cut { "..." } else { "" })
         });
         let mut shown: Vec<_> = shown.chain((count > MAX_PARTS).then(|| "...".into())).collect();
-        let is_array = |part: &Part| text::layout(&argument.kind).is_some_and(|of| part.payload.len() > 8 * of.words());
-        if shown.len() > 1 || matches!(argument.kind, Kind::Texts) || parts.iter().any(is_array) {
+        let is_array =
+            |part: &Part| text::layout(&argument.kind()).is_some_and(|of| part.payload.len() > 8 * of.words());
+        if shown.len() > 1 || matches!(argument.kind(), Kind::Texts) || parts.iter().any(is_array) {
             return Some(format!("[{}]", shown.join(", ")));
         }
         shown.pop()

@@ -163,16 +163,16 @@ impl Record {
     }
 
     fn output(&self, position: usize) -> Option<String> {
-        self.arguments.text(self.spec, position).filter(|_| self.spec.arguments[position].kind.is_written())
+        self.arguments.text(self.spec, position).filter(|_| self.spec.arguments[position].kind().is_written())
     }
 
     /// The call, with what it wrote if `leave` is known.
     fn text(&self, leave: Option<&Self>) -> String {
         let arguments = self.spec.arguments.iter().zip(self.words).enumerate().map(|(position, (argument, word))| {
-            let input = (argument.kind.is_pointer() && word != 0).then(|| self.arguments.text(self.spec, position));
+            let input = (argument.kind().is_pointer() && word != 0).then(|| self.arguments.text(self.spec, position));
             match (input.flatten(), leave.and_then(|leave| leave.output(position))) {
                 (Some(input), Some(output)) if input != output => format!("{input} => {output}"),
-                (input, output) => input.or(output).unwrap_or_else(|| text::scalar(&argument.kind, word)),
+                (input, output) => input.or(output).unwrap_or_else(|| text::scalar(&argument.kind(), word)),
             }
         });
         format!("{}({})", self.spec.name, arguments.collect::<Vec<_>>().join(", "))

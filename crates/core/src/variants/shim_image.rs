@@ -23,7 +23,10 @@ pub(super) fn sealed(bytes: &[u8]) -> io::Result<File> {
     let mut file = memory_file("libmvx_preload.so")?;
     file.write_all(bytes)?;
     // The same as `WRITE` for a file that nobody has mapped. That one fails while the kernel holds a page for a moment.
-rustix::fs::fcntl_add_seals(&file, SealFlags::FUTURE_WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    rustix::fs::fcntl_add_seals(
+        &file,
+        SealFlags::FUTURE_WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL,
+    )?;
     Ok(file)
 }
 

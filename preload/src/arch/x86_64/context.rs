@@ -80,6 +80,11 @@ impl Context {
         wrappers::original_address(self.registers.rip)
     }
 
+    /// For a thread whose call has been patched since it made it.
+    pub fn follow_patch(&mut self) {
+        self.registers.rip = wrappers::patched_address(self.registers.rip);
+    }
+
     pub fn stack_pointer(&self) -> u64 {
         self.registers.rsp
     }

@@ -1,8 +1,8 @@
-//! Gives a leader that reads the clock often its vDSO back.
+//! Turns the trap of `rdtsc` off in a process that makes many calls.
 //!
-//! The vDSO needs `rdtsc`, which traps so that the program's own reads of it can be replicated. Once every such
-//! instruction in the program's code has been made to fault by itself, the trap can go. Followers keep theirs, so an
-//! instruction that is missed here is a divergence, and not an unchecked read.
+//! The instruction traps so that the program's calls of it can be replicated. But the vDSO needs it, and the kernel
+//! writes a control register at each switch to or from a thread with the trap, which takes microseconds in a virtual
+//! machine. Once every such instruction in the program's code has been made to fault by itself, the trap can go.
 
 use iced_x86::{Instruction, Mnemonic, Register};
 use mvx_abi::procfs::AddressFile;
@@ -15,25 +15,17 @@ use crate::prelude::*;
 use crate::task::{Thread, own_files};
 
 /// Searching all code costs about as much as this many calls save.
-const FIRST_SEARCH: u64 = 1 << 14;
+const FIRST_SEARCH: u64 = 1 << 12;
 
-static READS: AtomicU64 = AtomicU64::new(0);
+static CALLS: AtomicU64 = AtomicU64::new(0);
 static IS_PATCHED: AtomicBool = AtomicBool::new(false);
 static HAS_GENERATED_CODE: AtomicBool = AtomicBool::new(false);
 
-/// In the leader, before each read of a clock.
-#[inline]
-pub fn before_clock_read(thread: &Thread) {
-    if arch::counter_traps() {
-        count_read(thread);
-    }
-}
-
-fn count_read(thread: &Thread) {
-    let reads = READS.load(Relaxed) + 1;
-    READS.store(reads, Relaxed);
+fn count_call(thread: &Thread) {
+    let calls = CALLS.load(Relaxed) + 1;
+    CALLS.store(calls, Relaxed);
     let may_patch = || thread.process().is_serial() && !thread.filters.is_on() && !HAS_GENERATED_CODE.load(Relaxed);
-    if reads >= FIRST_SEARCH && reads.is_power_of_two() && may_patch() {
+    if calls >= FIRST_SEARCH && calls.is_power_of_two() && may_patch() {
         IS_PATCHED.store(patch_all(thread).is_some(), Relaxed);
     }
     if IS_PATCHED.load(Relaxed) {
@@ -49,14 +41,12 @@ pub fn note_new_code(is_generated: bool) {
     }
 }
 
-/// Before a thread goes back to the program, to which another may have added code.
+/// At the end of each checked call. Another thread may have added code meanwhile.
 #[inline]
 pub fn before_resuming(thread: &Thread) {
-    if !arch::counter_traps()
-        && !IS_PATCHED.load(Relaxed)
-        && READS.load(Relaxed) >= FIRST_SEARCH
-        && !thread.process().is_mixed()
-    {
+    if arch::counter_traps() {
+        count_call(thread);
+    } else if !IS_PATCHED.load(Relaxed) && CALLS.load(Relaxed) >= FIRST_SEARCH && !thread.process().is_mixed() {
         arch::trap_counter(true);
     }
 }

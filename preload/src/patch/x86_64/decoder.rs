@@ -113,6 +113,7 @@ pub extern "C" fn begin(first: u64, last: u64) -> Box<Crawl> {
                 let next = table.partition_point(|entry| start_of(entry) <= address);
                 if let Some([this, next]) = table.get(next.wrapping_sub(1)..next + 1) {
                     functions.push(start_of(this).max(first)..start_of(next).min(last + 1));
+                    [this, next].into_iter().for_each(|entry| mvx_mark_jump(start_of(entry)));
                 }
             }
             // A function's cold part jumps back into it. Bytes that only look like a jump cost at most a patch.

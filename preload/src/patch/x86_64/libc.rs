@@ -4,17 +4,16 @@
 use core::ffi::{CStr, c_char};
 
 use linux_raw_sys::general::*;
-use mvx_ring::patch_sites::FileKey;
 
 use super::decoder::{self, Site};
 use crate::patch::library::Library;
 use crate::prelude::*;
-use crate::sys::{self, Lock};
+use crate::sys::Lock;
 use crate::task::Thread;
 use crate::{arch, mm, monitor};
 
 unsafe extern "C" {
-    fn mvx_find_calls(path: *const c_char, base: u64) -> usize;
+    fn mvx_find_calls(start: u64, end: u64) -> usize;
     fn mvx_write_wrappers(room: u64);
     fn mvx_activate();
 }
@@ -22,22 +21,32 @@ unsafe extern "C" {
 /// Each patched call, and the address after it in its wrapper.
 static PATCHED: Lock<Vec<(Site, u64)>> = Lock::new(Vec::new());
 
-/// Only libc makes calls often enough to be worth patching. It is there at start-up, before any second thread.
-pub fn patch_calls(libc: &Library) -> Result<(), Errno> {
-    let (log, key) = (Thread::with_current(|thread| thread.process().log.lock().clone()), file_key(libc)?);
+/// libc until it is patched, and the room for its wrappers, which must lie within a jump's reach.
+static UNPATCHED: Lock<Option<(Library, u64)>> = Lock::new(None);
+const ROOM: u64 = 128 << 10;
+
+/// Only libc makes calls often enough to be worth patching. Until `patch_calls`, the backstop takes them.
+pub fn prepare(libc: &Library) -> Result<(), Errno> {
+    *UNPATCHED.lock() = Some((libc.clone(), mm::map_anonymous(0, ROOM, MAP_PRIVATE | MAP_NORESERVE)?));
+    Ok(())
+}
+
+/// The process has one thread, and no other process has its memory.
+pub fn patch_calls() -> Result<(), Errno> {
+    let Some((libc, room)) = UNPATCHED.lock().take() else { return Ok(()) };
+    let (log, mut hasher) = (Thread::with_current(|thread| thread.process().log.lock().clone()), blake3::Hasher::new());
+    libc.fingerprint(&mut hasher);
+    let key = bytemuck::cast(*hasher.finalize().as_bytes());
     let known = log.patch_sites().get(key).map(|sites| sites.map(|site| Site::unpack(site, libc.base)).collect());
-    if !decoder::prepare(libc, known) {
-        return Ok(());
-    }
-    // SAFETY: the path and base describe the loaded libc, whose code the library only reads here.
-    let size = unsafe { mvx_find_calls(libc.path.as_ptr(), libc.base) };
-    let room = mm::map_anonymous(0, size.max(1) as u64, MAP_PRIVATE | MAP_NORESERVE)?;
-    // Out of a jump's reach, libc stays as it is and the backstop takes its calls.
-    if room.abs_diff(libc.base) < i32::MAX as u64 / 2 {
-        // SAFETY: the room is ours and large enough, and the one thread is not in the instructions that are replaced.
+    // SAFETY: the range is libc's code, which the library only reads here.
+    let fits =
+        decoder::prepare(&libc, known) && unsafe { mvx_find_calls(libc.code.start, libc.code.end) } as u64 <= ROOM;
+    // Otherwise libc stays as it is.
+    if fits && room.abs_diff(libc.base) < i32::MAX as u64 / 2 {
+        // SAFETY: the room is ours and large enough. The one thread, and its signal frames, are moved along by `wrappers`.
         unsafe {
             mvx_write_wrappers(room);
-            mm::protect(room, size as u64, PROT_READ | PROT_EXEC)?;
+            mm::protect(room, ROOM, PROT_READ | PROT_EXEC)?;
             mvx_activate();
             arch::wrappers::set(
                 Vec::from_iter(PATCHED.lock().iter().map(|(site, resume)| [site.call + 2, *resume])).leak(),
@@ -47,17 +56,6 @@ pub fn patch_calls(libc: &Library) -> Result<(), Errno> {
         log.patch_sites().put(key, sites.unwrap_or_default().into_iter());
     }
     Ok(())
-}
-
-fn file_key(libc: &Library) -> Result<FileKey, Errno> {
-    let status = sys::status(sys::open(AT_FDCWD, libc.path, O_PATH)?.0)?;
-    let changed = (status.stx_ctime.tv_sec as u64) << 30 | u64::from(status.stx_ctime.tv_nsec);
-    Ok([
-        u64::from(status.stx_dev_major) << 32 | u64::from(status.stx_dev_minor),
-        status.stx_ino,
-        status.stx_size,
-        changed,
-    ])
 }
 
 /// For `patch.c`.

@@ -2,6 +2,7 @@
 
 pub mod counter;
 mod decoder;
+pub mod deferred;
 pub mod hot_sites;
 mod libc;
 pub mod random;
@@ -14,5 +15,5 @@ pub fn patch_generated(_: core::ops::Range<u64>, _protection: u32) {}
 
 /// libc has no use for `rdrand`.
 pub fn patch_library(library: &super::library::Library) -> Result<(), crate::errno::Errno> {
-    if library.is_libc() { libc::patch_calls(library) } else { random::trap_random(library) }
+    if library.is_libc() { libc::prepare(library) } else { random::trap_random(library) }
 }

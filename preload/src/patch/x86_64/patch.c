@@ -3,7 +3,8 @@
 
 #include <stdarg.h>
 
-#include "intercept.h"
+/* For its static functions. Its own `find_syscalls` reads libc's file, which may be out of reach or replaced by now. */
+#include "intercept_desc.c"
 #include "intercept_log.h"
 
 extern long mvx_syscall_from_c(long number, const long *arguments);
@@ -38,11 +39,14 @@ static void choose_sites(void) {
 }
 
 /* Returns how much room the wrappers need. */
-size_t mvx_find_calls(const char *path, unsigned char *base) {
-    libc.path = path;
-    libc.base_addr = base;
+size_t mvx_find_calls(unsigned char *start, unsigned char *end) {
+    libc.path = "libc";
+    libc.text_start = start;
+    libc.text_end = end - 1;
     init_patcher();
-    find_syscalls(&libc);
+    allocate_jump_table(&libc);
+    allocate_nop_table(&libc);
+    crawl_text(&libc);
     choose_sites();
     return libc.count * (asm_wrapper_tmpl_size + 48);
 }

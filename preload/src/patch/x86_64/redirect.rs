@@ -1,13 +1,14 @@
 //! Sends whole functions elsewhere: the vDSO's, which make no call, and those that a quirk replaces.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
 use linux_raw_sys::general::*;
 
 use super::decoder::is_movable;
-use crate::arch::uaccess::{MIN_PAGE_SIZE, copy_to_user, put_user};
+use crate::arch::uaccess::{MIN_PAGE_SIZE, copy_to_user, get_user, put_user};
 use crate::arch::vdso::{REAL_CLOCK, as_call, get_random};
 use crate::patch::library::{self, CODE};
 use crate::prelude::*;
+use crate::sys::Lock;
 use crate::{mm, sys};
 
 /// Functions start on multiples of 16, so there is always room for this many bytes.
@@ -20,16 +21,20 @@ fn jump(target: u64) -> [u8; JUMP_SIZE] {
     code
 }
 
-fn instructions(address: u64) -> impl Iterator<Item = Instruction> {
-    let code = CODE.bytes(address, 64);
-    Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter().filter(|i| i.mnemonic() != Mnemonic::Endbr64)
-}
-
-/// The function that the one at `address` jumps to after setting some registers.
-pub fn tail_callee(address: u64) -> Option<u64> {
-    let first =
-        instructions(address).find(|instruction| !matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Xor))?;
-    (first.mnemonic() == Mnemonic::Jmp && first.op0_kind() == OpKind::NearBranch64).then(|| first.near_branch64())
+/// The function that the one at `address` jumps to after setting some registers. Every program comes here, and the
+/// decoder's tables are slow to build.
+pub fn tail_callee(mut address: u64) -> Option<u64> {
+    loop {
+        address += match *CODE.bytes(address, 5) {
+            // `endbr64`, `xor` or `mov` between registers, and `mov` of a constant.
+            [0xf3, 0x0f, 0x1e, 0xfa, _] => 4,
+            [0x31 | 0x33 | 0x89 | 0x8b, 0xc0..=0xff, ..] => 2,
+            [0xb8..=0xbf, ..] => 5,
+            [0xe9, a, b, c, d] => return (address + 5).checked_add_signed(i32::from_le_bytes([a, b, c, d]).into()),
+            [0xeb, near, ..] => return (address + 2).checked_add_signed((near as i8).into()),
+            _ => return None,
+        };
+    }
 }
 
 /// Writes over code. `pages` must hold it, and for the vDSO be all of it.
@@ -68,7 +73,7 @@ pub fn redirect(address: u64, target: u64) -> Result<(), Errno> {
 pub fn redirect_vdso(address: u64) -> Result<(), Errno> {
     let image = library::vdso_image(address);
     let entry = |name| library::symbol(image, name).map(|offset| image.as_ptr() as u64 + offset);
-    REAL_CLOCK.store(entry("__vdso_clock_gettime").and_then(keep_callable).unwrap_or(0), Relaxed);
+    *CLOCK.lock() = entry("__vdso_clock_gettime").and_then(|address| Some((address, get_user(address).ok()?)));
     let targets = [
         ("__vdso_clock_gettime", as_call::<__NR_clock_gettime> as *const ()),
         ("__vdso_clock_getres", as_call::<__NR_clock_getres> as _),
@@ -81,9 +86,18 @@ pub fn redirect_vdso(address: u64) -> Result<(), Errno> {
     overwrite((image.as_ptr() as u64, image.len()), writes.into_iter().flatten())
 }
 
-/// An address at which the function can still be called once its start is overwritten.
-fn keep_callable(address: u64) -> Option<u64> {
-    let mut code = instructions(address).peekable();
+/// The vDSO's `clock_gettime`, and how it began.
+static CLOCK: Lock<Option<(u64, [u8; 32])>> = Lock::new(None);
+
+/// Lets the shim read the clock without a call.
+pub(super) fn restore_clock() {
+    REAL_CLOCK.store(CLOCK.lock().and_then(|(address, bytes)| keep_callable(address, &bytes)).unwrap_or(0), Relaxed);
+}
+
+/// An address at which the function can still be called, although its first `bytes` are overwritten.
+fn keep_callable(address: u64, bytes: &[u8]) -> Option<u64> {
+    let decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
+    let mut code = decoder.into_iter().filter(|it| it.mnemonic() != Mnemonic::Endbr64).peekable();
     let start = code.peek()?.ip();
     let last =
         code.find(|instruction| !is_movable(instruction) || instruction.next_ip() >= address + JUMP_SIZE as u64)?;
@@ -93,7 +107,7 @@ fn keep_callable(address: u64) -> Option<u64> {
         _ => return None,
     };
     let (room, moved) = (mm::map_anonymous(0, 1, MAP_PRIVATE).ok()?, end - start);
-    copy_to_user(room, CODE.bytes(start, moved as usize)).ok()?;
+    copy_to_user(room, &bytes[(start - address) as usize..][..moved as usize]).ok()?;
     // An indirect jump that needs no register.
     copy_to_user(room + moved, &[0xff, 0x25, 0, 0, 0, 0]).ok()?;
     put_user(room + moved + 6, &resume).ok()?;

@@ -150,7 +150,7 @@ fn log_change(Leader { kernel, log, .. }: &mut Leader<'_>, call: &Call, fd: i32,
     log.write_value(Note::FileChange, &Change { id, size, start, length });
     let is_logged = log_file(log, fd, &status, start..start.saturating_add(length).min(size));
     // A descriptor may be open only to write.
-    match call.spec.arguments.get(1).filter(|_| !is_logged).map(|argument| argument.kind) {
+    match call.spec.arguments.get(1).filter(|_| !is_logged).map(|argument| argument.kind()) {
         Some(Kind::In(_)) => log_memory(log, start, memory.bytes(buffer, length as usize), false),
         Some(Kind::Gather(_)) => {
             let segments = Segments::read(&memory, buffer, count as usize);

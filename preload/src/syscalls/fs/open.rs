@@ -36,6 +36,11 @@ fn is_output(call: &Call, (slot, hash): (usize, u32)) -> bool {
         && sys::status_at(directory as i32, path, 0).is_ok_and(|it| ![S_IFREG, S_IFDIR].contains(&sys::file_type(&it)))
 }
 
+fn is_locale_path(path: &[u8]) -> bool {
+    path.starts_with(b"/usr/lib/locale/")
+        || path.starts_with(b"/usr/lib") && path.ends_with(b"/gconv/gconv-modules.cache")
+}
+
 /// `openat` and `openat2`.
 pub fn open(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     let ([directory, path, flags, ..], only_reads) = (call.arguments, call.spec.class == Class::Input);
@@ -56,10 +61,12 @@ pub fn open(checker: &mut Checker<'_>, call: &Call) -> Outcome {
     let is_plain = [S_IFREG, S_IFDIR].contains(&kind) || !checker.leads();
     path.inspect(|(slot, hash)| PLAIN_PATHS[*slot].store(if is_plain { *hash } else { 0 }, Relaxed));
     let status = (kind == S_IFREG).then(|| Status { kind: FileKind::Regular, inode, ..Status::default() });
-    checker
-        .process
-        .descriptors
-        .with(|table| table.open(fd).map(|it| (it.is_read_only, it.status) = (only_reads && is_plain, status)));
+    let is_locale_data = only_reads && is_locale_path(checker.memory().path(call.arguments[1]));
+    checker.process.descriptors.with(|table| {
+        table.open(fd).map(|it| {
+            (it.is_read_only, it.is_locale_data, it.status) = (only_reads && is_plain, is_locale_data, status)
+        })
+    });
     if kind == S_IFIFO {
         // It may be an outsider's pipe, by way of `/proc`.
         destination::leave_run(checker.process, fd, true);

@@ -14,14 +14,14 @@ use crate::prelude::*;
 pub const HOLDER: usize = 2;
 
 fn layout(call: &Call) -> Option<&'static Struct> {
-    match call.spec.arguments.get(HOLDER)?.kind {
+    match call.spec.arguments.get(HOLDER)?.kind() {
         Kind::In(Shape { element: Element::Fields(layout), .. }) => Some(layout),
         _ => None,
     }
 }
 
 fn position_of(call: &Call, field: &Field) -> Option<usize> {
-    (HOLDER + 1..call.spec.arguments.len()).find(|at| field.name.ends_with(call.spec.arguments[*at].name))
+    (HOLDER + 1..call.spec.arguments.len()).find(|at| field.name().ends_with(call.spec.arguments[*at].name))
 }
 
 /// The line that fits once the fields are arguments.

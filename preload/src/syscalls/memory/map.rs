@@ -2,7 +2,7 @@
 
 use linux_raw_sys::general::*;
 
-use super::{code, files};
+use super::{code, files, locale};
 use crate::check::{CallError, Checker, Leader, Outcome};
 use crate::log::Note;
 use crate::mm::{self, ADDRESS_SPACE};
@@ -34,6 +34,7 @@ pub fn map(checker: &mut Checker<'_>, call: &mut Call) -> Outcome {
     is_code.then(|| patch::counter::note_new_code(flags as u32 & MAP_ANONYMOUS != 0));
     let chosen = (is_code && is_fixed).then(|| mm::pages(hint, length));
     let outcome = match flags as u32 & MAP_ANONYMOUS {
+        0 if locale::is_small_file(checker, call) => locale::map(checker, call),
         0 => map_file(checker, call, chosen),
         _ => agree_to_code(checker, call, chosen).and_then(|()| map_anonymous(checker.process, call.arguments)),
     };

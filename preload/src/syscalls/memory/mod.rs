@@ -3,6 +3,7 @@
 pub mod code;
 mod files;
 pub mod limits;
+mod locale;
 pub(super) mod map;
 pub mod outside_writers;
 pub(super) mod remap;

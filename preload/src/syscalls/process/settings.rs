@@ -16,7 +16,6 @@ use crate::{arch, monitor, sys};
 /// Answers from the real vDSO where it can.
 #[inline]
 pub fn read_clock(kernel: &Kernel<'_>, call: &Call) -> i64 {
-    crate::patch::counter::before_clock_read(kernel.thread);
     match arch::vdso_clock(call.arguments[0] as u32) {
         Some(time) => put_user(call.arguments[1], &time).map_or(error(EFAULT), |()| 0),
         None => kernel.execute(call),
@@ -138,7 +137,7 @@ pub fn adjust_clock(checker: &mut Checker<'_>, call: &mut Call) -> Outcome {
         _ => true,
     };
     let mut request: Timex = [0; _];
-    for field in TIMEX_REQUEST.fields.iter().filter(|field| is_used(field.name)) {
+    for field in TIMEX_REQUEST.fields.iter().filter(|field| is_used(field.name())) {
         write_field(Arch::NATIVE, field, &mut request, read_field(Arch::NATIVE, field, &given));
     }
     let copy = checker.scratch.bytes(&request)?;

@@ -47,9 +47,9 @@ fn note(lines: &[Spec]) -> String {
 }
 
 fn condition(line: &Spec) -> String {
-    let parts = line.arguments.iter().filter_map(|argument| match argument.kind {
+    let parts = line.arguments.iter().filter_map(|argument| match argument.kind() {
         Kind::Is(constants) | Kind::Operation(constants) | Kind::Has(_, constants) => {
-            Some(constants.iter().map(|constant| constant.name).collect::<Vec<_>>().join(", "))
+            Some(constants.iter().map(|constant| constant.name()).collect::<Vec<_>>().join(", "))
         }
         Kind::Null => Some(format!("no {}", argument.name)),
         _ => None,
