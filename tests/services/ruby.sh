@@ -5,7 +5,11 @@
 for number in {1..10}; do
     output=$(monitored ruby -rjson -e 'puts JSON.generate(JSON.parse(ARGV[0]).invert)' "{\"key\":\"$number\"}")
     expect "JSON, run $number" "{\"$number\":\"key\"}" "$output"
+    # What the collector keeps alive must not depend on where the code lies.
+    expect_match "live objects, run $number" '^[0-9]+$' "$(monitored ruby -rjson -e 'p GC.stat(:heap_marked_slots)')"
 done
+
+expect_match 'hashes of containers' '^-?[0-9]+$' "$(monitored ruby -e 'p [1, {key: 2}].hash')"
 
 first=$(monitored ruby -e 'puts rand(2**64)')
 second=$(monitored ruby -e 'puts rand(2**64)')

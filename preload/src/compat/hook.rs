@@ -4,7 +4,7 @@ use mvx_abi::address_plan::DataRange;
 
 use super::{bash, gnulib, jemalloc, libgomp, mixed, musl, openssl, temporary_names};
 #[cfg(target_arch = "x86_64")]
-use super::{go, haproxy, lua, sanitizer};
+use super::{go, haproxy, lua, ruby, sanitizer};
 use crate::arch::Context;
 use crate::check::{CallError, Checker, Outcome};
 use crate::mm::Mapping;
@@ -47,6 +47,8 @@ pub fn on_start() {
     bash::replace_shell_seed();
     libgomp::find_getenv();
     #[cfg(target_arch = "x86_64")]
+    ruby::apply_to_program();
+    #[cfg(target_arch = "x86_64")]
     lua::replace_programs_seed();
     #[cfg(target_arch = "x86_64")]
     haproxy::replace_seed();
@@ -61,7 +63,7 @@ pub fn on_counter(process: &Process, count: u64) -> u64 {
 
 pub fn concerns_library(name: &[u8]) -> bool {
     #[cfg(target_arch = "x86_64")]
-    if lua::concerns(name) {
+    if lua::concerns(name) || ruby::concerns(name) {
         return true;
     }
     openssl::concerns(name) || jemalloc::concerns(name) || libgomp::concerns(name)
@@ -73,6 +75,8 @@ pub fn on_library(file: &Fd, base: u64) -> Result<(), Errno> {
     #[cfg(target_arch = "x86_64")]
     lua::apply(image.bytes(), base)?;
     libgomp::apply(image.bytes())?;
+    #[cfg(target_arch = "x86_64")]
+    ruby::apply(image.bytes(), base)?;
     openssl::apply(image.bytes(), base).and_then(|()| jemalloc::apply(image.bytes(), base))
 }
 

@@ -19,6 +19,8 @@ mod musl;
 mod openssl;
 mod random;
 #[cfg(target_arch = "x86_64")]
+mod ruby;
+#[cfg(target_arch = "x86_64")]
 mod sanitizer;
 mod temporary_names;
 mod weak;

@@ -9,7 +9,7 @@ pub mod random;
 mod redirect;
 pub mod scan;
 
-pub use redirect::{overwrite_at, redirect, redirect_vdso, tail_callee};
+pub use redirect::{make_second_argument_relative, overwrite_at, redirect, redirect_vdso, tail_callee};
 
 pub fn patch_generated(_: core::ops::Range<u64>, _protection: u32) {}
 

@@ -4,7 +4,7 @@ use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
 use linux_raw_sys::general::*;
 
 use super::decoder::is_movable;
-use crate::arch::uaccess::{MIN_PAGE_SIZE, copy_to_user, get_user, put_user};
+use crate::arch::uaccess::{MIN_PAGE_SIZE, copy_to_user, get_user};
 use crate::arch::vdso::{REAL_CLOCK, as_call, get_random};
 use crate::patch::library::{self, CODE};
 use crate::prelude::*;
@@ -91,11 +91,27 @@ static CLOCK: Lock<Option<(u64, [u8; 32])>> = Lock::new(None);
 
 /// Lets the shim read the clock without a call.
 pub(super) fn restore_clock() {
-    REAL_CLOCK.store(CLOCK.lock().and_then(|(address, bytes)| keep_callable(address, &bytes)).unwrap_or(0), Relaxed);
+    REAL_CLOCK
+        .store(CLOCK.lock().and_then(|(address, bytes)| keep_callable(address, &bytes, &[])).unwrap_or(0), Relaxed);
 }
 
-/// An address at which the function can still be called, although its first `bytes` are overwritten.
-fn keep_callable(address: u64, bytes: &[u8]) -> Option<u64> {
+/// Makes the function at `address` take a second argument that points near it as an offset, which every variant shares.
+pub fn make_second_argument_relative(address: u64) -> Result<(), Errno> {
+    const REACH: u64 = 16 << 20;
+    let prefix = [
+        // `movabs` to `rax`, `mov %rsi, %r11`, `sub %rax, %r11`, `cmp` with `r11`, and `cmovb %r11, %rsi`.
+        &[0x48, 0xb8][..],
+        &address.wrapping_sub(REACH).to_le_bytes(),
+        &[0x49, 0x89, 0xf3, 0x49, 0x29, 0xc3, 0x49, 0x81, 0xfb],
+        &(2 * REACH as u32).to_le_bytes(),
+        &[0x49, 0x0f, 0x42, 0xf3],
+    ];
+    keep_callable(address, &get_user::<[u8; 32]>(address)?, &prefix.concat())
+        .map_or(Ok(()), |stub| redirect(address, stub))
+}
+
+/// An address at which the function can still be called, after `prefix`, although its first `bytes` are overwritten.
+fn keep_callable(address: u64, bytes: &[u8], prefix: &[u8]) -> Option<u64> {
     let decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
     let mut code = decoder.into_iter().filter(|it| it.mnemonic() != Mnemonic::Endbr64).peekable();
     let start = code.peek()?.ip();
@@ -106,11 +122,10 @@ fn keep_callable(address: u64, bytes: &[u8]) -> Option<u64> {
         _ if is_movable(&last) => (last.next_ip(), last.next_ip()),
         _ => return None,
     };
-    let (room, moved) = (mm::map_anonymous(0, 1, MAP_PRIVATE).ok()?, end - start);
-    copy_to_user(room, &bytes[(start - address) as usize..][..moved as usize]).ok()?;
+    let (room, moved) =
+        (mm::map_anonymous(0, 1, MAP_PRIVATE).ok()?, &bytes[(start - address) as usize..(end - address) as usize]);
     // An indirect jump that needs no register.
-    copy_to_user(room + moved, &[0xff, 0x25, 0, 0, 0, 0]).ok()?;
-    put_user(room + moved + 6, &resume).ok()?;
+    copy_to_user(room, &[prefix, moved, &[0xff, 0x25, 0, 0, 0, 0], &resume.to_le_bytes()].concat()).ok()?;
     mm::protect(room, 1, PROT_READ | PROT_EXEC).ok()?;
     Some(room)
 }
