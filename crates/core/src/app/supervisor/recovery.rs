@@ -161,7 +161,7 @@ impl<'a> Recovery<'a> {
         let mut evidence = self.evidence(finding, &cluster.variants, true);
         core_file::write_all(&mut evidence.finding, &parties, cluster, reporter);
         // A service manager that sees a daemon die kills the core too, which must have reported by then.
-        if reporter.caller.is_waiting() {
+        if reporter.caller.is_waiting() || !reporter.caller.has_pid_file() {
             cluster.variants.logs.kill_all();
         }
         evidence.explain(cluster, reporter).await
