@@ -101,13 +101,16 @@ impl Turn {
 #[repr(C, align(64))]
 pub struct Tickets {
     count: AtomicU32,
-    has_sleepers: AtomicU32,
+    /// A bit for each ticket that someone sleeps for, modulo 32.
+    awaited: AtomicU32,
+    /// Changes whenever `awaited` is cleared, so that nobody falls asleep without a bit.
+    bell: AtomicU32,
 }
 
 impl Tickets {
     #[expect(clippy::new_without_default, reason = "it is for statics")]
     pub const fn new() -> Self {
-        Self { count: AtomicU32::new(0), has_sleepers: AtomicU32::new(0) }
+        Self { count: AtomicU32::new(0), awaited: AtomicU32::new(0), bell: AtomicU32::new(0) }
     }
 
     /// Gives out the next ticket, where no `Turn` keeps the givers apart.
@@ -129,19 +132,21 @@ impl Tickets {
 
     pub fn wait_for<F: Futex>(&self, ticket: u32) {
         while !self.is_next(ticket) {
-            let seen = self.count();
-            self.has_sleepers.store(1, SeqCst);
+            let seen = self.bell.load(SeqCst);
+            self.awaited.fetch_or(1 << (ticket % 32), SeqCst);
             if !self.is_next(ticket) {
-                F::wait(&self.count, seen, None);
+                F::wait(&self.bell, seen, None);
             }
         }
     }
 
     #[inline]
     pub fn advance<F: Futex>(&self, ticket: u32) {
-        self.count.store(ticket, SeqCst);
-        if self.has_sleepers.load(SeqCst) != 0 && self.has_sleepers.swap(0, SeqCst) != 0 {
-            F::wake(&self.count, i32::MAX as u32);
+        let is_step = self.count.swap(ticket, SeqCst) == ticket.wrapping_sub(1);
+        let now_next = if is_step { 1 << (ticket.wrapping_add(1) % 32) } else { u32::MAX };
+        if self.awaited.load(SeqCst) & now_next != 0 && self.awaited.swap(0, SeqCst) != 0 {
+            self.bell.fetch_add(1, SeqCst);
+            F::wake(&self.bell, i32::MAX as u32);
         }
     }
 }
