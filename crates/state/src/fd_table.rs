@@ -60,10 +60,22 @@ pub enum Holding {
     Null,
 }
 
+/// Why a read need not wait for held output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    #[default]
+    Other,
+    /// It knows nothing of other files, and tells whether a read would block.
+    Pipe,
+    /// `/dev/zero` or `/dev/urandom`: a read never blocks, and can be made again.
+    Endless,
+}
+
 /// What the leader has asked its kernel, so that it need not ask at every call.
 #[derive(Clone, Copy, Default)]
 pub struct Status {
     pub kind: FileKind,
+    pub source: Source,
     pub inode: u64,
     /// As last seen. Another process may have changed it.
     pub is_nonblocking: Option<bool>,

@@ -61,6 +61,9 @@ impl Follower<'_> {
         let (comparable, data_check) = (adjustments.comparable(call), self.data_check(call));
         let own = comparable.as_ref().unwrap_or(call);
         let compared = self.log.compare(scratch.memory(), own, self.thread.tid(), (lock_step, data_check));
+        if lock_step && self.thread.log().page().is_streaming.load(Relaxed) != 0 {
+            self.log.stay_awake();
+        }
         let settled = compared.and_then(|Compared { number, is_agreed }| {
             self.number = number;
             match data_check.may_be_disputed() {
@@ -110,13 +113,15 @@ impl Follower<'_> {
     /// Lets other threads run until the next record is this one's.
     #[inline]
     pub(super) fn leave(&mut self, line: usize) -> i64 {
-        while !self.is_own_record_next() {
+        while self.log.peek_after(line).offset() != self.thread.tid() as usize {
+            self.log.keep_in_step();
             self.wake_next();
             turns::sleep(self.thread);
         }
         let (result, ticket) = self.log.read_leave(line, self.number);
         if let Some(ticket) = ticket {
             turns::wait_for_ticket(self.thread, ticket);
+            self.log.keep_in_step();
         }
         result
     }

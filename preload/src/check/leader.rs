@@ -99,7 +99,7 @@ impl Leader<'_> {
             Order::PollAhead if must_yield => Order::After,
             order => order,
         };
-        let lets_others_run = must_yield || spec.blocks && order != Order::Bypass && shares_turn;
+        let lets_others_run = must_yield || spec.blocks && !order.bypasses() && shares_turn;
         let is_staged = spec.pointers != 0
             && (lets_others_run
                 || class == Class::Critical
@@ -190,6 +190,10 @@ impl Leader<'_> {
     /// `offer` gives it to a waiter even if the time slice is not spent.
     pub fn release_turn(&mut self, offer: bool) {
         self.flush();
+        if self.kernel.process.takes_turns.load(Relaxed) {
+            // The next process's follower cannot start before this one's has finished.
+            self.log.writer.publish(Urgency::Waiting);
+        }
         turns::release(self.kernel.thread, offer);
     }
 }

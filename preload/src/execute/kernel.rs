@@ -48,7 +48,7 @@ impl Kernel<'_> {
     #[inline(always)]
     fn attempt(&self, call: &Call, arguments: Arguments) -> i64 {
         match sys::program::attempt(&self.thread.area, call, &arguments, self.old_call.as_ref()) {
-            Attempt::Returned(result) if self.is_own_interruption(result) => self.execute_again(call, arguments),
+            Attempt::Returned(result) if self.is_own_interruption(call, result) => self.execute_again(call, arguments),
             Attempt::Returned(result) => result,
             Attempt::NotStarted => self.execute_with_signal_waiting(call, &arguments),
         }
@@ -56,9 +56,10 @@ impl Kernel<'_> {
 
     /// Whether it was the flush timer or the core that ended a call, of which the program must not hear.
     #[inline]
-    fn is_own_interruption(&self, result: i64) -> bool {
+    fn is_own_interruption(&self, call: &Call, result: i64) -> bool {
         let Thread { inbox, flush_timer, .. } = self.thread;
-        [error(EINTR), RESTART_IF_ASKED].contains(&result)
+        let is_short = || call.spec.number == numbers::read && (result as u64) < call.arguments[2];
+        (flush_timer.reads_whole.load(Relaxed) && is_short() || [error(EINTR), RESTART_IF_ASKED].contains(&result))
             && !inbox.is_full()
             && (flush_timer.is_running() && flush_timer.is_overdue.load(Relaxed)
                 || inbox.was_stopped_in_shim.swap(false, Relaxed))

@@ -5,6 +5,7 @@ use mvx_abi::control::{CallHistory, HISTORY};
 use mvx_abi::record::{DIGEST_START, Frame, Head, Sink, Tag};
 use mvx_abi::relaxation::{DataCheck, Span};
 use mvx_abi::request::Request;
+use mvx_abi::table::TABLE;
 use mvx_ring::pages::{CursorPage, Phase};
 use mvx_ring::{Mirror, Reader, Stop};
 
@@ -20,6 +21,8 @@ use crate::{monitor, sys};
 const PAST_BYTES: usize = 64;
 /// After a lock-step call, for how many waits a follower stays awake.
 const EAGERNESS: u32 = 8;
+/// And after a change of turns.
+const IN_STEP: u32 = 64;
 
 /// The log holds what no honest leader writes.
 #[cold]
@@ -57,6 +60,30 @@ impl FollowerLog {
     #[inline]
     pub fn is_ready(&self) -> bool {
         self.reader.is_ready()
+    }
+
+    /// The leader is likely to wait for this follower soon.
+    #[inline]
+    pub fn stay_awake(&mut self) {
+        self.reader.host.eager = EAGERNESS;
+    }
+
+    /// The leader's turn has passed to another thread or process.
+    #[inline]
+    pub fn keep_in_step(&mut self) {
+        self.reader.host.in_step = IN_STEP;
+    }
+
+    /// As `peek`, for what follows a call's `Enter`.
+    #[inline(always)]
+    pub fn peek_after(&mut self, line: usize) -> Head {
+        if self.reader.host.in_step == 0 {
+            return self.peek();
+        }
+        self.reader.host.awaits_blocked = TABLE[line].blocks;
+        let head = self.peek();
+        self.reader.host.awaits_blocked = false;
+        head
     }
 
     pub fn publish(&mut self) {
@@ -121,7 +148,7 @@ impl FollowerLog {
         }
         // A send that the leader has held comes with its result.
         if lock_step && !self.is_ready() {
-            self.reader.host.eager = EAGERNESS;
+            self.stay_awake();
         }
         self.agree();
         Ok(Compared { number, is_agreed: true })
@@ -147,7 +174,7 @@ impl FollowerLog {
         past.clear();
         past.push(self.reader.take(head), PAST_BYTES);
         self.read_end();
-        self.reader.host.eager = EAGERNESS;
+        self.stay_awake();
         if consents {
             self.agree()
         } else {
@@ -165,7 +192,7 @@ impl FollowerLog {
     /// Lets the leader take its next step in a dispute.
     pub fn object(&mut self) {
         self.cursor.status.set(Phase::Disputing);
-        self.reader.host.eager = EAGERNESS;
+        self.stay_awake();
         self.reader.publish_without_agreeing();
     }
 

@@ -15,11 +15,17 @@ pub struct WaitStrategy {
     leads: bool,
     /// For how many more waits a follower expects that the leader will need it at once.
     pub eager: u32,
+    /// For how many more waits it keeps in step with a leader whose turn passes from one to another. Each has to wait
+    /// for its output to be agreed while the rest wait for the turn, so a follower that napped would double that time.
+    pub in_step: u32,
+    /// The leader is in a call that may block.
+    pub awaits_blocked: bool,
     /// The leader's last sleep has been so short that it would have done better to stay awake.
     is_patient: bool,
 }
 
 const SPINS: u32 = 8;
+
 const YIELDS: u32 = 40;
 const PATIENT_YIELDS: u32 = 400;
 const SHORT_SLEEP: u64 = 150_000;
@@ -28,7 +34,7 @@ const NAP: Duration = Duration::from_micros(500);
 
 impl WaitStrategy {
     pub fn new(leads: bool) -> Self {
-        Self { leads, eager: 0, is_patient: false }
+        Self { leads, eager: 0, in_step: 0, awaits_blocked: false, is_patient: false }
     }
 }
 
@@ -37,14 +43,17 @@ impl Host for WaitStrategy {
     fn rest(&mut self, round: u32) -> Rest {
         if round == 0 {
             self.eager = self.eager.saturating_sub(1);
+            self.in_step = self.in_step.saturating_sub(1);
         }
         let awake = match () {
-            () if self.is_patient => SPINS + PATIENT_YIELDS,
+            () if self.in_step > 0 && self.awaits_blocked => SPINS + YIELDS,
+            () if self.in_step > 0 || self.is_patient => SPINS + PATIENT_YIELDS,
             () if self.leads || self.eager > 0 => SPINS + YIELDS,
             () => 0,
         };
         if round >= awake {
-            return if self.leads || round - awake >= NAPS { Rest::Sleep } else { Rest::Nap };
+            let naps = !self.leads && self.in_step == 0 && round - awake < NAPS;
+            return if naps { Rest::Nap } else { Rest::Sleep };
         }
         if round < SPINS {
             core::hint::spin_loop();

@@ -2,10 +2,10 @@
 
 use linux_raw_sys::general::{FUTEX_PRIVATE_FLAG, O_NONBLOCK};
 use linux_raw_sys::net::MSG_WAITALL;
-use mvx_state::fd_table::{FileKind, Status};
+use mvx_state::fd_table::{FileKind, Source, Status};
 use mvx_state::held_queue::HeldQueue;
 
-use super::{room, send, sockets};
+use super::{send, sockets};
 use crate::execute::Kernel;
 use crate::log::LeaderLog;
 use crate::prelude::*;
@@ -16,12 +16,21 @@ use crate::task::{Process, Thread};
 pub enum Order {
     /// Cannot wait, and cannot tell what has been sent: it goes ahead of the queue.
     Bypass,
+    /// As `Bypass`, for a read that the flush timer could cut short. It is then made again.
+    BypassWhole,
     /// A wait for events. It goes ahead if there are some already, so that one round trip serves their answers too.
     PollAhead,
     /// Comes after the queue. The flush timer may run on, as a call that it ends can be made again.
     After,
     /// Comes after the queue, and the timer must not cut it short.
     AfterWithoutTimer,
+}
+
+impl Order {
+    #[inline]
+    pub fn bypasses(self) -> bool {
+        matches!(self, Self::Bypass | Self::BypassWhole)
+    }
 }
 
 #[inline]
@@ -31,16 +40,25 @@ pub fn order_of(thread: &Thread, queue: &HeldQueue, call: &Call, class: Class) -
     }
     match order_of_input(thread.process(), queue, call) {
         Order::Bypass | Order::PollAhead if thread.flush_timer.is_overdue.load(Relaxed) => Order::After,
+        Order::BypassWhole if thread.flush_timer.is_overdue.load(Relaxed) => Order::AfterWithoutTimer,
         order => order,
     }
 }
 
-fn order_of_read(status: &mut Status, fd: i32, flags: u32, queue: &HeldQueue) -> Order {
-    let (kind, inode) = (status.kind, status.inode);
+fn order_of_read(status: &mut Status, call: &Call, flags: u32, queue: &HeldQueue) -> Order {
+    let (fd, kind, inode, source) = (call.arguments[0] as i32, status.kind, status.inode, status.source);
+    let has_data = || {
+        let mut unread = 0;
+        sys::unread_bytes(fd, &mut unread).is_ok() && unread > 0
+    };
     let mut is_nonblocking = || *status.is_nonblocking.get_or_insert_with(|| sys::has_flag(fd, O_NONBLOCK));
     match kind {
         FileKind::Regular if queue.has(kind) && queue.lengths_for(inode).next().is_some() => Order::After,
         FileKind::Regular => Order::Bypass,
+        FileKind::Device if source == Source::Endless && call.spec.number == numbers::read => Order::BypassWhole,
+        FileKind::Channel if source == Source::Pipe && (queue.has(FileKind::Regular) || queue.has(kind)) => {
+            if queue.lengths_for(inode).next().is_none() && has_data() { Order::Bypass } else { Order::After }
+        }
         // It may be the other end, or watch the file.
         FileKind::Channel if queue.has(FileKind::Regular) || queue.has(kind) => Order::AfterWithoutTimer,
         FileKind::Tcp | FileKind::Channel if flags & MSG_WAITALL == 0 && is_nonblocking() => Order::Bypass,
@@ -56,7 +74,7 @@ fn order_of_input(process: &Process, queue: &HeldQueue, call: &Call) -> Order {
     if let Some(flags) = sockets::input_flags(call) {
         return process
             .descriptors
-            .with(|table| sockets::status(table, fd).map_or(Order::After, |it| order_of_read(it, fd, flags, queue)));
+            .with(|table| sockets::status(table, fd).map_or(Order::After, |it| order_of_read(it, call, flags, queue)));
     }
     let is_queued = |inode: u64| queue.lengths_for(inode).next().is_some();
     let is_queued_for = |position: usize| {
@@ -83,11 +101,9 @@ fn order_of_input(process: &Process, queue: &HeldQueue, call: &Call) -> Order {
 /// Once `call` is logged, so that one round trip serves both it and the queue.
 #[inline]
 pub fn keep(thread: &Thread, log: &mut LeaderLog, call: &Call, order: Order) {
-    thread.flush_timer.is_bypassed.store(order == Order::Bypass, Relaxed);
-    if order == Order::AfterWithoutTimer && call.spec.number == numbers::read && log.held.length() > 0 {
-        room::give_up_pipes(thread.process(), &log.held);
-    }
-    if !matches!(order, Order::Bypass | Order::PollAhead) {
+    thread.flush_timer.is_bypassed.store(order.bypasses(), Relaxed);
+    thread.flush_timer.reads_whole.store(order == Order::BypassWhole, Relaxed);
+    if !order.bypasses() && order != Order::PollAhead {
         send::flush(thread, log);
     }
     match order {

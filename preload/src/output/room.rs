@@ -10,7 +10,6 @@ use super::{buffers, sockets};
 use crate::execute::Kernel;
 use crate::prelude::*;
 use crate::sys;
-use crate::task::Process;
 
 /// A process that writes less is spared the flush timer, and a file the reserved room.
 const FIRST_WRITES: u32 = 8;
@@ -68,18 +67,6 @@ fn holding(kind: FileKind, fd: i32) -> Option<Holding> {
 pub fn discards(kernel: &Kernel<'_>, call: &Call) -> bool {
     let is_null = |status: &mut Status| status.holding == Holding::Null;
     buffers::is_write(call) && sockets::with_status(kernel.process, call.arguments[0] as i32, is_null) == Some(true)
-}
-
-/// Before a read that may block. A filter that comes to one after every few writes gains nothing by holding them, and
-/// is faster in lock-step, where its followers stay awake.
-pub fn give_up_pipes(process: &Process, queue: &HeldQueue) {
-    for (entry, _) in queue.iter().filter(|_| queue.length() <= 4 * PAGE) {
-        sockets::with_status(process, entry.file.fd, |status| {
-            if status.holding == Holding::Pipe {
-                status.holding = Holding::No;
-            }
-        });
-    }
 }
 
 /// Whether the file takes `length` bytes now, after those that are queued.

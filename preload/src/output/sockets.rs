@@ -1,8 +1,8 @@
 //! Keeps the `Status` of the program's open files true, for held output to decide by.
 
-use linux_raw_sys::general::{S_IFIFO, S_IFREG, S_IFSOCK};
+use linux_raw_sys::general::{S_IFCHR, S_IFIFO, S_IFREG, S_IFSOCK};
 use linux_raw_sys::net::*;
-use mvx_state::fd_table::{FdTable, FileKind, Holding, Status};
+use mvx_state::fd_table::{FdTable, FileKind, Holding, Source, Status};
 use mvx_state::held_queue::{File, HeldQueue};
 
 use crate::arch::uaccess::{get_user, put_user};
@@ -47,7 +47,12 @@ pub fn status(table: &mut FdTable, fd: i32) -> Option<&mut Status> {
             S_IFSOCK | S_IFIFO | 0 => FileKind::Channel,
             _ => FileKind::Device,
         };
-        table.get_or_add(fd)?.status = Some(Status { kind, inode: found.stx_ino, ..Status::default() });
+        let source = match (sys::file_type(&found), found.stx_rdev_major, found.stx_rdev_minor) {
+            (S_IFIFO, ..) => Source::Pipe,
+            (S_IFCHR, 1, 5 | 9) => Source::Endless,
+            _ => Source::Other,
+        };
+        table.get_or_add(fd)?.status = Some(Status { kind, source, inode: found.stx_ino, ..Status::default() });
     }
     table.get(fd)?.status.as_mut()
 }

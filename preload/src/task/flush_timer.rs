@@ -23,6 +23,8 @@ pub struct FlushTimer {
     pub has_diverted: AtomicBool,
     /// The call in progress has gone ahead of the queue.
     pub is_bypassed: AtomicBool,
+    /// That call is a read which only a signal cuts short.
+    pub reads_whole: AtomicBool,
 }
 
 impl FlushTimer {

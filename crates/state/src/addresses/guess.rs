@@ -14,10 +14,27 @@ const MOST_TESTS: usize = 4;
 const SHORTEST_NUMBER: usize = 12;
 /// A longer one is a hash.
 const LONGEST_NUMBER: usize = 20;
+/// So much is first tested as a whole.
+const BLOCK: usize = 20 * SHORTEST_NUMBER;
+
+/// False if no long run of digits touches the `BLOCK` near the start of `data`. Each such run has two whole groups of four.
+/// The compiler makes vector code of this.
+fn may_have_long_run(data: &[u8]) -> bool {
+    const LENGTH: usize = BLOCK + 32;
+    let Some(block) = data.first_chunk::<LENGTH>() else { return true };
+    let is_digit = |byte: u8| (byte.wrapping_sub(b'0') < 10) | ((byte | 0x20).wrapping_sub(b'a') < 6);
+    let others: [u32; LENGTH / 4] =
+        bytemuck::cast::<[u8; LENGTH], _>(core::array::from_fn(|at| u8::from(!is_digit(block[at]))));
+    others.iter().zip(&others[1..]).fold(false, |found, (first, second)| found | (first | second == 0))
+}
 
 fn numbers(data: &[u8]) -> impl Iterator<Item = u64> {
     // Every long run of digits has one of these bytes, and only its first counts.
-    let runs = (0..data.len()).step_by(SHORTEST_NUMBER).filter(|at| data[*at].is_ascii_hexdigit()).filter_map(|at| {
+    let probes = |start: usize| (start..data.len().min(start + BLOCK)).step_by(SHORTEST_NUMBER);
+    let blocks = (0..data.len())
+        .step_by(BLOCK)
+        .filter(|start| may_have_long_run(&data[start.saturating_sub(SHORTEST_NUMBER)..]));
+    let runs = blocks.flat_map(probes).filter(|at| data[*at].is_ascii_hexdigit()).filter_map(|at| {
         let before = data[..at].iter().rev().take(SHORTEST_NUMBER).take_while(|it| it.is_ascii_hexdigit()).count();
         let after = || data[at..].iter().take(LONGEST_NUMBER + 1).take_while(|it| it.is_ascii_hexdigit()).count();
         (before < SHORTEST_NUMBER).then(|| &data[at - before..at + after()])
@@ -32,12 +49,11 @@ fn numbers(data: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 fn words(data: &[u8]) -> impl Iterator<Item = u64> {
-    const BLOCK: usize = 256;
     let blocks = (0..data.len().saturating_sub(7)).step_by(BLOCK).map(|at| &data[at..data.len().min(at + BLOCK + 7)]);
     // Without a branch, so that the compiler takes many bytes at a time.
     let may_have_one = |block: &&[u8]| {
         let tops = block[5..].iter().zip(&block[6..]).zip(&block[7..]);
-        tops.fold(false, |found, ((high, zero), last)| found | (*high >= 0x10) & (zero | last == 0))
+        tops.fold(0, |found, ((high, zero), last)| found | high & u8::from(zero | last == 0).wrapping_neg()) >= 0x10
     };
     blocks.filter(may_have_one).flat_map(|block| block.array_windows().map(|word| u64::from_le_bytes(*word)))
 }
