@@ -76,7 +76,8 @@ impl Backlog {
     /// Adds a batch, and returns the payloads to ask for.
     pub fn expand(&mut self, pieces: &[Piece], calls: u64, copies: &mut Copies) -> Result<Vec<Gap>, Malformed> {
         let waiting = self.batches.front().map_or(0, |first| (self.end - first.position) as usize);
-        let (mut bytes, mut gaps) = (Vec::new(), Vec::new());
+        // Growing it would copy it, again and again.
+        let (mut bytes, mut gaps) = (Vec::with_capacity(likely_size(pieces)), Vec::new());
         let fits = |bytes: &[u8]| (waiting + bytes.len() <= LOG_CAPACITY).then_some(()).ok_or(Malformed);
         for piece in pieces {
             match piece {
@@ -135,6 +136,17 @@ impl Backlog {
     pub fn is_empty(&self) -> bool {
         self.batches.is_empty()
     }
+}
+
+fn likely_size(pieces: &[Piece]) -> usize {
+    let size = |piece: &Piece| match piece {
+        Piece::Frames(packed) => 4 * packed.len(),
+        Piece::Digest { head, .. }
+        | Piece::Kept { head, .. }
+        | Piece::Repeat { head, .. }
+        | Piece::Range { head, .. } => Head(*head).size(),
+    };
+    pieces.iter().map(size).fold(0, usize::saturating_add).min(LOG_CAPACITY)
 }
 
 fn add_whole_frame(bytes: &mut Vec<u8>, head: Head, parts: [&[u8]; 2]) -> Result<(), Malformed> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use mvx_abi::record::{self, DIGEST_START, MAX_PAYLOAD, Tag};
 
 use crate::recent::RecentIndex;
@@ -13,6 +13,8 @@ use crate::{BLOCK, Descriptors, DigestKey, FileNumber, MAX_FILES, Malformed, Pie
 
 /// How long a file is shipped after the other host's copy was found to differ.
 const SHIPPING_TIME: Duration = Duration::from_secs(10);
+const SHARED_BUFFER: usize = 32 << 10;
+const USUAL_PIECES: usize = 48;
 
 /// What is known of one follower's host.
 pub struct Shrinker {
@@ -23,6 +25,10 @@ pub struct Shrinker {
     differed: Vec<Option<Instant>>,
     unannounced: Vec<(FileNumber, PathBuf)>,
     recent: RecentIndex,
+    /// Empty between batches, and kept for its room.
+    packed: Vec<u8>,
+    /// The rest of a buffer that many pieces share: allocating one for each took a quarter of the time.
+    spare: BytesMut,
 }
 
 impl Shrinker {
@@ -35,6 +41,8 @@ impl Shrinker {
             differed: Vec::new(),
             unannounced: Vec::new(),
             recent: RecentIndex::default(),
+            packed: Vec::new(),
+            spare: BytesMut::new(),
         }
     }
 
@@ -45,7 +53,7 @@ impl Shrinker {
             self.numbers.clear();
             self.differed.clear();
         }
-        let (mut pieces, mut packed, mut at) = (Vec::new(), Vec::new(), 0);
+        let (mut pieces, mut packed, mut at) = (Vec::with_capacity(USUAL_PIECES), std::mem::take(&mut self.packed), 0);
         for frame in record::frames(bytes) {
             let head = frame.head;
             if head.tag() == Tag::Digest || head.length() > MAX_PAYLOAD {
@@ -54,9 +62,9 @@ impl Shrinker {
             at += head.size();
             let (source, is_long) = (descriptors.see(frame, &self.roots, pid), head.length() >= BLOCK);
             let piece = if let Some((number, start)) = is_long.then(|| self.recent.find(frame.payload)).flatten() {
-                Piece::Repeat { head: head.0, start: Bytes::copy_from_slice(&frame.payload[..start]), number }
+                Piece::Repeat { head: head.0, start: self.copy(&frame.payload[..start]), number }
             } else if is_long && head.tag() == Tag::Bytes && descriptors.is_entering() {
-                let start = Bytes::copy_from_slice(&frame.payload[..DIGEST_START]);
+                let start = self.copy(&frame.payload[..DIGEST_START]);
                 Piece::Digest { head: head.0, start, hash: self.hash(frame.payload) }
             } else if let Some((path, offset)) = source.filter(|(_, at)| is_long && at.is_multiple_of(BLOCK as u64))
                 && let Some(file) = self.number(path)
@@ -64,15 +72,16 @@ impl Shrinker {
                 Piece::Range { head: head.0, file, offset, hash: self.hash(frame.payload) }
             } else if is_long {
                 self.recent.add(frame.payload);
-                Piece::Kept { head: head.0, payload: Bytes::copy_from_slice(frame.payload) }
+                Piece::Kept { head: head.0, payload: self.copy(frame.payload) }
             } else {
                 packing::pack(frame, &mut packed);
                 continue;
             };
-            pieces.extend(take_frames(&mut packed));
+            pieces.extend(self.take_frames(&mut packed));
             pieces.push(piece);
         }
-        pieces.extend(take_frames(&mut packed));
+        pieces.extend(self.take_frames(&mut packed));
+        self.packed = packed;
         if at == bytes.len() { Ok(pieces) } else { Err(Malformed) }
     }
 
@@ -103,8 +112,18 @@ impl Shrinker {
     pub fn hash(&self, payload: &[u8]) -> [u8; 32] {
         hash(&self.key, payload)
     }
-}
 
-fn take_frames(packed: &mut Vec<u8>) -> Option<Piece> {
-    (!packed.is_empty()).then(|| Piece::Frames(std::mem::take(packed).into()))
+    fn take_frames(&mut self, packed: &mut Vec<u8>) -> Option<Piece> {
+        let piece = (!packed.is_empty()).then(|| Piece::Frames(self.copy(packed)));
+        packed.clear();
+        piece
+    }
+
+    fn copy(&mut self, bytes: &[u8]) -> Bytes {
+        if self.spare.capacity() < bytes.len() {
+            self.spare = BytesMut::with_capacity(bytes.len().max(SHARED_BUFFER));
+        }
+        self.spare.extend_from_slice(bytes);
+        self.spare.split().freeze()
+    }
 }

@@ -37,10 +37,23 @@ impl Struct {
     pub fn words(&self) -> usize {
         self.fields.iter().map(Field::words).sum()
     }
+
+    /// Whether `length` bytes are one such struct, and already in the canonical form, as a 64-bit `timespec` is.
+    #[inline]
+    fn is_canonical(&self, arch: Arch, length: usize) -> bool {
+        let is_word = |(index, field): (usize, &Field)| {
+            matches!(field.kind, FieldKind::Signed | FieldKind::Unsigned)
+                && (field.offset(arch), field.size(arch)) == (8 * index, 8)
+        };
+        length == self.size(arch) && length == 8 * self.fields.len() && self.fields.iter().enumerate().all(is_word)
+    }
 }
 
 /// Emits the array of structs in `bytes`.
 pub(super) fn encode(arch: Arch, layout: &Struct, position: usize, bytes: &[u8], sink: &mut impl Sink) {
+    if layout.is_canonical(arch, bytes.len()) {
+        return sink.frame(Frame::new(Head::new(Tag::Fields, position, 0, 0), bytes));
+    }
     let mut batch = [0u64; BATCH_WORDS];
     let per_batch = BATCH_WORDS / layout.words();
     for (number, elements) in bytes.chunks(per_batch * layout.size(arch)).enumerate() {
@@ -77,6 +90,13 @@ pub(super) fn decode<M: Memory>(
     frame: Frame<'_>,
 ) -> Result<bool, ReplayError> {
     let (size, first) = (layout.size(M::ARCH), frame.head.offset());
+    if frame.head.tag() == Tag::Fields
+        && first == 0
+        && capacity > 0
+        && layout.is_canonical(M::ARCH, frame.payload.len())
+    {
+        return Ok(memory.write(address, frame.payload).map(|()| true)?);
+    }
     let elements = frame.payload.chunks_exact(8 * layout.words());
     if frame.head.tag() != Tag::Fields
         || first.saturating_add(elements.len()) > capacity
