@@ -113,8 +113,7 @@ pub struct LogPage {
     pub queued_bytes: AtomicU64,
     /// How many addresses have been masked.
     pub masked: AtomicU64,
-    /// Nonzero if the last held write was to a pipe. Its room is so small that the leader will soon wait.
-    pub is_streaming: AtomicU32,
+
     /// Nonzero once no follower repeats this process, which must then take no more tickets.
     pub is_unchecked: AtomicU32,
     pub patch_sites: PatchSiteCache,

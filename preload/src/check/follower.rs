@@ -61,9 +61,7 @@ impl Follower<'_> {
         let (comparable, data_check) = (adjustments.comparable(call), self.data_check(call));
         let own = comparable.as_ref().unwrap_or(call);
         let compared = self.log.compare(scratch.memory(), own, self.thread.tid(), (lock_step, data_check));
-        if lock_step && self.thread.log().page().is_streaming.load(Relaxed) != 0 {
-            self.log.stay_awake();
-        }
+
         let settled = compared.and_then(|Compared { number, is_agreed }| {
             self.number = number;
             match data_check.may_be_disputed() {

@@ -21,7 +21,7 @@ use crate::{monitor, sys};
 const PAST_BYTES: usize = 64;
 /// After a lock-step call, for how many waits a follower stays awake.
 const EAGERNESS: u32 = 8;
-/// And after a change of turns.
+/// And for how many it keeps in step.
 const IN_STEP: u32 = 64;
 
 /// The log holds what no honest leader writes.
@@ -64,11 +64,11 @@ impl FollowerLog {
 
     /// The leader is likely to wait for this follower soon.
     #[inline]
-    pub fn stay_awake(&mut self) {
+    fn stay_awake(&mut self) {
         self.reader.host.eager = EAGERNESS;
     }
 
-    /// The leader's turn has passed to another thread or process.
+    /// The leader holds output, or its turn has passed to another thread or process.
     #[inline]
     pub fn keep_in_step(&mut self) {
         self.reader.host.in_step = IN_STEP;
@@ -149,6 +149,8 @@ impl FollowerLog {
         // A send that the leader has held comes with its result.
         if lock_step && !self.is_ready() {
             self.stay_awake();
+        } else if lock_step && self.reader.host.crowded == 0 {
+            self.keep_in_step();
         }
         self.agree();
         Ok(Compared { number, is_agreed: true })

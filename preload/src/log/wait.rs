@@ -15,9 +15,10 @@ pub struct WaitStrategy {
     leads: bool,
     /// For how many more waits a follower expects that the leader will need it at once.
     pub eager: u32,
-    /// For how many more waits it keeps in step with a leader whose turn passes from one to another. Each has to wait
-    /// for its output to be agreed while the rest wait for the turn, so a follower that napped would double that time.
+    /// For how many more waits it works beside the leader. After a nap, it would start when the leader needs it to be done.
     pub in_step: u32,
+    /// For how many more waits it counts on a busy neighbour. One that sleeps gets the processor from that sooner.
+    pub crowded: u32,
     /// The leader is in a call that may block.
     pub awaits_blocked: bool,
     /// The leader's last sleep has been so short that it would have done better to stay awake.
@@ -29,12 +30,14 @@ const SPINS: u32 = 8;
 const YIELDS: u32 = 40;
 const PATIENT_YIELDS: u32 = 400;
 const SHORT_SLEEP: u64 = 150_000;
+const LONG_YIELD: u64 = 200_000;
+const CROWDED_WAITS: u32 = 64;
 const NAPS: u32 = 8;
 const NAP: Duration = Duration::from_micros(500);
 
 impl WaitStrategy {
     pub fn new(leads: bool) -> Self {
-        Self { leads, eager: 0, in_step: 0, awaits_blocked: false, is_patient: false }
+        Self { leads, eager: 0, in_step: 0, crowded: 0, awaits_blocked: false, is_patient: false }
     }
 }
 
@@ -44,6 +47,7 @@ impl Host for WaitStrategy {
         if round == 0 {
             self.eager = self.eager.saturating_sub(1);
             self.in_step = self.in_step.saturating_sub(1);
+            self.crowded = self.crowded.saturating_sub(1);
         }
         let awake = match () {
             () if self.in_step > 0 && self.awaits_blocked => SPINS + YIELDS,
@@ -58,7 +62,11 @@ impl Host for WaitStrategy {
         if round < SPINS {
             core::hint::spin_loop();
         } else {
+            let start = (self.in_step > 0).then(sys::now);
             let _ = sys::sched_yield();
+            if start.is_some_and(|start| sys::now() - start > LONG_YIELD) {
+                (self.in_step, self.crowded) = (0, CROWDED_WAITS);
+            }
         }
         Rest::Awake
     }

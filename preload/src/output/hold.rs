@@ -124,7 +124,7 @@ pub fn hold(
     }
     let page = thread.log().page();
     page.held_bytes.store(page.held_bytes.load(Relaxed).wrapping_add(length as u64), Relaxed);
-    page.is_streaming.store((action == Action::Write && file.kind == FileKind::Channel).into(), Relaxed);
+
     page.queued_bytes.store(log.held.length() as u64, Relaxed);
     match (file_offset, call.arguments) {
         (Some(offset), [_, file, 0, ..]) => _ = sys::lseek(file as i32, offset, SEEK_SET),

@@ -12,6 +12,7 @@ pub const TESTS: &[(&str, Test)] = &[
     ("held_appends_at_a_size_limit", size_limit),
     ("held_appends_at_a_fatal_signal", fatal_signal),
     ("held_writes_to_a_closed_pipe", closed_pipe),
+    ("held_writes_beside_reads", beside_reads),
     ("held_appends_never_leak", never_leak),
 ];
 
@@ -89,6 +90,16 @@ fn fatal_signal(sandbox: &Sandbox) -> Result<()> {
 fn closed_pipe(sandbox: &Sandbox) -> Result<()> {
     let script = r#"$SIG{PIPE} = sub { $signals++ }; pipe R, L; put() for 1..50; sysread(R, $_, 1e4) == 5000 or die;
         put; close R; put and die "no error"; $!{EPIPE} && $signals == 1 or die $!"#;
+    Place::ALL
+        .into_iter()
+        .try_for_each(|it| start(sandbox, it, script)?.wait()?.expect(Status::Exited(0)).and(expect_held(sandbox)))
+}
+
+/// A read that goes ahead of the queue is not cut short by its timer, and one that needs the queue gets it.
+fn beside_reads(sandbox: &Sandbox) -> Result<()> {
+    let script = r#"open Z, "/dev/urandom"; for (1..30) { put; sysread(Z, $bytes, 1 << 20) == 1 << 20 or die "short" }
+        require IPC::Open2; IPC::Open2::open2(\*R, \*L, "cat");
+        for (1..300) { put; put; for $back (2, 1) { sysread R, $line, 100; $line == $n - $back or die "order" } }"#;
     Place::ALL
         .into_iter()
         .try_for_each(|it| start(sandbox, it, script)?.wait()?.expect(Status::Exited(0)).and(expect_held(sandbox)))
