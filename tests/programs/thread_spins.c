@@ -37,6 +37,23 @@ static void *hold_in_turn(void *unused) {
     return unused;
 }
 
+static pthread_mutex_t polled = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t tried[2] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+static volatile unsigned passes, is_over;
+
+// As jemalloc does, it also tries locks of its own as often as an address decides.
+static void *poll_under_lock(void *unused) {
+    while (!is_over) {
+        CHECK(!pthread_mutex_lock(&polled));
+        passes++;
+        CHECK(!pthread_mutex_unlock(&polled));
+        for (int i = 0; i < 2 && (uint64_t)(uintptr_t)&i >> (32 + passes % 12) & 1; i++) {
+            CHECK(!pthread_mutex_trylock(&tried[i]) && !pthread_mutex_unlock(&tried[i]));
+        }
+    }
+    return unused;
+}
+
 static void ring(int signal) { has_rung = 1; }
 
 int main(void) {
@@ -66,6 +83,14 @@ int main(void) {
         AGREE(flags[0] + 2 * flags[1]);
     }
     may_end = 1;
+    join(thread);
+
+    thread = start(poll_under_lock, NULL);
+    for (int i = 0; i < 3; i++) {
+        usleep(100);
+        AGREE(passes);
+    }
+    is_over = 1;
     join(thread);
 
     handle(SIGALRM, ring, 0);

@@ -149,8 +149,21 @@ fn run(function: Function, way: Way, arguments: Arguments) -> c_int {
     real(function, arguments)
 }
 
+/// jemalloc takes its locks by trying them, as often as addresses decide. Counted, they would make the variants switch
+/// threads at different places. So tries count only in a long run on one mutex.
+fn keeps_trying(mutex: usize) -> bool {
+    const LONG_RUN: u32 = 1024;
+    let mode = &LOCK_MODE.0;
+    let tries = if mode.last_tried.load(Relaxed) == mutex { mode.tries.load(Relaxed).saturating_add(1) } else { 0 };
+    mode.last_tried.store(mutex, Relaxed);
+    mode.tries.store(tries, Relaxed);
+    tries >= LONG_RUN
+}
+
 fn take_turns(function: Function, way: Way, arguments: Arguments) -> c_int {
-    if matches!(way, Way::Take(_) | Way::Semaphore) {
+    if matches!(way, Way::Take(_) | Way::Semaphore)
+        && (function != Function::pthread_mutex_trylock || keeps_trying(arguments[0]))
+    {
         let taken = LOCK_MODE.0.locks_taken.load(Relaxed).wrapping_add(1);
         LOCK_MODE.0.locks_taken.store(taken, Relaxed);
         if taken.is_multiple_of(LOCKS_PER_CALL) {

@@ -32,10 +32,17 @@ pub struct LockMode {
     pub mode: AtomicU8,
     /// Locks taken since the last checked call, by the one serial thread that runs.
     pub locks_taken: AtomicU32,
+    /// The mutex that was last tried, and how often in a row.
+    pub last_tried: AtomicUsize,
+    pub tries: AtomicU32,
 }
 
-pub static LOCK_MODE: Unprotected<LockMode> =
-    Unprotected(LockMode { mode: AtomicU8::new(0), locks_taken: AtomicU32::new(0) });
+pub static LOCK_MODE: Unprotected<LockMode> = Unprotected(LockMode {
+    mode: AtomicU8::new(0),
+    locks_taken: AtomicU32::new(0),
+    last_tried: AtomicUsize::new(0),
+    tries: AtomicU32::new(0),
+});
 pub const TAKES_TURNS: u8 = 1;
 pub const ORDERS_LOCKS: u8 = 2;
 
