@@ -4,6 +4,13 @@
 // An emulated follower is looked at only a few times a second.
 enum { ROUNDS = SAME_LAYOUT ? 50 : 2 };
 
+// Only a preloaded shim sees a free lock being taken: see docs/compatibility.md.
+#ifdef INJECTED
+#define SWITCHES_AT_LOCKS 0
+#else
+#define SWITCHES_AT_LOCKS SAME_LAYOUT
+#endif
+
 static volatile int *ball;
 static pthread_spinlock_t lock;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -85,8 +92,9 @@ int main(void) {
     may_end = 1;
     join(thread);
 
+    is_over = !SWITCHES_AT_LOCKS;
     thread = start(poll_under_lock, NULL);
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; SWITCHES_AT_LOCKS && i < 3; i++) {
         usleep(100);
         AGREE(passes);
     }
