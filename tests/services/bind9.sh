@@ -73,7 +73,8 @@ printf 'host%d.example.test\n' {1..200} >names
 printf '192.0.2.%d\n' {1..200} >addresses
 clients=()
 for number in 1 2; do
-    ask +short -f names >"udp.$number" &
+    # Two digs on one address may get the same UDP port, and then each other's answers.
+    ask -b "127.0.0.$number" +short -f names >"udp.$number" &
     clients+=($!)
     ask +short +tcp +keepopen -f names >"tcp.$number" &
     clients+=($!)

@@ -37,7 +37,8 @@ expect_match 'missing name' 'status: NXDOMAIN' "$(ask missing.test)"
 expect_match 'name without a server' 'status: REFUSED' "$(ask other.example)"
 clients=()
 for client in {1..4}; do
-    ask +short "$client-"{1..20}.remote.test >"answers.$client" &
+    # Two digs on one address may get the same UDP port, and then each other's answers.
+    ask -b "127.0.0.$client" +short "$client-"{1..20}.remote.test >"answers.$client" &
     clients+=($!)
 done
 succeeded 'concurrent queries' "${clients[@]}"
