@@ -21,7 +21,7 @@ use crate::os::shared::{LogWriter, Shared, Waker};
 use crate::program::start;
 use crate::remote::wire::{FromPeer, Inbox, Launch, Outbox, ToPeer};
 use crate::stream::ProcessState;
-use crate::variants::{VariantEvent, VariantSet};
+use crate::variants::{SandboxEvent, VariantEvent, VariantSet};
 
 const SILENT: &str = "the leader's host has gone silent";
 
@@ -303,7 +303,13 @@ impl<'a> Relay<'a> {
                 all.into_iter().for_each(|(_, it)| self.outbox.send(FromPeer::AboutFile(it)))
             }
             VariantEvent::Warning(text) => self.outbox.send(FromPeer::Warning(text)),
-            VariantEvent::Sandbox(_, event) => self.outbox.send(FromPeer::Sandbox(event)),
+            VariantEvent::Sandbox(_, event) => {
+                // The supervisor judges a fault by how far the follower had come.
+                if let SandboxEvent::Faulted { log, .. } = event {
+                    self.acknowledge(log);
+                }
+                self.outbox.send(FromPeer::Sandbox(event));
+            }
             VariantEvent::Failed(_, error) => return Err(error.to_string()),
             // The rest concern a leader or a vote.
             _ => {}
