@@ -119,3 +119,29 @@ fn an_address_is_guessed_at_any_offset_and_plain_data_is_not() {
         assert!(!may_hold_address(&at(b"1798000000000 GET /index.html 200 4096\0\0\0"), true, &LEADER));
     }
 }
+
+#[test]
+fn a_cut_address_is_hexadecimal_if_a_letter_comes_before_its_last_digit() {
+    let [leader, follower] = [0x55f6_0000_0000, 0x55f1_0000_0000].map(|start| Memory(start..start + 0x1000));
+    /// Its libraries have decimal addresses that start with 1.
+    struct WithLibraries(Memory);
+    impl Owner for WithLibraries {
+        fn owns(&self, address: u64) -> bool {
+            self.owns_part_of(address..address + 1)
+        }
+
+        fn owns_part_of(&self, range: Range<u64>) -> bool {
+            self.0.owns_part_of(range.clone()) || Memory(0x7f00_0000_0000..0x7f00_0000_1000).owns_part_of(range)
+        }
+    }
+    let comparison = Comparison {
+        leaders: b"<55f6",
+        own: b"<55f1",
+        is_whole: true,
+        takes_words: false,
+        takes_unfinished_words: false,
+    };
+    let mut spans = Vec::new();
+    comparison.explain(&WithLibraries(follower), |span| spans.push(span)).unwrap();
+    assert!(matches!(spans[..], [span] if confirms(comparison.leaders, span, &leader)));
+}

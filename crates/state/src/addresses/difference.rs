@@ -138,10 +138,14 @@ impl Comparison<'_> {
     /// As `complete`, for an address that the end of the write has cut. Bytes before `first` are explained already.
     fn unfinished(&self, first: usize, at: usize) -> impl Iterator<Item = Span> {
         let end = self.own.len();
-        // Decimal digits are a pseudonym in either form, so that comes first unless `0x` says otherwise.
-        let is_after_x =
-            self.own[..self.digits(at, Form::Hexadecimal).start].last().is_some_and(|it| b"xX".contains(it));
-        let forms = if is_after_x { [Form::Hexadecimal, Form::Decimal] } else { [Form::Decimal, Form::Hexadecimal] };
+        // Decimal digits are a pseudonym in either form, so that comes first unless `0x` or a letter says otherwise.
+        let [start, decimal_start] = [Form::Hexadecimal, Form::Decimal].map(|form| self.digits(at, form).start);
+        let is_after_x = self.own[..start].last().is_some_and(|it| b"xX".contains(it));
+        let forms = if is_after_x || start < decimal_start {
+            [Form::Hexadecimal, Form::Decimal]
+        } else {
+            [Form::Decimal, Form::Hexadecimal]
+        };
         let starting = move |form, takes_all: bool| {
             let digits = self.digits(at, form);
             let starts = (digits.start.max(first)..=at)
