@@ -14,11 +14,13 @@ fn main() {
     println!("cargo::rerun-if-changed=src/loader/glibc_version.c");
     cc::Build::new().file("src/loader/glibc_version.c").expand();
     println!("cargo::rerun-if-changed=src/patch/x86_64/patch.c");
+    if env::var("CARGO_CFG_TARGET_POINTER_WIDTH").as_deref() == Ok("64") {
+        // Where an injected shim starts.
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-e,mvx_injected");
+    }
     if env::var("CARGO_CFG_TARGET_ARCH").as_deref() != Ok("x86_64") {
         return;
     }
-    // Where an injected shim starts.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-e,mvx_injected");
     let metadata = cargo_metadata::MetadataCommand::new().exec().expect("cargo metadata failed");
     let package = metadata.packages.iter().find(|package| package.name == "syscall-intercept");
     let library = package.expect("syscall-intercept is a dependency").manifest_path.with_file_name("syscall_intercept");

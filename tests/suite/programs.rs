@@ -98,6 +98,10 @@ impl Program {
         &self.directives.cc
     }
 
+    pub fn options(&self) -> &[String] {
+        &self.directives.mvx
+    }
+
     pub fn changes_user(&self) -> bool {
         self.directives.root
     }

@@ -126,9 +126,10 @@ impl CodePlan {
 }
 
 /// A part of a 47-bit or 48-bit address space that the kernel leaves empty, above AddressSanitizer's shadow memory.
-const DATA_REGION: Range<u64> = 17 * TIB..75 * TIB;
+const DATA_REGION: Range<u64> = (if IS_48_BIT { 33 } else { 17 }) * TIB..75 * TIB;
+const IS_48_BIT: bool = cfg!(target_arch = "aarch64");
 /// What the variants share out among them. The rest of the region is for the random start.
-const DATA_ROOM: u64 = 48 * TIB;
+const DATA_ROOM: u64 = (if IS_48_BIT { 36 } else { 48 }) * TIB;
 
 /// One variant's data: its heap at the bottom, its mappings from the top down, and a stack above them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

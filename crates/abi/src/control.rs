@@ -82,7 +82,8 @@ pub struct Injection {
     /// See `Settings::arena`.
     pub arena: u64,
     pub descriptors: ShimDescriptors,
-    pub unused: [u32; 3],
+    pub page_size: u32,
+    pub unused: [u32; 2],
 }
 
 /// With this variable glibc's loader lists the libraries, and runs no constructor.

@@ -74,7 +74,10 @@ fn parse<Header: FileHeader<Endian = Endianness>>(data: &ReadCache<&File>) -> Op
         arch,
         is_position_independent,
         loader: loader.map(|path| OsStr::from_bytes(path).into()),
-        is_sanitized: memchr::memmem::find(names, b"__asan_init\0").is_some(),
+        // A program that has GCC's runtime built in shows only the second.
+        is_sanitized: ["__asan_init\0", "__sanitizer_symbolize_code\0"]
+            .iter()
+            .any(|it| memchr::memmem::find(names, it.as_bytes()).is_some()),
         is_go: section(b".go.buildinfo").is_some(),
     })
 }

@@ -84,7 +84,7 @@ pub fn injection_obstacle() -> Option<&'static str> {
     let answer = unsafe { query(libc::SYS_ptrace, [libc::PTRACE_CONT as c_ulong, 0, 0]) };
     let has_ptrace = answer.is_some() || std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH);
     match setting("/proc/sys/kernel/yama/ptrace_scope").unwrap_or(0) {
-        _ if mvx_abi::Arch::NATIVE != mvx_abi::Arch::X86_64 => Some("mvx can monitor such a program only on x86-64"),
+        _ if mvx_abi::Arch::NATIVE.word() != 8 => Some("mvx can monitor such a program only on x86-64 and AArch64"),
         _ if !has_ptrace => Some("mvx needs ptrace to start such a program, which this host forbids"),
         3.. => Some("mvx needs ptrace to start such a program, which kernel.yama.ptrace_scope = 3 forbids"),
         2 if !rustix::process::geteuid().is_root() => {

@@ -3,8 +3,10 @@
 use mvx_abi::address_plan::DataRange;
 
 use super::{bash, gnulib, jemalloc, libgomp, mixed, musl, openssl, temporary_names};
+#[cfg(target_pointer_width = "64")]
+use super::{go, sanitizer};
 #[cfg(target_arch = "x86_64")]
-use super::{go, haproxy, lua, ruby, sanitizer};
+use super::{haproxy, lua, ruby};
 use crate::arch::Context;
 use crate::check::{CallError, Checker, Outcome};
 use crate::mm::Mapping;
@@ -81,9 +83,9 @@ pub fn on_library(file: &Fd, base: u64) -> Result<(), Errno> {
 }
 
 /// Where the shim is injected, and so cannot ask a loader for symbols: for the program and each library.
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+#[cfg_attr(target_pointer_width = "32", expect(unused_variables))]
 pub fn on_image(library: &Library) {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(target_pointer_width = "64")]
     {
         crate::patch::random::replace_name_seeds(library);
         sanitizer::skip_leak_check(library);
@@ -91,9 +93,9 @@ pub fn on_image(library: &Library) {
 }
 
 /// At start-up. `data` has the range of every variant, the leader's first.
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+#[cfg_attr(target_pointer_width = "32", expect(unused_variables))]
 pub fn on_go_program(checker: &mut Checker<'_>, program: &Library, data: &[DataRange]) -> Result<(), CallError> {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(target_pointer_width = "64")]
     go::hash_leaders_addresses(checker, program, data)?;
     Ok(())
 }

@@ -5,7 +5,7 @@
 
 mod bash;
 pub mod gnulib;
-#[cfg(target_arch = "x86_64")]
+#[cfg(target_pointer_width = "64")]
 mod go;
 #[cfg(target_arch = "x86_64")]
 mod haproxy;
@@ -20,7 +20,7 @@ mod openssl;
 mod random;
 #[cfg(target_arch = "x86_64")]
 mod ruby;
-#[cfg(target_arch = "x86_64")]
+#[cfg(target_pointer_width = "64")]
 mod sanitizer;
 mod temporary_names;
 mod weak;

@@ -27,6 +27,10 @@ unsafe extern "C" fn mvx_dispatch(thread: &Thread) -> ! {
         let (context, scratch, local) = thread.private();
         #[cfg(target_arch = "arm")]
         patch::on_cache_flush(context);
+        #[cfg(target_arch = "aarch64")]
+        if thread.process().settings.is_injected != 0 {
+            loader::injected::on_call(context.caller());
+        }
         #[cfg(target_arch = "x86_64")]
         if context.is_trapped_call() {
             on_trapped_call(thread, context);
@@ -38,14 +42,14 @@ unsafe extern "C" fn mvx_dispatch(thread: &Thread) -> ! {
             }
             scratch.reset();
         }
-        arch::resume()
+        arch::resume(&thread.area)
     }
 }
 
 #[cfg(target_arch = "x86_64")]
 #[cold]
 fn on_trapped_call(thread: &Thread, context: &Context) {
-    loader::injected::on_trapped_call(context.caller());
+    loader::injected::on_call(context.caller());
     // Unwinders know a signal frame by the bytes of its call, and the loader is known by where its calls come from.
     let must_stay = context.call().0 == numbers::rt_sigreturn.native() || LOADER_CODE.contains(context.caller());
     let is_to_be_patched = patch::deferred::is_pending() && patch::library::LIBC.contains(context.caller());
@@ -68,7 +72,7 @@ unsafe extern "C" fn mvx_start_child(thread: &Thread) -> ! {
         if let Err(failure) = begun.and_then(|()| finish(checker, context, &mut local.signals, Some(0))) {
             events::recover(checker, context, &mut local.signals, failure);
         }
-        arch::resume()
+        arch::resume(&thread.area)
     }
 }
 

@@ -88,7 +88,7 @@ pub fn fault(checker: &mut Checker<'_>, context: &mut Context, signals: &mut Thr
         context.finish_counter_read([compat::on_counter(checker.process, count), processor]);
         return finish(checker, context, signals, None);
     }
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(target_pointer_width = "64")]
     if let Some(read) = context.random_read(&info) {
         // Another architecture has no such instruction to match it.
         if checker.process.is_mixed() {

@@ -3,6 +3,9 @@
 //! Nothing counts instructions, so variants cannot stop at the same step. A loop that changes nothing may stop at any
 //! pass. The leader proposes that, and a follower consents once its thread is at the same point of the loop, or
 //! refuses if it comes to a call. A thread that computes is stopped only after it has kept others waiting for the timeout.
+//!
+//! A thread that polls under a free lock would keep the turn too. So a switch is proposed at every 128th lock, from 4096
+//! locks or 100 ms after a call. The count may depend on addresses, so `trylock` seldom counts.
 
 use mvx_ring::pages::Phase;
 use mvx_ring::turn::Futex as _;

@@ -44,10 +44,12 @@ unsafe extern "C" fn start(_: i32, arguments: usize, environment: usize) {
 
 /// Where the entry code of an injected shim passes control. The program then starts at the `entry` and `stack` that
 /// this leaves in `injection`.
-#[cfg_attr(target_arch = "x86_64", unsafe(no_mangle))]
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(target_pointer_width = "64", unsafe(no_mangle))]
+#[cfg_attr(not(target_pointer_width = "64"), expect(dead_code))]
 unsafe extern "C" fn mvx_start_injected(injection: &mut Injection) {
-    let Some(own) = injected::protect_own_image() else { sys::exit(125) };
+    let Some(own) = injected::protect_own_image(injection.page_size.into()) else { sys::exit(125) };
+    #[cfg(target_arch = "aarch64")]
+    arch::do_without_slot();
     // SAFETY: the core sends a process here once, before the program.
     unsafe { begin(&Vectors::at(injection.stack), &Inherited::injected(injection), Some((injection, own))) };
 }
@@ -127,6 +129,8 @@ fn take_over(
     let mut loaded = match &mut injected {
         Some((injection, _)) => {
             injected::restore_entry(injection).or_fail("restore the program's first instructions");
+            // While there is still room near it.
+            vectors.get(Auxiliary::Vdso).map_or(Ok(()), patch::redirect_vdso).or_fail("patch the vDSO");
             placement::move_images(checker, vectors, &injected::images(vectors), &mut injection.entry);
             injected::images(vectors)
         }

@@ -93,7 +93,7 @@ pub fn share(
         sys::set_limit(RLIMIT_STACK, &[identity.stack_limit, u64::MAX]).or_fail("restore the stack's limit");
         (settings.is_injected == 0).then(|| libc_thread::thread_stack_size(Some(identity.thread_stack_size as usize)));
     }
-    if settings.is_injected != 0 {
+    if settings.is_injected != 0 && !injected::needs_random_at_once(settings, vectors) {
         injected::share_random_later(identity.random).or_fail("keep the leader's random bytes");
     } else {
         // libc has taken its canary from these bytes already, so that stays each variant's own.

@@ -23,13 +23,13 @@ static RANDOM: AtomicU64 = AtomicU64::new(0);
 static HIDES_VARIABLES: AtomicBool = AtomicBool::new(false);
 
 /// The core has mapped all of the shim as code. Until this returns, no static can be written.
-pub fn protect_own_image() -> Option<Library> {
+pub fn protect_own_image(page_size: u64) -> Option<Library> {
     let own = Library::mapped_at(uaccess::image_base(), c"")?;
-    let code = mm::page_of(own.code.start)..mm::whole_pages(own.code.end);
+    let code = own.code.start / page_size * page_size..own.code.end.next_multiple_of(page_size);
     let parts = [
         (own.extent.start..code.start, PROT_READ),
         (code.end..own.statics.start, PROT_READ),
-        (own.statics.clone(), mm::READ_WRITE),
+        (own.statics.start / page_size * page_size..own.statics.end, mm::READ_WRITE),
     ];
     parts
         .into_iter()
@@ -85,7 +85,15 @@ pub fn take_over(settings: &Settings, vectors: &Vectors, images: &[Library]) -> 
         }
         patch::patch_library(image)?;
     }
-    vectors.get(Auxiliary::Vdso).map_or(Ok(()), patch::redirect_vdso)
+    Ok(())
+}
+
+/// On AArch64, Go without libc makes no call before it notes where `AT_RANDOM` points. It has no canary.
+pub(super) fn needs_random_at_once(settings: &Settings, vectors: &Vectors) -> bool {
+    /// `ldr x0, [sp]`, where libc's entry has another instruction.
+    const FIRST: u32 = 0xf940_03e0;
+    let first = || uaccess::get_user::<u32>(vectors.get(Auxiliary::Entry)?).ok();
+    Arch::NATIVE == Arch::Aarch64 && settings.is_go != 0 && first() == Some(FIRST)
 }
 
 /// libc notes where `AT_RANDOM` points before its first call, and takes its canary from there. So the canary stays each
@@ -96,9 +104,9 @@ pub(super) fn share_random_later(leaders: [u8; 16]) -> Result<(), Errno> {
     Ok(put_user(page, &leaders)?)
 }
 
-/// Sees the first calls from any place in the program, since those always trap.
-#[cfg(target_arch = "x86_64")]
-pub fn on_trapped_call(caller: u64) {
+/// Sees at least the first calls from any place in the program: on x86-64, those always trap.
+#[cfg(target_pointer_width = "64")]
+pub fn on_call(caller: u64) {
     let vectors = || Vectors::at(FIRST_STACK.load(Relaxed));
     if let page @ 1.. = RANDOM.swap(0, Relaxed) {
         vectors().set(Auxiliary::Random, page);

@@ -1,7 +1,7 @@
 //! Gives a follower's program addresses of its own.
 
 use linux_raw_sys::general::*;
-use mvx_abi::address_plan::CodePlan;
+use mvx_abi::address_plan::{CodePlan, REACH};
 use mvx_abi::procfs::AddressFile;
 use mvx_abi::request::Request;
 use mvx_ring::pages::Phase;
@@ -48,7 +48,9 @@ pub fn place_program(checker: &mut Checker<'_>, last: ExecState, vectors: [u64; 
         let mut state =
             ExecState { reloads: last.reloads, ..ExecState::new(checker.thread, 0, Call::START, vectors[0]) };
         state.placement = Placement { leaders, last: own.start, tries: before.tries + 1 };
-        let through_loader = own.start == before.last || before.tries >= MOST_TRIES;
+        // AArch64's kernel usually has no more than 1 GiB to choose from.
+        let has_little_choice = !is_clear && own.start.abs_diff(before.last) < REACH;
+        let through_loader = own.start == before.last || has_little_choice || before.tries >= MOST_TRIES;
         exec::run_own_program(checker, state, vectors, through_loader).or_fail("move a follower's program");
     }
     Ok(())
@@ -70,7 +72,9 @@ pub fn move_images(checker: &mut Checker<'_>, vectors: &Vectors, images: &[Libra
         }
         for image in images.iter().filter(|it| it.base != 0 && !settings.code.is_own(it.extent.start)) {
             let old = mm::page_of(image.extent.start)..mm::whole_pages(image.extent.end);
-            let shift = move_image(&mappings, &old)?;
+            // First, since its headers move too.
+            let parts = Vec::from_iter(mappings.iter().filter(|it| image.has_segment_in(it)).cloned());
+            let shift = move_image(&parts, &old)?;
             let moved = |address: u64| if old.contains(&address) { address.wrapping_add(shift) } else { address };
             for key in [Auxiliary::Headers, Auxiliary::Loader, Auxiliary::Entry] {
                 vectors.get(key).inspect(|address| vectors.set(key, moved(*address)));

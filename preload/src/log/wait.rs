@@ -1,4 +1,15 @@
 //! How a variant waits for another.
+//!
+//! | waiter | waits by |
+//! | --- | --- |
+//! | the leader | spinning, yielding, and then sleeping on a futex |
+//! | a follower whose leader has lately waited for it, held output or passed the turn on | the same, unless a slow yield shows a busy neighbour |
+//! | any other follower | up to 8 naps of 0.5 ms, and then sleeping on a futex |
+//! | a core | asking the other end to ring its doorbell, a message on the control socket |
+//!
+//! The leader wakes a sleeper for any record. It ends a nap only when it needs that follower, or the log is half full.
+//!
+//! A wake-up costs the leader a system call, and a nap gathers many records.
 
 use mvx_abi::control::MAX_VARIANTS;
 use mvx_abi::request::Request;

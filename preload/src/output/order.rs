@@ -1,4 +1,7 @@
 //! Whether a call may go ahead of held output.
+//!
+//! While fewer than 10 sends are queued and not yet agreed, an `epoll_wait` that finds events at once goes ahead of the
+//! queue, at most 4 times. A server with few clients then shares the round trip among several passes.
 
 use linux_raw_sys::general::{FUTEX_PRIVATE_FLAG, O_NONBLOCK};
 use linux_raw_sys::net::MSG_WAITALL;

@@ -3,6 +3,9 @@
 //! A follower gets `SIGBUS` for a part that its copy lacks, and asks the core. That must not give it the leader's own
 //! stores, which it has yet to make itself. So the leader's mapping is write-protected, and each part goes to the
 //! copies before the first store into it. Neither is in the log, and the program sees neither.
+//!
+//! The signal comes from a userfaultfd. A follower that is emulated, may become the leader, has a seccomp filter of the
+//! program's, or is refused a userfaultfd fetches all at once.
 
 pub mod follower;
 pub mod leader;

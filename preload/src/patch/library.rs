@@ -100,6 +100,14 @@ impl Library {
         Self { extent: code.clone(), code, ..Self::new(c"", 0, (0, 0)) }
     }
 
+    /// Whether part of `range` is its own. The kernel may have put something else between two segments.
+    pub fn has_segment_in(&self, range: &Range<u64>) -> bool {
+        let segments =
+            SegmentTable::new(NativeEndian, CLASS, self.headers).into_iter().filter(|it| it.p_type == PT_LOAD);
+        let mut places = segments.map(|it| (self.base.wrapping_add(it.p_vaddr), it.p_memsz));
+        places.any(|(start, size)| start < range.end && range.start < start.saturating_add(size))
+    }
+
     /// Where its first segment of this kind is.
     pub fn segment(&self, kind: u32) -> Option<u64> {
         let mut segments = SegmentTable::new(NativeEndian, CLASS, self.headers).into_iter();
@@ -238,6 +246,23 @@ pub fn symbol(image: &[u8], name: &str) -> Option<u64> {
     let data = ElfBytes::<NativeEndian>::minimal_parse(image).ok()?.find_common_data().ok()?;
     let (_, symbol) = data.gnu_hash?.find(name.as_bytes(), &data.dynsyms?, &data.dynsyms_strs?).ok()??;
     (!symbol.is_undefined()).then_some(symbol.st_value)
+}
+
+#[cfg(target_pointer_width = "64")]
+pub fn imports(image: &[u8], name: &str) -> bool {
+    let tables = ElfBytes::<NativeEndian>::minimal_parse(image).and_then(|file| file.dynamic_symbol_table());
+    let Ok(Some((symbols, names))) = tables else { return false };
+    let mut undefined = symbols.iter().filter(|symbol| symbol.is_undefined());
+    undefined.any(|symbol| names.get_raw(symbol.st_name as usize).is_ok_and(|it| it == name.as_bytes()))
+}
+
+/// As `symbol`, for one that the file does not export. Slow.
+#[cfg(target_pointer_width = "64")]
+pub fn local_symbol(image: &[u8], name: &str) -> Option<u64> {
+    let (symbols, names) = ElfBytes::<NativeEndian>::minimal_parse(image).ok()?.symbol_table().ok()??;
+    let is_named =
+        |symbol: &elf::symbol::Symbol| names.get_raw(symbol.st_name as usize).is_ok_and(|it| it == name.as_bytes());
+    symbols.iter().filter(|symbol| !symbol.is_undefined()).find(is_named).map(|symbol| symbol.st_value)
 }
 
 /// The whole vDSO, whose section headers come last.

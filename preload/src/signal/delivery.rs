@@ -1,4 +1,7 @@
 //! Which signal is due in the leader, and how any variant enters the program's handler.
+//!
+//! A signal that arrives between calls interrupts the next only if that would block. The program may just have tested its
+//! handler's flag, so it must not sleep; and a call that would not block must not fail.
 
 use core::sync::atomic::Ordering::Relaxed;
 

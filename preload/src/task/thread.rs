@@ -130,8 +130,8 @@ impl Thread {
         // SAFETY: the caller's promise. The stack is this thread's own, and the kernel only reads its description.
         unsafe {
             arch::adopt(&self.area).or_fail("set up a thread");
-            monitor::use_thread_areas();
             sys::raw::syscall(numbers::sigaltstack, [address_of(&stack), 0]).or_fail("set up a signal stack");
+            monitor::use_thread_areas();
         }
         self.real_tid.store(sys::real_tid(), Relaxed);
     }

@@ -71,8 +71,14 @@ impl Architecture {
         self.root.get(|| self.prepare_root(&[])).map(String::as_str)
     }
 
+    /// The same with the command, for a guest.
+    pub fn root_with_mvx(self) -> Result<&'static str> {
+        static ROOT: Shared<String> = Shared::new();
+        ROOT.get(|| self.prepare_root(&["--with-mvx"])).map(String::as_str)
+    }
+
     /// Runs in the caller's environment, which says where cargo and the caches are.
-    pub fn prepare_root(self, options: &[&str]) -> Result<String> {
+    fn prepare_root(self, options: &[&str]) -> Result<String> {
         let root = repository("").canonicalize()?.join("target/roots").join(self.name);
         let output = Command::new(repository("tests/lab/sysroot")).args(options).arg(self.name).arg(&root).output()?;
         ensure!(output.status.success(), "no root for {}:\n{}", self.name, String::from_utf8_lossy(&output.stderr));

@@ -27,7 +27,7 @@ impl Guest {
     }
 
     fn boot() -> Result<Self> {
-        let root = Architecture::ARM64.prepare_root(&["--with-mvx"])?;
+        let root = Architecture::ARM64.root_with_mvx()?;
         let files = tempfile::Builder::new().prefix("guest-").tempdir()?.keep();
         ensure!(Command::new(MVX).arg("keygen").arg(files.join("key")).output()?.status.success(), "no key");
         let (port, temporary) = (free_port()?, std::env::temp_dir());
@@ -36,7 +36,7 @@ impl Guest {
             .args([&files, &repository("tests/lab/arm64-guest")])
             .args(["--forward", &format!("{port}:7420")])
             .args(["--share", &format!("{}:{}", files.display(), temporary.display())])
-            .args([&root, "mvx", "follow", "--listen", "10.0.2.15:7420", "--key"])
+            .args([root, "mvx", "follow", "--listen", "10.0.2.15:7420", "--key"])
             .arg(temporary.join("key"))
             .args(["--allow", "/usr/bin", "/usr/sbin"])
             .arg(&temporary)

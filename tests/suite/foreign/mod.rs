@@ -3,6 +3,7 @@
 mod architecture;
 mod bad_input;
 mod guest;
+mod linking;
 mod pairing;
 
 use crate::Suite;
@@ -75,6 +76,7 @@ pub fn register(suite: &mut Suite) -> Result<()> {
     suite.add_once("foreign::arm64::leader::lighttpd", emulated_leader);
     suite.add_once("foreign::armhf::example", struct_overflow);
     bad_input::register(suite);
+    linking::register(suite);
     Ok(())
 }
 

@@ -158,9 +158,14 @@ fn ldd(sandbox: &Sandbox, place: Place) -> Result<()> {
 }
 
 fn memory_error(sandbox: &Sandbox, place: Place) -> Result<()> {
-    let outcome = sandbox.under(&place.mode(), &SANITIZED.subject(sandbox)?).arg("overflow").run()?;
-    ensure!(outcome.stderr.contains("AddressSanitizer: heap-buffer-overflow"), "the sanitizer said nothing");
-    ensure!(outcome.status != Status::Exited(0), "the program went on");
+    let built_in = Kind { name: "built_in", flags: &["-pie", "-fsanitize=address", "-static-libasan"], ..SANITIZED };
+    for kind in [SANITIZED, built_in] {
+        let program = kind.subject(sandbox)?;
+        same_as_bare(sandbox, &place.mode(), 0, |mode| sandbox.under(mode, &program).arg("exec"))?;
+        let outcome = sandbox.under(&place.mode(), &program).arg("overflow").run()?;
+        ensure!(outcome.stderr.contains("AddressSanitizer: heap-buffer-overflow"), "the sanitizer said nothing");
+        ensure!(outcome.status != Status::Exited(0), "the program went on");
+    }
     Ok(())
 }
 

@@ -8,11 +8,13 @@ static void leak_data(void) { leak((uintptr_t)map(PAGE, MAP_PRIVATE, -1)); }
 static void leak_stack(void) { leak((uintptr_t)__builtin_frame_address(0)); }
 static void leak_code(void) { leak((uintptr_t)leak_code); }
 
+#ifdef __x86_64__
 static void leak_canary(void) {
     uintptr_t canary;
     __asm__("mov %%fs:0x28, %0" : "=r"(canary));
     leak(canary);
 }
+#endif
 
 static void follow_pointer(void) {
     char *pointer;
@@ -43,6 +45,7 @@ static void overflow(void) {
     bytes[8] = 1;
 }
 
+#ifdef __x86_64__
 // Both return their argument plus 1. The second jumps to an instruction that the patch of the first lies over.
 long call_and_add(long), only_add(long);
 extern const unsigned char hot_call[];
@@ -57,6 +60,7 @@ static void hot_calls(void) {
     for (long i = 0; i < 100; i++) CHECK(call_and_add(i) == i + 1 && only_add(i) == i + 1);
     if (*(volatile const unsigned char *)hot_call == 0xe9) puts("patched");
 }
+#endif
 
 #define CASE(name) if (!strcmp(arguments[1], #name)) return name(), 0
 
@@ -65,11 +69,13 @@ int main(int count, char **arguments) {
     CASE(leak_data);
     CASE(leak_stack);
     CASE(leak_code);
-    CASE(leak_canary);
     CASE(follow_pointer);
     CASE(exec);
     CASE(fail_to_exec);
     CASE(overflow);
+#ifdef __x86_64__
+    CASE(leak_canary);
     CASE(hot_calls);
+#endif
     return 2;
 }

@@ -1,4 +1,7 @@
 //! `ioctl`: the requests for any descriptor, those for terminals, and the sets of requests that share a shape.
+//!
+//! The requests come from the kernel's headers in sets that share a shape (`canon-gen/src/requests.rs`). For one that
+//! answers in place, the kernel gets a copy that holds only the compared fields and ends in a fault.
 
 super::calls! {
     ioctl(fd: Fd, request: Is(&[TCGETS, TIOCGLCKTRMIOS]), termios: Out(one(TERMIOS))) => Input;

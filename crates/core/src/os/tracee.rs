@@ -87,14 +87,20 @@ impl Tracee {
         }
     }
 
+    pub fn registers(&self) -> nix::Result<libc::user_regs_struct> {
+        ptrace::getregs(id(self.pid))
+    }
+
+    pub fn set_registers(&self, registers: libc::user_regs_struct) -> nix::Result<()> {
+        ptrace::setregs(id(self.pid), registers)
+    }
+
     /// Even where the program itself could not write.
-    #[cfg(target_arch = "x86_64")]
     pub fn write(&self, address: u64, bytes: &[u8]) -> nix::Result<()> {
         let mut words = (address..).step_by(8).zip(bytes.as_chunks().0);
         words.try_for_each(|(place, word)| ptrace::write(id(self.pid), place as _, i64::from_ne_bytes(*word)))
     }
 
-    #[cfg(target_arch = "x86_64")]
     pub fn read(&self, address: u64) -> nix::Result<[u8; 8]> {
         ptrace::read(id(self.pid), address as _).map(i64::to_ne_bytes)
     }

@@ -1,4 +1,7 @@
 //! The outputs of the state machine.
+//!
+//! After a mismatch a follower waits. Under `contain` and in a trial the core *excuses* it, and it takes the leader's result;
+//! or *abandons* it, and skips its turns on shared memory. Under `contain` that comes only once the leader's process is dead.
 
 use std::time::Duration;
 

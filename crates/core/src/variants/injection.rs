@@ -6,8 +6,10 @@ use std::io;
 use std::rc::Rc;
 use std::task::Context;
 
+use mvx_abi::control::Injection;
 use mvx_abi::request::ShimDescriptors;
 
+use super::bootstrap;
 use super::control::Replier;
 use super::shim_image::ShimImage;
 use crate::broker::destinations::identity;
@@ -101,31 +103,17 @@ pub(super) fn inject(
 }
 
 /// Has the process map `image` and jump to its entry.
-#[cfg(target_arch = "x86_64")]
 fn divert(tracee: &Tracee, (descriptors, arena): (ShimDescriptors, u64), image: &ShimImage) -> io::Result<()> {
-    use mvx_abi::control::Injection;
-    use nix::sys::ptrace;
-
-    /// `mov $SYS_mmap, %eax; syscall; cmp %rax, %rdi; jne 1f; jmp *%rbx; 1: ud2`
-    const CODE: [u8; 16] = [0xb8, 9, 0, 0, 0, 0x0f, 0x05, 0x48, 0x39, 0xc7, 0x75, 0x02, 0xff, 0xe3, 0x0f, 0x0b];
-    const PAGE_SIZE: u64 = 4096;
-
-    let pid = nix::unistd::Pid::from_raw(tracee.pid as i32);
-    let mut registers = ptrace::getregs(pid)?;
-    let (entry, stack, page) = (registers.rip, registers.rsp, registers.rip / PAGE_SIZE * PAGE_SIZE);
+    let (mut registers, page_size) = (tracee.registers()?, rustix::param::page_size() as u64);
+    let (entry, stack) = bootstrap::position(&registers);
+    let (page, below) = (entry / page_size * page_size, stack - size_of::<Injection>() as u64);
     let overwritten = bytemuck::cast([tracee.read(page)?, tracee.read(page + 8)?]);
-    let injection = Injection { entry, stack, overwritten, arena, descriptors, unused: [0; 3] };
-    (registers.rip, registers.rsp, registers.rbx) = (page, stack - size_of::<Injection>() as u64, image.entry);
-    (registers.rdi, registers.rsi, registers.rdx) =
-        (image.start, image.length, (libc::PROT_READ | libc::PROT_EXEC) as u64);
-    (registers.r10, registers.r8, registers.r9) =
-        ((libc::MAP_PRIVATE | libc::MAP_FIXED_NOREPLACE) as u64, descriptors.image as u64, 0);
-    tracee.write(page, &CODE)?;
-    tracee.write(registers.rsp, bytemuck::bytes_of(&injection))?;
-    Ok(ptrace::setregs(pid, registers)?)
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn divert(_: &Tracee, _: (ShimDescriptors, u64), _: &super::shim_image::ShimImage) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+    let injection =
+        Injection { entry, stack, overwritten, arena, descriptors, page_size: page_size as u32, unused: [0; 2] };
+    let (protection, flags) = (libc::PROT_READ | libc::PROT_EXEC, libc::MAP_PRIVATE | libc::MAP_FIXED_NOREPLACE);
+    let mapping = [image.start, image.length, protection as u64, flags as u64, descriptors.image as u64, 0];
+    bootstrap::prepare(&mut registers, (page, below), mapping, image.entry);
+    tracee.write(page, &bootstrap::CODE)?;
+    tracee.write(below, bytemuck::bytes_of(&injection))?;
+    Ok(tracee.set_registers(registers)?)
 }

@@ -1,5 +1,6 @@
 //! The variants that one core runs: starts them, serves their shims, and notices when their processes exit.
 
+mod bootstrap;
 mod control;
 mod event;
 mod injection;

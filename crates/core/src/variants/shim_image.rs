@@ -10,7 +10,6 @@ use rustix::fs::SealFlags;
 use crate::os::shared::memory_file;
 
 /// One file with every segment at its place and every relocation done, so that one `mmap` loads it.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
 pub struct ShimImage {
     pub file: File,
     pub start: u64,
@@ -55,8 +54,15 @@ fn lay_out(shim: &[u8], start: u64) -> Option<(Vec<u8>, u64)> {
     }
     for relocation in sections.iter().filter_map(|section| section.rela(endian, shim).ok()?).flat_map(|(all, _)| all) {
         let target = match relocation.r_type(endian, false) {
-            elf::R_X86_64_RELATIVE => start,
-            elf::R_X86_64_64 | elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT => {
+            elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE => start,
+            // It has no thread-local storage either.
+            elf::R_AARCH64_TLS_TPREL => 0,
+            elf::R_X86_64_64
+            | elf::R_X86_64_GLOB_DAT
+            | elf::R_X86_64_JUMP_SLOT
+            | elf::R_AARCH64_ABS64
+            | elf::R_AARCH64_GLOB_DAT
+            | elf::R_AARCH64_JUMP_SLOT => {
                 let symbol = symbols.symbol(SymbolIndex(relocation.r_sym(endian, false) as usize)).ok()?;
                 if symbol.is_undefined(endian) { 0 } else { start + symbol.st_value(endian) }
             }

@@ -5,6 +5,10 @@ use super::vectors::{Scalable, Vectors};
 use crate::arch::thread_area::Entry;
 use crate::prelude::*;
 
+use crate::arch::signal::SignalInfo;
+use crate::arch::uaccess::get_user;
+use linux_raw_sys::general::SIGILL;
+
 /// In the order of the kernel's `sigcontext`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -68,6 +72,19 @@ impl Context {
         self.registers.pc -= instruction::SIZE;
         // In a trampoline, the way in comes just before the way back.
         self.way_back = self.way_back.saturating_sub(instruction::SIZE);
+    }
+
+    /// The register that is to get a random number, if that is what the fault asks for.
+    pub fn random_read(&self, info: &SignalInfo) -> Option<usize> {
+        let word: u32 = (info.signal == SIGILL).then(|| get_user(self.registers.pc).ok())??;
+        word.checked_sub(instruction::RANDOM_TRAP)
+            .map(|number| number as usize)
+            .filter(|it| *it < self.registers.x.len())
+    }
+
+    pub fn finish_random_read(&mut self, register: usize, value: u64) {
+        self.registers.x[register] = value;
+        self.registers.pc += instruction::SIZE;
     }
 
     /// The context in which the child of a `clone` starts.

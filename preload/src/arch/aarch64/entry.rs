@@ -6,12 +6,14 @@
 
 use core::mem::offset_of;
 
-use linux_raw_sys::general::__NR_exit;
+use linux_raw_sys::general::{__NR_exit, __NR_sigaltstack};
+use mvx_abi::control::Injection;
 
 use super::context::{Context, Registers, ThreadArea};
 use super::instruction::PUSHED;
 use super::vectors::Vectors;
 use super::{frame, threads};
+use crate::arch::call_page::SHIFT;
 use crate::arch::uaccess::put_user;
 
 const _: () = assert!(offset_of!(ThreadArea, context) == 0 && offset_of!(Context, registers) == 0);
@@ -35,16 +37,19 @@ assembly!(
         \action q30, q31, [x1, #480]
     .endm
 
-    .hidden mvx_dispatch, mvx_start_child
+    .hidden mvx_dispatch, mvx_start_child, mvx_start_injected
     .text
     .p2align 6
     symbol mvx_enter
         stp x0, x1, [sp, #16]
-        mrs x0, tpidr_el0
-        adrp x1, :gottprel:mvx_area
+        adrp x0, {lacks_slot}
+    ldrb w0, [x0, :lo12:{lacks_slot}]
+    cbnz w0, 5f
+    mrs x0, tpidr_el0
+    adrp x1, :gottprel:mvx_area
         ldr x1, [x1, :gottprel_lo12:mvx_area]
         ldr x0, [x0, x1]
-        each_pair stp
+6:  each_pair stp
         ldp x2, x3, [sp, #16]
         stp x2, x3, [x0]
         ldp x2, x3, [sp]
@@ -94,7 +99,25 @@ assembly!(
     symbol mvx_enter_handler
         ldp x16, x30, [sp], #{pushed}
         br x16
-    symbol mvx_entry_end
+    // As `threads::ask_kernel`, in the rest of the room that the trampoline has pushed.
+5:  str x8, [sp, #56]
+    mov x16, x30
+    adrp x0, {shift}
+    ldr x0, [x0, :lo12:{shift}]
+    adrp x30, mvx_plain_call
+    add x30, x30, :lo12:mvx_plain_call
+    add x30, x30, x0
+    mov x0, #0
+    add x1, sp, #32
+    mov x8, #{sigaltstack}
+    blr x30
+    mov x30, x16
+    ldr x8, [sp, #56]
+    ldr x0, [sp, #32]
+    add x0, x0, #{above_stack} >> 12, lsl #12
+    add x0, x0, #{above_stack} & 0xfff
+    b 6b
+symbol mvx_entry_end
 
     symbol mvx_probe_read
         ldrb w0, [x0]
@@ -120,7 +143,25 @@ assembly!(
         udf #0
         .cfi_endproc
 
-    // A patched call, and its trampoline.
+    // The core has put an `Injection` on the stack. The program finds its registers and stack as the kernel left them.
+symbol mvx_injected
+    mov x0, sp
+    bl mvx_start_injected
+    ldr x16, [sp, #{entry}]
+    ldr x1, [sp, #{first_stack}]
+    add x0, sp, #{injection_size}
+    sub x2, x0, #{used_stack}
+7:  stp xzr, xzr, [x0, #-16]!
+    cmp x0, x2
+    b.hi 7b
+    mov sp, x1
+    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 17, 18, 29, 30
+    mov x\number, #0
+    .endr
+    // Unlike a branch, this needs no landing pad.
+    ret x16
+
+// A patched call, and its trampoline.
     symbol mvx_program_call
         .cfi_startproc
         mov w8, w4
@@ -141,6 +182,14 @@ assembly!(
     scalable = const offset_of!(Context, scalable),
     stack = const offset_of!(ThreadArea, this),
     pushed = const PUSHED,
+    lacks_slot = sym threads::LACKS_SLOT,
+    shift = sym SHIFT,
+    sigaltstack = const __NR_sigaltstack,
+    above_stack = const threads::ABOVE_SIGNAL_STACK,
+    entry = const offset_of!(Injection, entry),
+    first_stack = const offset_of!(Injection, stack),
+    injection_size = const size_of::<Injection>(),
+    used_stack = const 48 << 10,
 );
 
 unsafe extern "C" {
@@ -153,7 +202,7 @@ unsafe extern "C" {
 #[inline]
 pub fn before_dispatch(context: &mut Context) -> bool {
     // Whoever joins an ending thread may reuse its slot before the thread has left the shim.
-    if context.call().0 == __NR_exit {
+    if context.call().0 == __NR_exit && threads::has_slot() {
         context.thread_pointer = threads::detach();
     }
     true
@@ -164,10 +213,9 @@ pub fn before_dispatch(context: &mut Context) -> bool {
 /// # Safety
 /// No frame on the shim's stack holds a lock, or anything else that must be dropped.
 #[inline]
-pub unsafe fn resume() -> ! {
+pub unsafe fn resume(area: &ThreadArea) -> ! {
     // SAFETY: the way out needs only the context, whose other users are in frames that never go on.
     unsafe {
-        let area = &*threads::current_area();
         let context = &mut *area.context.get();
         if context.thread_pointer != 0 {
             // The thread has not ended after all, so the slot is still its own.

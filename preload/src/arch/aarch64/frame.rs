@@ -14,6 +14,8 @@ use crate::arch::call_page;
 use crate::arch::signal::{Action, SignalInfo};
 use crate::arch::uaccess::{address_of, get_user, put_user};
 use crate::prelude::*;
+use mvx_abi::control::OWN_SIGNAL;
+use mvx_state::signals::bit;
 
 /// The list of records follows.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -23,6 +25,7 @@ struct Frame {
     interrupted: Interrupted,
 }
 
+static BLOCKED: u64 = !bit(OWN_SIGNAL);
 const HEAD: u64 = size_of::<Frame>() as u64;
 /// The part of the processor's state that a handler may change: the condition flags, and what a branch left.
 const USER_STATE: u64 = 0xf << 28 | BRANCH_TYPE;
@@ -87,8 +90,9 @@ pub(super) unsafe fn restore_exactly(context: &Context, address: u64) -> ! {
     frame.interrupted.stack = [0, (SS_ONSTACK | SS_DISABLE).into(), 0];
     // SAFETY: the kernel fills one word. The frame is then whole, and the caller has let go of the stack.
     unsafe {
-        // Blocked meanwhile, or the frame would undo what a handler has added to the mask.
-        let masks = [SIG_SETMASK.into(), address_of(&u64::MAX), &raw mut frame.interrupted.mask as u64, 8, 0, 0];
+        // Blocked meanwhile, or the frame would undo what a handler has added to the mask. A sampling timer that had to
+        // wait would find the program where it was, and take it for spinning.
+        let masks = [SIG_SETMASK.into(), address_of(&BLOCKED), &raw mut frame.interrupted.mask as u64, 8, 0, 0];
         call_page::syscall(__NR_rt_sigprocmask, &masks);
         let _ = put_user(address, &frame).and(Plan::of(context).write(context, address + HEAD));
         mvx_return_through(address)

@@ -7,11 +7,15 @@ pub const TRAMPOLINE: u64 = 4 * SIZE;
 pub const CALL: u32 = 0xd400_0001;
 /// `udf #0x6d76`, which stands for a call where no branch can.
 pub const TRAP: u32 = 0x0000_6d76;
-/// `stp x16, x30, [sp, #-32]!`, and the size of that room.
-pub const PUSH: u32 = 0xa9be_7bf0;
-pub const PUSHED: u64 = 32;
-/// `ldp x16, x30, [sp], #32`.
-pub const POP: u32 = 0xa8c2_7bf0;
+/// Another `udf`, which gets a random number. Its low 5 bits name the register.
+pub const RANDOM_TRAP: u32 = 0x0000_6d80;
+/// `ret`.
+pub const RETURN: u32 = 0xd65f_03c0;
+/// `stp x16, x30, [sp, #-64]!`, and the size of that room.
+pub const PUSH: u32 = 0xa9bc_7bf0;
+pub const PUSHED: u64 = 64;
+/// `ldp x16, x30, [sp], #64`.
+pub const POP: u32 = 0xa8c4_7bf0;
 /// `bti c`.
 pub const LANDING_PAD: u32 = 0xd503_245f;
 const NOTHING: u32 = 0xd503_201f;

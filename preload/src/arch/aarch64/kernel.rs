@@ -25,8 +25,9 @@ assembly!(
     .text
     .p2align 4
     symbol mvx_syscall
-        arguments
-        svc #0
+    arguments
+symbol mvx_plain_call
+    svc #0
         ret
     symbol mvx_interruptible
         arguments

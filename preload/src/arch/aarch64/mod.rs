@@ -16,7 +16,7 @@ pub use entry::{before_dispatch, mvx_enter, program_call, resume};
 pub use frame::{pop_signal_frame, push_signal_frame};
 pub use interrupted::Interrupted;
 pub use kernel::{arm_backstop, flush_code, interruptible};
-pub use threads::{adopt, clone, current_area, set_thread_pointer, thread_pointer};
+pub use threads::{adopt, clone, current_area, do_without_slot, set_thread_pointer, thread_pointer};
 
 /// No flag asks for a mapping at a low address.
 pub const MAP_LOW: u32 = 0;

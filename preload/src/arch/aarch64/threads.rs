@@ -1,4 +1,6 @@
 //! How a thread finds its `ThreadArea`: through a slot beside the program's thread-local variables.
+//!
+//! An injected shim has no such slot, and no register is free. It asks the kernel for the thread's signal stack instead.
 #![allow(unsafe_code)]
 
 use core::arch::{asm, global_asm};
@@ -7,6 +9,7 @@ use linux_raw_sys::general::*;
 
 use super::context::ThreadArea;
 use crate::arch::call_page;
+use crate::arch::thread_area::{AREA_OFFSET, GUARD_SIZE};
 use crate::arch::uaccess::address_of;
 use crate::prelude::*;
 
@@ -21,6 +24,26 @@ global_asm!(
     .popsection
     "#
 );
+
+pub(super) static LACKS_SLOT: AtomicBool = AtomicBool::new(false);
+pub(super) const ABOVE_SIGNAL_STACK: usize = AREA_OFFSET - GUARD_SIZE;
+
+/// Before the first thread adopts its area.
+pub fn do_without_slot() {
+    LACKS_SLOT.store(true, Relaxed);
+}
+
+#[inline]
+pub(super) fn has_slot() -> bool {
+    !LACKS_SLOT.load(Relaxed)
+}
+
+fn ask_kernel() -> *const ThreadArea {
+    let mut stack = [0u64; 3];
+    // SAFETY: the kernel fills one `stack_t`.
+    unsafe { call_page::syscall(__NR_sigaltstack, &[0, &raw mut stack as u64, 0, 0, 0, 0]) };
+    (stack[0] as usize + ABOVE_SIGNAL_STACK) as *const ThreadArea
+}
 
 #[inline]
 pub fn thread_pointer() -> u64 {
@@ -58,7 +81,7 @@ fn slot(thread_pointer: u64) -> *mut u64 {
 #[inline]
 pub fn current_area() -> *const ThreadArea {
     // SAFETY: a thread adopts its area before it unblocks signals or runs the program.
-    unsafe { *slot(thread_pointer()) as *const ThreadArea }
+    if has_slot() { unsafe { *slot(thread_pointer()) as *const ThreadArea } } else { ask_kernel() }
 }
 
 /// Makes `area` the calling thread's.
@@ -66,8 +89,10 @@ pub fn current_area() -> *const ThreadArea {
 /// # Safety
 /// It starts a `Thread` that outlives the calling one, and that no other uses.
 pub unsafe fn adopt(area: &ThreadArea) -> Result<(), Errno> {
-    // SAFETY: the loader gives every thread the slot, and the area outlives the thread.
-    unsafe { *slot(thread_pointer()) = area.this };
+    if has_slot() {
+        // SAFETY: the loader gives every thread the slot, and the area outlives the thread.
+        unsafe { *slot(thread_pointer()) = area.this };
+    }
     Ok(())
 }
 
@@ -85,6 +110,11 @@ pub(super) fn detach() -> u64 {
 /// `area` is a new one that no thread runs on, and lives as long as the child uses it.
 pub unsafe fn clone(flags: u64, area: &ThreadArea, parent_tid: u64, tls: u64) -> i64 {
     let has = |flag: u32| flags & u64::from(flag) != 0;
+    let arguments = |flags, tls| [flags, area.this, parent_tid, tls, area.alive.as_ptr() as u64, 0];
+    if !has_slot() {
+        // SAFETY: the stack is the child's own.
+        return unsafe { call_page::clone_call(&arguments(flags, tls), mvx_start_child, area.this) };
+    }
     // Two threads that run side by side cannot share the slot.
     if has(CLONE_THREAD) && !has(CLONE_SETTLS) {
         return error(EINVAL);
@@ -92,7 +122,7 @@ pub unsafe fn clone(flags: u64, area: &ThreadArea, parent_tid: u64, tls: u64) ->
     // The child of a vfork borrows the slot.
     let (parent, own) = (current_area() as u64, detach());
     let tls = if has(CLONE_SETTLS) { tls } else { own };
-    let arguments = [flags | u64::from(CLONE_SETTLS), area.this, parent_tid, tls, area.alive.as_ptr() as u64, 0];
+    let arguments = arguments(flags | u64::from(CLONE_SETTLS), tls);
     // SAFETY: the stack is the child's own, and the slot is the parent's again before the parent uses it.
     unsafe {
         let result = call_page::clone_call(&arguments, mvx_start_child, area.this);

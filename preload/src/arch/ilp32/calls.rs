@@ -71,7 +71,7 @@ pub unsafe fn clone(flags: u64, area: &ThreadArea, parent_tid: u64, tls: u64) ->
 ///
 /// # Safety
 /// No frame on the shim's stack holds a lock, or anything else that must be dropped.
-pub unsafe fn resume() -> ! {
+pub unsafe fn resume(_: &super::ThreadArea) -> ! {
     // SAFETY: the exit code needs only the context.
     unsafe { mvx_resume() }
 }

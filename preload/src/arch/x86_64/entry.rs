@@ -2,6 +2,8 @@
 //!
 //! `gs` points to the thread's `ThreadArea`, whose first field is its `Context`. Opening and closing the protection key
 //! takes three registers, which wait meanwhile in the thread's spill area, outside the key.
+//!
+//! Both ways are jumps, since the kernel's mitigations make every return across a system call a misprediction.
 #![allow(unsafe_code)]
 
 use core::arch::asm;
@@ -200,7 +202,7 @@ pub unsafe fn clone(flags: u64, area: &ThreadArea, parent_tid: u64, tls: u64) ->
 /// # Safety
 /// No frame on the shim's stack holds a lock, or anything else that must be dropped.
 #[inline(always)]
-pub unsafe fn resume() -> ! {
+pub unsafe fn resume(_: &ThreadArea) -> ! {
     // SAFETY: the exit code needs only the context.
     unsafe { asm!("jmp {}", sym mvx_resume, options(noreturn, nostack)) }
 }

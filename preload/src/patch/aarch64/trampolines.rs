@@ -4,20 +4,33 @@ use super::code::{self, RUNNABLE, Room};
 use super::sites;
 use crate::arch;
 use crate::arch::instruction::{POP, PUSH, SIZE, TRAMPOLINE, TRAP, branch, branch_and_link, far_jump};
+use crate::mm::near_code::PROGRAM;
 use crate::monitor::OrFail;
 use crate::patch::library::Library;
 use crate::prelude::*;
+use crate::task::Thread;
 
 const PROT_BTI: u32 = 0x10;
 
 pub fn patch_library(library: &Library) -> Result<(), Errno> {
     let sites = sites::in_library(library);
     let Some(span) = span_of(&sites) else { return Ok(()) };
-    let first = write_trampolines(&sites, span.clone()).ok();
+    // Go keeps its frame pointer below the stack pointer, where a trampoline would write.
+    let is_go = PROGRAM.contains(span.start) && Thread::with_current(|thread| thread.process().settings.is_go != 0);
+    let first = (!is_go).then(|| write_trampolines(&sites, span.clone()).ok()).flatten();
     let replacement =
         |(index, site): (u64, &u64)| (*site, first.map_or(TRAP, |first| branch(*site, first + index * TRAMPOLINE)));
-    let protection = if sites::is_guarded(library) { RUNNABLE | PROT_BTI } else { RUNNABLE };
-    code::overwrite(code::pages_of(span), protection, (0..).zip(&sites).map(replacement))
+
+    code::overwrite(code::pages_of(span), protection_of(library), (0..).zip(&sites).map(replacement))
+}
+
+fn protection_of(library: &Library) -> u32 {
+    if sites::is_guarded(library) { RUNNABLE | PROT_BTI } else { RUNNABLE }
+}
+
+/// Replaces one instruction of a library that has not run yet.
+pub fn replace(library: &Library, address: u64, word: u32) -> Result<(), Errno> {
+    code::overwrite(code::pages_of(address..address + SIZE), protection_of(library), [(address, word)].into_iter())
 }
 
 /// Traps, unlike branches, still work if the program moves its code.

@@ -1,4 +1,7 @@
 //! Patches libc's calls into jumps to the shim.
+//!
+//! Their list is passed on to children and across exec, since decoding is a quarter of an exec. A cache on disk that
+//! others can write would choose what is patched.
 #![allow(unsafe_code)]
 
 use core::ffi::{CStr, c_char};

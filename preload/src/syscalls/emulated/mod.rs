@@ -1,5 +1,7 @@
 //! Calls with which the kernel would act on the program's memory after they have returned. Every variant carries them
 //! out itself, as ordinary checked calls.
+//!
+//! `io_submit` makes a `preadv2` or `pwritev2` at once, and puts the event in a ring in the program's own memory.
 
 mod aio_events;
 mod aio_requests;

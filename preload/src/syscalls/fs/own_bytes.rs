@@ -1,6 +1,9 @@
 //! Reads from a pipe or socket pair of the run, in which marks stand for bytes that differ between variants.
 //!
 //! The leader finds the marks and logs where they are. Every variant then puts its own bytes there.
+//!
+//! A mark names a slot in a page of each variant's. If a read ends in what may be a mark, the core peeks at the channel
+//! for the rest. That is exact because the leader writes marks in pieces that the kernel takes whole.
 
 use linux_raw_sys::net::MSG_PEEK;
 use mvx_abi::record::{Frame, MAX_PAYLOAD, Tag};

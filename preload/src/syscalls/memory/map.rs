@@ -76,8 +76,11 @@ fn map_file(checker: &mut Checker<'_>, call: &Call, chosen: Option<Range<u64>>) 
     if protection as u32 & PROT_EXEC != 0 && flags as u32 & MAP_SHARED == 0 {
         let code = mm::pages(address, length.min(mapped.size.saturating_sub(offset)));
         code::take_over(code.clone(), protection as u32);
-        // No hook sees the libraries that musl or a static program loads.
-        if checker.process.settings.is_injected != 0 && protection as u32 == PROT_READ | PROT_EXEC {
+        // No hook sees the libraries that musl or a static program loads, and they may use `rdrand`.
+        if Arch::NATIVE == Arch::X86_64
+            && checker.process.settings.is_injected != 0
+            && protection as u32 == PROT_READ | PROT_EXEC
+        {
             patch::patch_library(&Library::of_code(code)).or_fail("patch a library");
         }
     }

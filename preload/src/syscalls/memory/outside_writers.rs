@@ -2,6 +2,9 @@
 //!
 //! A program looks for such writes after it has waited or taken a lock. So the leader then compares each small mapping
 //! with what it held before, and logs the changes. For a large one it asks whether the file has been written.
+//!
+//! A follower merges changes word by word, and keeps its own addresses. Beyond 128 KiB, comparing gets a fortieth of the
+//! time. Of a large file the follower drops what it has only read, once the file's `ctime` changes.
 
 use linux_raw_sys::general::CLOCK_MONOTONIC_COARSE;
 use mvx_abi::request::Request;

@@ -1,5 +1,8 @@
 //! Futexes. Among serial threads only the leader's are real, and a follower's threads wake in the log's order.
 //! Parallel threads make theirs for real in every variant.
+//!
+//! Priority-inheriting ones are emulated, without the inheritance: the kernel would write the leader's word while other
+//! threads run, and a follower's never.
 
 use linux_raw_sys::general::*;
 use mvx_ring::pages::Phase;
