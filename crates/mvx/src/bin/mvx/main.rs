@@ -92,7 +92,8 @@ fn run(action: Action) -> Result<(), Error> {
                 mvx_diversity::compare(&first, &second).map_err(|error| Error::new(ErrorKind::Options, error))?;
             print(if json { format!("{:#}\n", serde_json::json!(comparison)) } else { format!("{comparison}\n") })
         }
-        Action::Syscalls { json, markdown } => print(if json { syscalls::json() } else { syscalls::table(markdown) }),
+        Action::Syscalls { json: true, .. } => print(syscalls::json()),
+        Action::Syscalls { markdown, .. } => print(if markdown { syscalls::markdown() } else { syscalls::table() }),
         Action::Shim { file } => written(&file, write_shim(&file)),
         Action::Completions { shell } => {
             let mut script = Vec::new();

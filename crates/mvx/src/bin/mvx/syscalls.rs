@@ -1,9 +1,20 @@
 //! `mvx syscalls`: the call table for people and for scripts.
 
+use std::collections::BTreeMap;
+
 use mvx_abi::table::kinds::Kind;
 use mvx_abi::table::legacy::LEGACY;
 use mvx_abi::table::{Handler, TABLE};
 use mvx_abi::{Arch, Class, Spec};
+
+const CLASSES: [Class; 5] = [Class::Critical, Class::Output, Class::Input, Class::Local, Class::Refused];
+const LONGEST_NOTE: usize = 240;
+const INTRODUCTION: &str = "# System calls
+
+`mvx syscalls --markdown` writes this page from the call table. Each call stands under the strictest
+[class](architecture.md#classes-and-policies) that it can have. An old call is checked as the modern one in brackets.
+A call that is not listed fails with `ENOSYS` and one warning.
+";
 
 struct Entry {
     name: &'static str,
@@ -35,12 +46,10 @@ fn note(lines: &[Spec]) -> String {
         [Spec { handler: Handler::Absent, .. }] => "fails with ENOSYS, so that libc takes its other way".into(),
         _ if lines.iter().all(|line| line.class == lines[0].class) => String::new(),
         _ => {
-            let classes = [Class::Critical, Class::Output, Class::Input, Class::Local, Class::Refused]
-                .into_iter()
-                .filter_map(|class| {
-                    let conditions: Vec<_> = lines.iter().filter(|line| line.class == class).map(condition).collect();
-                    (!conditions.is_empty()).then(|| format!("{}: {}", class.name(), conditions.join(", ")))
-                });
+            let classes = CLASSES.into_iter().filter_map(|class| {
+                let conditions: Vec<_> = lines.iter().filter(|line| line.class == class).map(condition).collect();
+                (!conditions.is_empty()).then(|| format!("{}: {}", class.name(), conditions.join(", ")))
+            });
             classes.collect::<Vec<_>>().join("; ")
         }
     }
@@ -65,13 +74,30 @@ pub fn json() -> String {
     format!("{:#}\n", entries().iter().map(object).collect::<serde_json::Value>())
 }
 
-pub fn table(markdown: bool) -> String {
-    let row = |Entry { name, number, class, note }: &Entry| match markdown {
-        true => format!("| `{name}` | {number} | {} | {note} |\n", class.name()),
-        false => format!("{name:<24} {number:>3}  {:<9} {note}", class.name()).trim_end().to_owned() + "\n",
+pub fn table() -> String {
+    let row = |Entry { name, number, class, note }: &Entry| {
+        format!("{name:<24} {number:>3}  {:<9} {note}", class.name()).trim_end().to_owned() + "\n"
     };
-    let heading = "# System calls\n\n`mvx syscalls --markdown` writes this page from the call table. [Architecture](architecture.md#classes-and-policies) \
-        explains the classes.\nWhere the class depends on the arguments, the strictest is given first. A call that is not listed fails with `ENOSYS` and one \
-        warning.\n\n| call | number | class | note |\n| --- | --- | --- | --- |\n";
-    [if markdown { heading } else { "" }.to_owned()].into_iter().chain(entries().iter().map(row)).collect()
+    entries().iter().map(row).collect()
+}
+
+/// For each class, a list of its calls, and a table of those with a note.
+pub fn markdown() -> String {
+    let (entries, mut page) = (entries(), String::from(INTRODUCTION));
+    for class in CLASSES {
+        let mut groups: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for Entry { name, note, .. } in entries.iter().filter(|entry| entry.class == class) {
+            let (note, name) = match note.strip_prefix("as ") {
+                Some(modern) => ("", format!("`{name}` (`{modern}`)")),
+                None if note.len() > LONGEST_NOTE => ("many forms, which `mvx syscalls` lists", format!("`{name}`")),
+                None => (note.as_str(), format!("`{name}`")),
+            };
+            groups.entry(note).or_default().push(name);
+        }
+        page += &format!("\n## {}\n", class.name());
+        page.extend(groups.remove("").map(|names| format!("\n{}\n", names.join(", "))));
+        page.extend((!groups.is_empty()).then_some("\n| calls | note |\n| --- | --- |\n"));
+        page.extend(groups.iter().map(|(note, names)| format!("| {} | {note} |\n", names.join(", "))));
+    }
+    page
 }
