@@ -68,14 +68,17 @@ pub fn sample(
         give_way(checker, sample.activity == Activity::Spinning)?;
         finish(checker, context, signals, None)?;
         let burst = if sample.activity == Activity::Spinning { BURST } else { 0 };
-        *samples = Samples { burst, is_overdue: samples.is_overdue, ..Samples::default() };
+        *samples =
+            Samples { burst, is_overdue: samples.is_overdue, stopped_in: Some(sample.state), ..Samples::default() };
     } else if is_awaited && (sample.activity != Activity::Computing || samples.count % BURST_INTERVAL == 1) {
         samples.burst = BURST;
     }
     samples.calls = thread.log().calls();
     if let Some(left) = samples.burst.checked_sub(1) {
         samples.burst = left;
-        thread.sampler.sample_soon();
+        // AArch64 resumes through the kernel. If the timer is faster than that, a thread that has not run seems to spin.
+        samples.stopped_in.take_if(|state| *state != sample.state);
+        thread.sampler.sample_soon(Arch::NATIVE == Arch::Aarch64 && !stops && samples.stopped_in.is_some());
     }
     Ok(())
 }

@@ -25,6 +25,8 @@ pub struct Samples {
     pub count: u32,
     /// How many more samples are to come at short intervals.
     pub burst: u32,
+    /// The state in which it gave way, until it has been seen in another.
+    pub stopped_in: Option<u64>,
     /// It has kept others waiting for the timeout.
     pub is_overdue: bool,
     /// In the leader, how many locks it had taken when a follower refused to stop.

@@ -47,11 +47,11 @@ impl Sampler {
     }
 
     /// Asks for one more sample, before the next tick.
-    pub fn sample_soon(&self) {
+    pub fn sample_soon(&self, is_patient: bool) {
         if self.single.load(Relaxed) == 0 {
             self.single.store(sys::own_timer(CLOCK_MONOTONIC, SAMPLE).map_or(0, |id| id + 1), Relaxed);
         }
-        self.set_single(SOON_IN_NANOSECONDS);
+        self.set_single(if is_patient { PERIOD.as_nanos() as u64 } else { SOON_IN_NANOSECONDS });
     }
 
     #[inline]

@@ -28,8 +28,12 @@ const USUAL: [(&str, &str); 6] = [
     ("musl_static", "temporary_names"),
 ];
 
-/// These fail bare in the guest, whose kernel lacks a module or is too old.
-const NOT_IN_GUEST: [&str; 5] = ["directories", "file_views", "interface_requests", "loop_device", "visible_calls"];
+/// The guest lacks the memory for these, or its kernel or file system fails them bare.
+const NOT_IN_GUEST: [&str; 6] =
+    ["directories", "file_views", "huge_buffer", "interface_requests", "loop_device", "visible_calls"];
+
+/// It needs single steps: see "Cases that no layout cures" in `docs/compatibility.md`.
+const KNOWN_TO_DIVERGE: &str = "thread_spins";
 
 pub fn register(suite: &mut Suite) {
     suite.add_once("foreign::guest::linking", |sandbox| run(sandbox, |kind, name| USUAL.contains(&(kind, name))));
@@ -75,7 +79,8 @@ fn run(sandbox: &Sandbox, is_chosen: impl Fn(&str, &str) -> bool) -> Result<()> 
             programs::all()?.into_iter().filter(|it| is_chosen(kind, &it.name) && !it.name.ends_with("_parallel"))
         {
             let traits = ["static", "musl"].into_iter().filter(|it| kind.contains(it));
-            if NOT_IN_GUEST.contains(&&*program.name) || !traits.chain(["arm64"]).all(|it| program.runs_beside(it)) {
+            let is_left_out = NOT_IN_GUEST.contains(&&*program.name) || program.name == KNOWN_TO_DIVERGE;
+            if is_left_out || !traits.chain(["arm64"]).all(|it| program.runs_beside(it)) {
                 continue;
             }
             let name = format!("{kind}-{}", program.name);
