@@ -68,10 +68,10 @@ impl FollowerLog {
         self.reader.host.eager = EAGERNESS;
     }
 
-    /// The leader holds output, or its turn has passed to another thread or process.
+    /// The leader's turn has passed to another thread or process.
     #[inline]
     pub fn keep_in_step(&mut self) {
-        self.reader.host.in_step = IN_STEP;
+        (self.reader.host.in_step, self.reader.host.follows_turns) = (IN_STEP, true);
     }
 
     /// As `peek`, for what follows a call's `Enter`.
@@ -150,7 +150,7 @@ impl FollowerLog {
         if lock_step && !self.is_ready() {
             self.stay_awake();
         } else if lock_step && self.reader.host.crowded == 0 {
-            self.keep_in_step();
+            self.reader.host.in_step = IN_STEP;
         }
         self.agree();
         Ok(Compared { number, is_agreed: true })

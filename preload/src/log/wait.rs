@@ -28,6 +28,8 @@ pub struct WaitStrategy {
     pub eager: u32,
     /// For how many more waits it works beside the leader. After a nap, it would start when the leader needs it to be done.
     pub in_step: u32,
+    /// It is in step because the leader passes a turn on, and not only because it holds output.
+    pub follows_turns: bool,
     /// For how many more waits it counts on a busy neighbour. One that sleeps gets the processor from that sooner.
     pub crowded: u32,
     /// The leader is in a call that may block.
@@ -40,6 +42,8 @@ const SPINS: u32 = 8;
 
 const YIELDS: u32 = 40;
 const PATIENT_YIELDS: u32 = 400;
+/// Between the calls of a leader that holds output, and in one that may block.
+const HELD_YIELDS: [u32; 2] = [20, 4];
 const SHORT_SLEEP: u64 = 150_000;
 const LONG_YIELD: u64 = 200_000;
 const CROWDED_WAITS: u32 = 64;
@@ -48,7 +52,7 @@ const NAP: Duration = Duration::from_micros(500);
 
 impl WaitStrategy {
     pub fn new(leads: bool) -> Self {
-        Self { leads, eager: 0, in_step: 0, crowded: 0, awaits_blocked: false, is_patient: false }
+        Self { leads, eager: 0, in_step: 0, follows_turns: false, crowded: 0, awaits_blocked: false, is_patient: false }
     }
 }
 
@@ -59,8 +63,11 @@ impl Host for WaitStrategy {
             self.eager = self.eager.saturating_sub(1);
             self.in_step = self.in_step.saturating_sub(1);
             self.crowded = self.crowded.saturating_sub(1);
+            self.follows_turns &= self.in_step > 0;
         }
         let awake = match () {
+            // A server's client may need this processor, and held output leaves time for a wake-up.
+            () if self.in_step > 0 && !self.follows_turns => SPINS + HELD_YIELDS[usize::from(self.awaits_blocked)],
             () if self.in_step > 0 && self.awaits_blocked => SPINS + YIELDS,
             () if self.in_step > 0 || self.is_patient => SPINS + PATIENT_YIELDS,
             () if self.leads || self.eager > 0 => SPINS + YIELDS,
