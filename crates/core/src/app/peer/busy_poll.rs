@@ -3,8 +3,10 @@
 
 use std::time::{Duration, Instant};
 
-/// How long it stays awake after its last work, if that came this soon after the work before.
+/// It polls after work that has come this soon after the work before.
 const WINDOW: Duration = Duration::from_millis(1);
+/// And for this long. Any more would take the processor from the follower.
+const PATIENCE: Duration = Duration::from_micros(100);
 /// A yield that takes this long shows a busy neighbour, from which a process that sleeps gets the processor sooner.
 const LONG_YIELD: Duration = Duration::from_micros(200);
 /// For so many pieces of work it then sleeps.
@@ -31,7 +33,7 @@ impl BusyPoll {
     /// After a look that has found nothing. Gives the processor to whoever can use it.
     pub fn note_no_work(&mut self) {
         let start = Instant::now();
-        self.is_on &= self.last_work.is_some_and(|last| start - last < WINDOW);
+        self.is_on &= self.last_work.is_some_and(|last| start - last < PATIENCE);
         std::thread::yield_now();
         if start.elapsed() > LONG_YIELD {
             (self.is_on, self.crowded) = (false, CROWDED);
