@@ -17,6 +17,7 @@ for server in with_cgo static; do
     wrk -t1 -c8 -d2s https://127.0.0.1:8443/work >load
     ! grep Non-2xx load || fail "$server gave errors"
     expect_match 'a map with integer keys' '^-?[0-9]+$' "$(get /integers)"
+    expect_match 'statistics of memory' GCSys "$(get /memory)"
     (($(get /collections) > 0)) || fail 'the collector has not run'
     kill -TERM "$served"
     stopped

@@ -136,6 +136,7 @@ const DATA_ROOM: u64 = (if IS_48_BIT { 36 } else { 48 }) * TIB;
 pub struct DataRange {
     start: u64,
     size: u64,
+    mappings: [u64; 2],
 }
 
 impl DataRange {
@@ -159,7 +160,28 @@ impl DataRange {
         // The last TiB of each share is for the random part of the shift.
         let share = DATA_ROOM / (u64::from(followers) + 1) / (4 * GIB) * (4 * GIB);
         let shift = if variant == 0 { 0 } else { share * u64::from(variant) + random % 256 * 4 * GIB };
-        Some(Self { start: leaders_start + shift, size: share - TIB - Self::STACK_ROOM })
+        let (start, size) = (leaders_start + shift, share - TIB - Self::STACK_ROOM);
+        Some(Self { start, size, mappings: [start + Self::HEAP_ROOM, start + size] })
+    }
+
+    /// As `new`, with the mappings of all variants side by side in one block. Older releases of Go count a page for each
+    /// such block below their heap, and many servers publish that count.
+    pub fn for_go(
+        layout: Layout,
+        place @ [variant, followers]: [u32; 2],
+        leaders_start: u64,
+        random: u64,
+    ) -> Option<Self> {
+        const BLOCK: u64 = 128 * GIB;
+        let own = Self::new(layout, place, leaders_start, random)?;
+        let block_end = Self::new(layout, [0, followers], leaders_start, 0)?.mappings().end / BLOCK * BLOCK;
+        let share = BLOCK / (u64::from(followers) + 1).next_power_of_two();
+        let end = block_end - share * u64::from(variant);
+        Some(if layout == Layout::Shifted {
+            Self { mappings: [end - share, end - leaders_start % GIB], ..own }
+        } else {
+            own
+        })
     }
 
     pub fn heap(self) -> Range<u64> {
@@ -167,14 +189,16 @@ impl DataRange {
     }
 
     pub fn mappings(self) -> Range<u64> {
-        self.heap().end..self.start + self.size
+        self.mappings[0]..self.mappings[1]
     }
 
     pub fn stack_top(self) -> u64 {
-        self.mappings().end + Self::STACK_ROOM
+        self.start + self.size + Self::STACK_ROOM
     }
 
     pub fn contains(self, address: u64) -> bool {
-        (self.start..self.stack_top()).contains(&address)
+        [self.heap(), self.mappings(), self.start + self.size..self.stack_top()]
+            .iter()
+            .any(|part| part.contains(&address))
     }
 }

@@ -51,3 +51,18 @@ fn an_address_has_as_many_digits_in_every_variant() {
     let lowest_library = (top / 2..top).step_by(1 << 30).find(|address| plan.is_own(*address)).unwrap();
     assert_eq!(digits(lowest_library), digits(top - 1));
 }
+
+#[test]
+fn the_mappings_of_go_variants_are_apart_in_one_block() {
+    for (followers, random) in (1..16).flat_map(|followers| RANDOM.map(|random| (followers, random))) {
+        let start = DataRange::choose_start(u64::MAX, 4096, random);
+        let range_of = |variant| DataRange::for_go(Layout::Shifted, [variant, followers], start, random).unwrap();
+        for (one, other) in (0..=followers).flat_map(|one| (0..=followers).map(move |other| (one, other))) {
+            let mappings = range_of(one).mappings();
+            for address in [mappings.start, mappings.end - 1] {
+                assert_eq!(address >> 37, range_of(other).mappings().start >> 37);
+                assert_eq!(range_of(other).contains(address), one == other);
+            }
+        }
+    }
+}

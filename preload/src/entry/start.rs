@@ -166,10 +166,11 @@ fn take_over(
     let place = [if is_control { 0 } else { settings.variant }, settings.followers];
     // The variants of a Go program have to know each other's ranges.
     let random = if settings.is_go != 0 { identity.common_random } else { sys::random() };
-    let data = DataRange::new(layout, place, data_start, random);
+    let new_range = if settings.is_go != 0 { DataRange::for_go } else { DataRange::new };
+    let data = new_range(layout, place, data_start, random);
     data.inspect(|data| ADDRESS_SPACE.lock().use_range(*data));
     if let Some(program) = loaded.first().filter(|_| settings.is_go != 0) {
-        let range_of = |variant| DataRange::new(layout, [variant, settings.followers], data_start, random);
+        let range_of = |variant| new_range(layout, [variant, settings.followers], data_start, random);
         compat::on_go_program(checker, program, &Vec::from_iter((0..=settings.followers).filter_map(range_of)))?;
     }
     // The control follower is to share all data addresses with the leader, and the others to allocate as those two do.

@@ -137,7 +137,7 @@ impl AddressSpace {
         let [old, old_length, length, flags, wanted, _] = call.arguments;
         let remap = |flags: u64, to| sys::program::forward_with(call, [old, old_length, length, flags, to, 0]);
         let (may_move, fixed) = (u64::from(MREMAP_MAYMOVE), u64::from(MREMAP_FIXED));
-        let is_ours = self.data.is_some_and(|data| (data.heap().start..data.mappings().end).contains(&old));
+        let is_ours = self.data.is_some_and(|data| data.heap().contains(&old) || data.mappings().contains(&old));
         let grown = pages(old, old_length).end..pages(old, length).end;
         let address = if !is_ours || flags != may_move || old_length == 0 || grown.is_empty() {
             remap(flags, wanted)

@@ -56,6 +56,11 @@ func main() {
 		runtime.ReadMemStats(&statistics)
 		fmt.Fprintln(out, statistics.NumGC)
 	})
+	http.HandleFunc("/memory", func(out http.ResponseWriter, _ *http.Request) {
+		var statistics runtime.MemStats
+		runtime.ReadMemStats(&statistics)
+		fmt.Fprintf(out, "%+v\n", statistics)
+	})
 	http.HandleFunc("/leak", func(out http.ResponseWriter, request *http.Request) { fmt.Fprintf(out, "%p\n", request) })
 	http.HandleFunc("/peek", func(out http.ResponseWriter, request *http.Request) {
 		address, _ := strconv.ParseUint(request.URL.RawQuery, 16, 64)

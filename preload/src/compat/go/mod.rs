@@ -21,7 +21,7 @@ use crate::mm;
 use crate::patch::library::Library;
 use crate::prelude::*;
 
-/// How much of the heap and of the mappings counts.
+/// How much of the heap counts.
 const WINDOW: u64 = 64 << 30;
 /// The runtime comes first in the program.
 const SEARCHED: u64 = 4 << 20;
@@ -36,10 +36,15 @@ pub fn hash_leaders_addresses(
     program: &Library,
     data: &[DataRange],
 ) -> Result<(), CallError> {
-    let (own, windows) = (&program.extent, |data: &DataRange| [data.heap().start, data.mappings().end - WINDOW]);
+    let (own, windows) =
+        (&program.extent, |data: &DataRange| [data.heap().start..data.heap().start + WINDOW, data.mappings()]);
     let leaders = checker.share_before(&Call::event(Call::START, 0), own.start)?;
     let pairs = data.iter().flat_map(|followers| windows(followers).into_iter().zip(windows(&data[0])));
-    let all = pairs.map(|(start, leaders)| [start, WINDOW, leaders]).chain([[own.start, own.end - own.start, leaders]]);
+    let all = pairs.map(|(own, leaders)| [own.start, own.end - own.start, leaders.start]).chain([[
+        own.start,
+        own.end - own.start,
+        leaders,
+    ]]);
     let mut moved = all.filter(|[start, _, leaders]| start != leaders);
     let ranges: Ranges = core::array::from_fn(|_| moved.next().unwrap_or_default());
     if ranges[0] != [0; 3] {
