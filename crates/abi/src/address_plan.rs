@@ -174,7 +174,8 @@ impl DataRange {
     ) -> Option<Self> {
         const BLOCK: u64 = 128 * GIB;
         let own = Self::new(layout, place, leaders_start, random)?;
-        let block_end = Self::new(layout, [0, followers], leaders_start, 0)?.mappings().end / BLOCK * BLOCK;
+        // Above every heap, as mappings are.
+        let block_end = (leaders_start + DATA_ROOM).next_multiple_of(BLOCK) + BLOCK;
         let share = BLOCK / (u64::from(followers) + 1).next_power_of_two();
         let end = block_end - share * u64::from(variant);
         Some(if layout == Layout::Shifted {
