@@ -6,15 +6,20 @@
 
 #![allow(unsafe_code)]
 
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-mod native;
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod parameters;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
 
 use linux_raw_sys::general::*;
 use mvx_abi::address_plan::{DataRange, MAX_VARIANTS};
 
+#[cfg(target_arch = "aarch64")]
+use self::aarch64 as native;
 use self::parameters::{Functions, Parameters, Ranges, SIZE};
+#[cfg(target_arch = "x86_64")]
+use self::x86_64 as native;
 use crate::arch::uaccess::{copy_to_user, put_user};
 use crate::check::{CallError, Checker};
 use crate::mm;
