@@ -43,7 +43,8 @@ const SPINS: u32 = 8;
 const YIELDS: u32 = 40;
 const PATIENT_YIELDS: u32 = 400;
 /// Between the calls of a leader that holds output, and in one that may block.
-const HELD_YIELDS: [u32; 2] = [20, 4];
+const HELD_YIELDS: u32 = 20;
+const HELD_BLOCKED_YIELDS: u32 = 4;
 const SHORT_SLEEP: u64 = 150_000;
 const LONG_YIELD: u64 = 200_000;
 const CROWDED_WAITS: u32 = 64;
@@ -65,9 +66,11 @@ impl Host for WaitStrategy {
             self.crowded = self.crowded.saturating_sub(1);
             self.follows_turns &= self.in_step > 0;
         }
+        let is_for_output = self.in_step > 0 && !self.follows_turns;
         let awake = match () {
             // A server's client may need this processor, and held output leaves time for a wake-up.
-            () if self.in_step > 0 && !self.follows_turns => SPINS + HELD_YIELDS[usize::from(self.awaits_blocked)],
+            () if is_for_output && self.awaits_blocked => SPINS + HELD_BLOCKED_YIELDS,
+            () if is_for_output => SPINS + HELD_YIELDS,
             () if self.in_step > 0 && self.awaits_blocked => SPINS + YIELDS,
             () if self.in_step > 0 || self.is_patient => SPINS + PATIENT_YIELDS,
             () if self.leads || self.eager > 0 => SPINS + YIELDS,

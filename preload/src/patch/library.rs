@@ -11,6 +11,7 @@ use elf::file::{Class, FileHeader, parse_ident};
 use elf::segment::{ProgramHeader, SegmentTable};
 use linux_raw_sys::general::{AT_FDCWD, O_RDONLY, O_RDWR, PROT_EXEC, PROT_READ, PROT_WRITE};
 use mvx_abi::request::Request;
+use mvx_state::ranges::overlap;
 
 use crate::arch::AtomicRange;
 use crate::arch::uaccess::{ProgramMemory, address_of, put_user};
@@ -105,7 +106,7 @@ impl Library {
         let segments =
             SegmentTable::new(NativeEndian, CLASS, self.headers).into_iter().filter(|it| it.p_type == PT_LOAD);
         let mut places = segments.map(|it| (self.base.wrapping_add(it.p_vaddr), it.p_memsz));
-        places.any(|(start, size)| start < range.end && range.start < start.saturating_add(size))
+        places.any(|(start, size)| overlap(&(start..start.saturating_add(size)), range))
     }
 
     /// Where its first segment of this kind is.
@@ -251,18 +252,24 @@ pub fn symbol(image: &[u8], name: &str) -> Option<u64> {
 #[cfg(target_pointer_width = "64")]
 pub fn imports(image: &[u8], name: &str) -> bool {
     let tables = ElfBytes::<NativeEndian>::minimal_parse(image).and_then(|file| file.dynamic_symbol_table());
-    let Ok(Some((symbols, names))) = tables else { return false };
-    let mut undefined = symbols.iter().filter(|symbol| symbol.is_undefined());
-    undefined.any(|symbol| names.get_raw(symbol.st_name as usize).is_ok_and(|it| it == name.as_bytes()))
+    tables.ok().flatten().is_some_and(|tables| named(tables, name).any(|symbol| symbol.is_undefined()))
 }
 
 /// As `symbol`, for one that the file does not export. Slow.
 #[cfg(target_pointer_width = "64")]
 pub fn local_symbol(image: &[u8], name: &str) -> Option<u64> {
-    let (symbols, names) = ElfBytes::<NativeEndian>::minimal_parse(image).ok()?.symbol_table().ok()??;
-    let is_named =
-        |symbol: &elf::symbol::Symbol| names.get_raw(symbol.st_name as usize).is_ok_and(|it| it == name.as_bytes());
-    symbols.iter().filter(|symbol| !symbol.is_undefined()).find(is_named).map(|symbol| symbol.st_value)
+    let tables = ElfBytes::<NativeEndian>::minimal_parse(image).ok()?.symbol_table().ok()??;
+    named(tables, name).find(|symbol| !symbol.is_undefined()).map(|symbol| symbol.st_value)
+}
+
+#[cfg(target_pointer_width = "64")]
+fn named<'a>(
+    (symbols, names): (elf::symbol::SymbolTable<'a, NativeEndian>, elf::string_table::StringTable<'a>),
+    name: &'a str,
+) -> impl Iterator<Item = elf::symbol::Symbol> {
+    symbols
+        .into_iter()
+        .filter(move |symbol| names.get_raw(symbol.st_name as usize).is_ok_and(|it| it == name.as_bytes()))
 }
 
 /// The whole vDSO, whose section headers come last.

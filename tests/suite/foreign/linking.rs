@@ -39,8 +39,7 @@ pub fn register(suite: &mut Suite) {
     suite.add_once("foreign::guest::linking", |sandbox| run(sandbox, |kind, name| USUAL.contains(&(kind, name))));
     for (kind, _) in &KINDS[..4] {
         suite.add_once(&format!("foreign::guest::linking_{kind}"), move |sandbox| run(sandbox, |it, _| it == *kind));
-        let trial = suite.0.pop();
-        suite.0.extend(trial.map(|trial| trial.with_ignored_flag(true)));
+        super::ignore_last(suite, true);
     }
 }
 

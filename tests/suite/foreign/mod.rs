@@ -43,8 +43,7 @@ pub fn register(suite: &mut Suite) -> Result<()> {
         let mut add = |name: String, test: Once| {
             suite.add_once(&format!("foreign::{pairing}::{name}"), test);
             let is_extra = matches!(pairing, Pairing::Guest) && !USUAL_IN_GUEST.contains(&name.as_str());
-            let trial = suite.0.pop();
-            suite.0.extend(trial.map(|trial| trial.with_ignored_flag(is_extra)));
+            ignore_last(suite, is_extra);
         };
         let architecture = pairing.architecture();
         let is_wide = architecture.bits == 64;
@@ -78,6 +77,12 @@ pub fn register(suite: &mut Suite) -> Result<()> {
     bad_input::register(suite);
     linking::register(suite);
     Ok(())
+}
+
+/// Leaves the test that was added last to `--include-ignored`.
+fn ignore_last(suite: &mut Suite, is_ignored: bool) {
+    let trial = suite.0.pop();
+    suite.0.extend(trial.map(|trial| trial.with_ignored_flag(is_ignored)));
 }
 
 /// Checks the report's list of variants, lest a pairing pass by running two of a kind.

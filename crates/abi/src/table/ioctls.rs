@@ -1,6 +1,6 @@
 //! `ioctl`: the requests for any descriptor, those for terminals, and the sets of requests that share a shape.
 //!
-//! The requests come from the kernel's headers in sets that share a shape (`canon-gen/src/requests.rs`). For one that
+//! The sets come from the kernel's headers (`canon-gen/src/requests.rs`). For a request that
 //! answers in place, the kernel gets a copy that holds only the compared fields and ends in a fault.
 
 super::calls! {

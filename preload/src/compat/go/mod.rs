@@ -41,15 +41,12 @@ pub fn hash_leaders_addresses(
     program: &Library,
     data: &[DataRange],
 ) -> Result<(), CallError> {
-    let (own, windows) =
-        (&program.extent, |data: &DataRange| [data.heap().start..data.heap().start + WINDOW, data.mappings()]);
-    let leaders = checker.share_before(&Call::event(Call::START, 0), own.start)?;
-    let pairs = data.iter().flat_map(|followers| windows(followers).into_iter().zip(windows(&data[0])));
-    let all = pairs.map(|(own, leaders)| [own.start, own.end - own.start, leaders.start]).chain([[
-        own.start,
-        own.end - own.start,
-        leaders,
-    ]]);
+    let windows = |data: &DataRange| [data.heap().start..data.heap().start + WINDOW, data.mappings()];
+    let leaders_program = checker.share_before(&Call::event(Call::START, 0), program.extent.start)?;
+    let leaders_starts = windows(&data[0]).map(|window| window.start);
+    let pairs = data.iter().flat_map(|variant| windows(variant).into_iter().zip(leaders_starts));
+    let pairs = pairs.chain([(program.extent.clone(), leaders_program)]);
+    let all = pairs.map(|(range, leaders)| [range.start, range.end - range.start, leaders]);
     let mut moved = all.filter(|[start, _, leaders]| start != leaders);
     let ranges: Ranges = core::array::from_fn(|_| moved.next().unwrap_or_default());
     if ranges[0] != [0; 3] {
